@@ -1,0 +1,73 @@
+// Command worker is the Lambda function that moves records from Kinesis into DynamoDB.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"os"
+
+	"github.com/aws/aws-lambda-go/lambda"
+	"github.com/aws/aws-lambda-go/lambdacontext"
+
+	"github.com/sluice/sluice/internal/consumer"
+	"github.com/sluice/sluice/internal/deployment"
+	"github.com/sluice/sluice/internal/pipeline"
+)
+
+func main() {
+	deployment.TuneMemory()
+	log := slog.New(slog.NewJSONHandler(os.Stdout, nil))
+	worker, err := start(log)
+	if err != nil {
+		log.Error("the worker cannot start", "error", err.Error())
+	}
+	lambda.Start(&handler{worker: worker, log: log, startErr: err})
+}
+
+func start(log *slog.Logger) (*consumer.Consumer, error) {
+	settings := deployment.FromEnvironment()
+	if err := settings.Require(deployment.Table, deployment.StatusTable, deployment.Queue, deployment.Bucket); err != nil {
+		return nil, err
+	}
+	p, err := pipeline.Load(settings.PipelineFile)
+	if err != nil {
+		return nil, err
+	}
+	config, err := deployment.LoadAWS(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	worker, err := deployment.New(config, settings, p).Consumer(log)
+	if err != nil {
+		return nil, err
+	}
+	worker.Observe = func(summary consumer.Summary) {
+		if err := summary.WriteMetrics(os.Stdout, lambdacontext.FunctionName); err != nil {
+			log.Error("writing metrics", "error", err.Error())
+		}
+	}
+	return worker, nil
+}
+
+// handler takes the event as bytes, which spares a 6 MB batch two passes and a copy.
+type handler struct {
+	worker *consumer.Consumer
+	log    *slog.Logger
+	// startErr answers every invocation: a process that exits would show only as Runtime.ExitError.
+	startErr error
+}
+
+func (h *handler) Invoke(ctx context.Context, event []byte) ([]byte, error) {
+	if h.startErr != nil {
+		return nil, h.startErr
+	}
+	if invocation, ok := lambdacontext.FromContext(ctx); ok {
+		h.worker.Log = h.log.With("requestId", invocation.AwsRequestID)
+	}
+	response, err := h.worker.Handle(ctx, event)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(response)
+}

@@ -1,0 +1,62 @@
+// Package cause tells which error messages differ only in a value.
+package cause
+
+import (
+	"regexp"
+	"strings"
+)
+
+const (
+	quoted = `"(?:[^"\\]|\\.)*(?:"|$)|\B'(?:[^'\\]|\\.)*(?:'|$)`
+	// An HTTP status is matched only so that it is not taken for a number.
+	kept        = `HTTP \d+`
+	placeholder = "…"
+)
+
+var (
+	quotedValue = regexp.MustCompile(quoted)
+	anyValue    = regexp.MustCompile(kept + `|` + quoted + `|\b[0-9a-fA-F]{8}[-0-9a-fA-F]*\b|-?\b\d(?:[\w.,:+-]*\w)?`)
+)
+
+// Of is a message without its values: equal for messages of one cause.
+func Of(message string) string {
+	return anyValue.ReplaceAllStringFunc(message, func(value string) string {
+		if strings.HasPrefix(value, "HTTP ") {
+			return value
+		}
+		return placeholder
+	})
+}
+
+// Redact takes out quoted text, which may be a record's own.
+func Redact(message string) string { return quotedValue.ReplaceAllString(message, placeholder) }
+
+// Title words a cause as it is seen: it keeps the values on which all its messages agree.
+type Title struct {
+	first   string
+	differs map[int]bool
+}
+
+// Add takes in one more message of the cause.
+func (t *Title) Add(message string) {
+	if t.differs == nil {
+		t.first, t.differs = message, map[int]bool{}
+	}
+	if message == t.first {
+		return
+	}
+	values := anyValue.FindAllString(message, -1)
+	for i, value := range anyValue.FindAllString(t.first, -1) {
+		t.differs[i] = t.differs[i] || i >= len(values) || values[i] != value
+	}
+}
+
+func (t *Title) String() string {
+	i := -1
+	return anyValue.ReplaceAllStringFunc(t.first, func(value string) string {
+		if i++; t.differs[i] {
+			return placeholder
+		}
+		return value
+	})
+}

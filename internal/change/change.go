@@ -1,0 +1,90 @@
+// Package change holds what the pipeline hands to the writer, and what becomes of it.
+package change
+
+import (
+	"errors"
+
+	"github.com/sluice/sluice/internal/guard"
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/retry"
+)
+
+// Op is a kind of write.
+type Op int
+
+// The kinds of write.
+const (
+	Put Op = iota
+	Merge
+	Delete
+)
+
+func (o Op) String() string { return [...]string{"put", "merge", "delete"}[o] }
+
+// MaxMergeFields keeps an update expression under DynamoDB's 4 KB.
+const MaxMergeFields = 400
+
+// Change is one write to one item.
+type Change struct {
+	Op  Op
+	Key item.Key
+	// Fields holds the key attributes too, and for a delete nothing else.
+	Fields item.Item
+	// Remove names the index keys that a merge sets to null.
+	Remove []string
+	// Size is in bytes as DynamoDB counts them, the stamp included.
+	Size  int
+	Stamp guard.Stamp
+	Result
+}
+
+// Outcome is what became of a document.
+type Outcome int
+
+// The outcomes. The last three are failures, and are the reasons of dead letters.
+const (
+	Pending    Outcome = iota // nothing yet: the document must come again
+	Written                   // applied to the table
+	Superseded                // a later write to the item stands for it
+	Skipped                   // left out by a rule of the pipeline
+	Duplicate                 // part of a put that `sluice send` repeated; not counted
+	Invalid                   // refused before any call
+	Rejected                  // a dependency said no for good
+	Exhausted                 // a dependency kept failing
+)
+
+func (o Outcome) String() string {
+	return [...]string{"pending", "written", "superseded", "skipped", "duplicate", "invalid", "rejected", "exhausted"}[o]
+}
+
+// Failed reports whether the outcome calls for a dead letter.
+func (o Outcome) Failed() bool { return o >= Invalid }
+
+// Succeeded reports whether the outcome counts as a success of its job.
+func (o Outcome) Succeeded() bool { return o == Written || o == Superseded || o == Skipped }
+
+// Result is an outcome with the evidence for it.
+type Result struct {
+	Outcome  Outcome
+	Err      error
+	Attempts int
+}
+
+// Refused is the result of a document that is not worth a call.
+func Refused(err error) Result { return Result{Outcome: Invalid, Err: err} }
+
+// After is the result of a retry loop that ended with err. Running out of time and a fault of the
+// deployment are not the document's doing, so it stays pending.
+func After(err error, attempts int) Result {
+	result := Result{Outcome: Rejected, Err: err, Attempts: attempts}
+	_, exhausted := errors.AsType[*retry.ExhaustedError](err)
+	switch {
+	case err == nil:
+		result.Outcome = Written
+	case exhausted:
+		result.Outcome = Exhausted
+	case errors.Is(err, retry.ErrOutOfTime), retry.Classify(err) == retry.Deployment:
+		result.Outcome = Pending
+	}
+	return result
+}

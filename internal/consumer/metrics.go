@@ -1,0 +1,45 @@
+package consumer
+
+import (
+	"encoding/json"
+	"io"
+	"time"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/retry"
+)
+
+// WriteMetrics writes the summary as one line of CloudWatch's Embedded Metric Format.
+func (s Summary) WriteMetrics(out io.Writer, function string) error {
+	type definition struct{ Name, Unit string }
+	type directive struct {
+		Namespace  string
+		Dimensions [][]string
+		Metrics    []definition
+	}
+	type metadata struct {
+		Timestamp         int64
+		CloudWatchMetrics []directive
+	}
+	line := map[string]any{"FunctionName": function}
+	metrics := directive{Namespace: "Sluice", Dimensions: [][]string{{"FunctionName"}}}
+	add := func(name string, value int) {
+		line[name], metrics.Metrics = value, append(metrics.Metrics, definition{name, "Count"})
+	}
+	add("Written", s.Outcomes[change.Written])
+	add("Superseded", s.Outcomes[change.Superseded])
+	add("Skipped", s.Outcomes[change.Skipped])
+	add("Invalid", s.Outcomes[change.Invalid])
+	add("Rejected", s.Outcomes[change.Rejected])
+	add("Exhausted", s.Outcomes[change.Exhausted])
+	add("Retries", s.Retries)
+	add("Throttles", s.Throttles)
+	add("BatchesHandedBack", min(s.HandedBack, 1))
+	faults := 0
+	if retry.Classify(s.Cause) == retry.Deployment {
+		faults = 1
+	}
+	add("DeploymentFaults", faults)
+	line["_aws"] = metadata{Timestamp: time.Now().UnixMilli(), CloudWatchMetrics: []directive{metrics}}
+	return json.NewEncoder(out).Encode(line)
+}

@@ -1,0 +1,92 @@
+package deployment
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/smithy-go/logging"
+
+	smithyendpoints "github.com/aws/smithy-go/endpoints"
+
+	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/writer"
+)
+
+// LoadAWS reads the SDK's usual variables and files, and tunes the result.
+func LoadAWS(ctx context.Context) (aws.Config, error) {
+	loaded, err := config.LoadDefaultConfig(ctx)
+	if err != nil {
+		return aws.Config{}, fmt.Errorf("reading the AWS configuration: %w", err)
+	}
+	if loaded.Region == "" {
+		return aws.Config{}, errors.New("missing setting: AWS_REGION; set it, or choose a profile that has a region")
+	}
+	return Tune(loaded), nil
+}
+
+// Tune turns the SDK's own retries off, so that attempts never multiply, and keeps a connection for
+// every call in flight, where the SDK keeps ten.
+func Tune(c aws.Config) aws.Config {
+	c.Retryer, c.RetryMaxAttempts = func() aws.Retryer { return aws.NopRetryer{} }, 0
+	c.Logger = logging.Nop{} // Its notes would break up JSON logs.
+	if client, ok := c.HTTPClient.(*awshttp.BuildableClient); ok || c.HTTPClient == nil {
+		if client == nil {
+			client = awshttp.NewBuildableClient()
+		}
+		c.HTTPClient = client.WithTransportOptions(func(transport *http.Transport) {
+			transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 4*writer.MaxCalls, 2*writer.MaxCalls
+		}).Freeze()
+	}
+	if provider := c.Credentials; provider != nil {
+		c.Credentials = aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
+			credentials, err := provider.Retrieve(ctx)
+			if err != nil {
+				err = retry.Fault(err, "set AWS credentials or AWS_PROFILE, or sign in again")
+			}
+			return credentials, err
+		})
+	}
+	return c
+}
+
+func newDynamoDB(c aws.Config) *dynamodb.Client {
+	return dynamodb.NewFromConfig(c, func(o *dynamodb.Options) {
+		o.EndpointResolverV2 = &lastEndpoint{resolver: o.EndpointResolverV2}
+	})
+}
+
+func newS3(c aws.Config) *s3.Client {
+	return s3.NewFromConfig(c, func(o *s3.Options) { o.UsePathStyle = o.BaseEndpoint != nil })
+}
+
+// lastEndpoint spares each write the SDK's endpoint rules. Of their inputs, only the table and the
+// account can differ between the calls of one client.
+type lastEndpoint struct {
+	resolver dynamodb.EndpointResolverV2
+	last     atomic.Pointer[resolved]
+}
+
+type resolved struct {
+	table, account string
+	endpoint       smithyendpoints.Endpoint
+}
+
+func (l *lastEndpoint) ResolveEndpoint(ctx context.Context, parameters dynamodb.EndpointParameters) (smithyendpoints.Endpoint, error) {
+	table, account := aws.ToString(parameters.ResourceArn), aws.ToString(parameters.AccountId)
+	if last := l.last.Load(); last != nil && last.table == table && last.account == account {
+		return last.endpoint, nil
+	}
+	endpoint, err := l.resolver.ResolveEndpoint(ctx, parameters)
+	if err == nil && table != "" {
+		l.last.Store(&resolved{table, account, endpoint})
+	}
+	return endpoint, err
+}

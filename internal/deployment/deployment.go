@@ -1,0 +1,87 @@
+package deployment
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/secretsmanager"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+
+	"github.com/sluice/sluice/internal/apply"
+	"github.com/sluice/sluice/internal/consumer"
+	"github.com/sluice/sluice/internal/dlq"
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/pipeline"
+	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/service"
+	"github.com/sluice/sluice/internal/writer"
+)
+
+// Deployment is a set of resources with the clients that reach them.
+type Deployment struct {
+	Settings
+	Pipeline *pipeline.Pipeline
+	AWS      aws.Config
+	DynamoDB *dynamodb.Client
+	SQS      *sqs.Client
+	S3       *s3.Client
+}
+
+// New makes the clients. c must come from LoadAWS or Tune.
+func New(c aws.Config, settings Settings, p *pipeline.Pipeline) *Deployment {
+	return &Deployment{Settings: settings, Pipeline: p, AWS: c, DynamoDB: newDynamoDB(c), SQS: sqs.NewFromConfig(c), S3: newS3(c)}
+}
+
+// Status is the status table.
+func (d *Deployment) Status() *jobstatus.Table {
+	return &jobstatus.Table{Client: d.DynamoDB, Name: d.StatusTable, Retry: d.Pipeline.Retry}
+}
+
+// Queue is the dead-letter queue.
+func (d *Deployment) Queue() *dlq.Queue {
+	return &dlq.Queue{SQS: d.SQS, S3: d.S3, URL: d.QueueURL, Bucket: d.Bucket, Retry: d.Pipeline.Retry}
+}
+
+// Schema reads the target table's keys.
+func (d *Deployment) Schema(ctx context.Context) (item.Schema, error) {
+	return apply.Describe(ctx, d.DynamoDB, d.Table, d.Pipeline.Retry)
+}
+
+// Consumer returns a worker for records as the stream delivers them.
+func (d *Deployment) Consumer(log *slog.Logger) (*consumer.Consumer, error) {
+	// With versions, an older put can follow its item's delete on the stream itself.
+	return d.consumer(log, writer.Config{CheckTombstones: d.Pipeline.Versioned() && d.Pipeline.Deletes()})
+}
+
+// LateConsumer returns a worker for records that come again after their shard has moved on.
+func (d *Deployment) LateConsumer(log *slog.Logger) (*consumer.Consumer, error) {
+	return d.consumer(log, writer.Config{CheckTombstones: true, Late: true})
+}
+
+func (d *Deployment) consumer(log *slog.Logger, config writer.Config) (*consumer.Consumer, error) {
+	config.Client, config.Table, config.StatusTable = d.DynamoDB, d.Table, d.StatusTable
+	config.Retry, config.Guard = d.Pipeline.Retry, d.Pipeline.Guard
+	applier := &apply.Applier{Pipeline: d.Pipeline, Writer: writer.New(config)}
+	if d.Pipeline.Service != nil {
+		var err error
+		if applier.Service, err = service.New(d.Pipeline.Service, d.secret); err != nil {
+			return nil, err
+		}
+	}
+	return &consumer.Consumer{Applier: applier, Queue: d.Queue(), Status: d.Status(), Log: log}, nil
+}
+
+func (d *Deployment) secret(ctx context.Context, id string) (string, error) {
+	client := secretsmanager.NewFromConfig(d.AWS)
+	return retry.Fetch(ctx, d.Pipeline.Retry, func(ctx context.Context) (string, error) {
+		out, err := client.GetSecretValue(ctx, &secretsmanager.GetSecretValueInput{SecretId: &id})
+		if err != nil {
+			return "", err
+		}
+		return aws.ToString(out.SecretString), nil
+	})
+}

@@ -1,0 +1,120 @@
+// Package guard stamps an item with the position of its last write, and builds the condition that
+// keeps an older write from replacing it. The attributes are a stored format: see docs/formats.md.
+package guard
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/record"
+)
+
+const (
+	timeAttribute     = item.ReservedPrefix + "At"
+	sequenceAttribute = item.ReservedPrefix + "Seq"
+	versionAttribute  = item.ReservedPrefix + "Ver"
+	mergedAttribute   = item.ReservedPrefix + "Merged"
+
+	timeDigits = 13
+)
+
+// The stored position is not later than ours if it arrived long before; or is of our shard, with a
+// sequence number no higher, and did not arrive long after; or is of another shard and arrived no later.
+// This is record.Position.Compare. Equal positions pass, so a write repeated after a lost reply succeeds.
+const (
+	notLater = "#T<:E OR (#S BETWEEN :H AND :S AND #T<:L) OR (#T<=:T AND NOT begins_with(#S,:H))"
+
+	byPosition = "attribute_not_exists(#T) OR " + notLater
+	byVersion  = "attribute_not_exists(#V) OR #V<:V OR (#V=:V AND (" + notLater + "))"
+)
+
+// Stamp is a write's place in the order of all writes to its item.
+type Stamp struct {
+	// Version is sortable text, or empty if the pipeline names no version.
+	Version string
+
+	arrival  time.Time
+	shard    string
+	time     string // arrival, then order
+	sequence string // shard, then order
+}
+
+// At makes the stamp of the document at a position.
+func At(p record.Position, version string) Stamp {
+	digits := p.Digits()
+	order := padded(int64(len(digits)), 3) + digits + padded(int64(p.Index), 5)
+	if p.Part > 0 {
+		order += padded(int64(p.Part), 5)
+	}
+	shard := p.ShardKey()
+	return Stamp{Version: version, arrival: p.Arrival, shard: shard, time: millis(p.Arrival) + order, sequence: shard + order}
+}
+
+func millis(t time.Time) string { return padded(max(t.UnixMilli(), 0), timeDigits) }
+
+func padded(n int64, width int) string {
+	digits := strconv.FormatInt(n, 10)
+	return strings.Repeat("0", max(width-len(digits), 0)) + digits
+}
+
+// Mark adds the stamp to an item that replaces what was stored.
+func (s Stamp) Mark(attributes item.Item) {
+	attributes[timeAttribute], attributes[sequenceAttribute] = item.String(s.time), item.String(s.sequence)
+	if s.Version != "" {
+		attributes[versionAttribute] = item.String(s.Version)
+	}
+}
+
+// MarkMerged adds the stamp to fields that are merged into what was stored.
+func (s Stamp) MarkMerged(attributes item.Item) {
+	s.Mark(attributes)
+	attributes[mergedAttribute] = &types.AttributeValueMemberBOOL{Value: true}
+}
+
+// Size is the number of bytes that the stamp adds to an item.
+func (s Stamp) Size(merged bool) int {
+	size := len(timeAttribute) + len(s.time) + len(sequenceAttribute) + len(s.sequence)
+	if s.Version != "" {
+		size += len(versionAttribute) + len(s.Version)
+	}
+	if merged {
+		size += len(mergedAttribute) + 1
+	}
+	return size
+}
+
+// Condition is a DynamoDB condition. Its placeholders are upper case; others may be added in lower case.
+type Condition struct {
+	Expression *string
+	Names      map[string]string
+	Values     item.Item
+}
+
+// Condition holds unless the stored item carries a later stamp.
+func (s Stamp) Condition() Condition {
+	expression := byPosition
+	names := map[string]string{"#T": timeAttribute, "#S": sequenceAttribute}
+	values := item.Item{
+		":E": item.String(millis(s.arrival.Add(-record.SameStreamWindow))),
+		":L": item.String(millis(s.arrival.Add(record.SameStreamWindow + time.Millisecond))),
+		":H": item.String(s.shard),
+		":S": item.String(s.sequence),
+		":T": item.String(s.time),
+	}
+	if s.Version != "" {
+		expression, names["#V"], values[":V"] = byVersion, versionAttribute, item.String(s.Version)
+	}
+	return Condition{Expression: &expression, Names: names, Values: values}
+}
+
+// SameShard reports whether the stored item was last written from this stamp's shard.
+func (s Stamp) SameShard(stored item.Item) bool {
+	return strings.HasPrefix(item.Text(stored[sequenceAttribute]), s.shard)
+}
+
+// Merged reports whether the stored item's last write was a merge, which leaves older fields standing.
+func Merged(stored item.Item) bool { return stored[mergedAttribute] != nil }

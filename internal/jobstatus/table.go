@@ -1,0 +1,111 @@
+// Package jobstatus keeps each job's counts and failures in the status table, exactly, and reads them.
+// Its items are a stored format: see docs/formats.md.
+package jobstatus
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"strconv"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/retry"
+)
+
+const (
+	format = 1
+
+	// Lifetime is how long a job's items last after their last change. It outlasts the queue's 14 days.
+	Lifetime = 30 * 24 * time.Hour
+	// markLifetime outlasts a stream's longest retention.
+	markLifetime = 400 * 24 * time.Hour
+
+	// failurePartitions spreads a job's failures, so that a flood of them makes no hot partition.
+	failurePartitions = 16
+	// MaxActions is DynamoDB's limit for one transaction.
+	MaxActions = 100
+
+	jobPrefix = "job#"
+	headerKey = "job"
+)
+
+// Table is the status table.
+type Table struct {
+	Client *dynamodb.Client
+	Name   string
+	Retry  retry.Policy
+}
+
+func keyOf(pk, sk string) item.Item { return item.Item{"pk": item.String(pk), "sk": item.String(sk)} }
+
+func failurePartition(job string, partition uint32) string {
+	return fmt.Sprintf("failures#%d#%s", partition, job)
+}
+
+func failureKey(job, id string) item.Item {
+	return keyOf(failurePartition(job, crc32.ChecksumIEEE([]byte(id))%failurePartitions), id)
+}
+
+func number[N int | int64](n N) item.Value { return item.Number(strconv.FormatInt(int64(n), 10)) }
+
+func integer(value item.Value) int64 {
+	digits, ok := value.(*types.AttributeValueMemberN)
+	if !ok {
+		return 0
+	}
+	n, _ := strconv.ParseInt(digits.Value, 10, 64)
+	return n
+}
+
+const timeLayout = "2006-01-02T15:04:05.000Z"
+
+func timestamp(t time.Time) item.Value { return item.String(t.UTC().Format(timeLayout)) }
+
+func instant(value item.Value) time.Time {
+	t, _ := time.Parse(timeLayout, item.Text(value))
+	return t
+}
+
+func expiry(lifetime time.Duration) item.Value { return number(time.Now().Add(lifetime).Unix()) }
+
+func (t *Table) get(ctx context.Context, key item.Item) (item.Item, error) {
+	out, err := retry.Fetch(ctx, t.Retry, func(ctx context.Context) (*dynamodb.GetItemOutput, error) {
+		return t.Client.GetItem(ctx, &dynamodb.GetItemInput{TableName: &t.Name, Key: key, ConsistentRead: aws.Bool(true)})
+	})
+	if err != nil {
+		return nil, t.failed("reading", err)
+	}
+	return out.Item, nil
+}
+
+func (t *Table) transact(ctx context.Context, actions []types.TransactWriteItem) error {
+	return t.Retry.Do(ctx, func(ctx context.Context) error {
+		_, err := t.Client.TransactWriteItems(ctx, &dynamodb.TransactWriteItemsInput{TransactItems: actions})
+		return err
+	})
+}
+
+func (t *Table) failed(verb string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s status table %s: %w", verb, t.Name, err)
+}
+
+// count adds to a job's counts for one shard. Shards have an item each, so their transactions never conflict.
+func (t *Table) count(job, shardKey string, counts Counts) types.TransactWriteItem {
+	return types.TransactWriteItem{Update: &types.Update{
+		TableName: &t.Name, Key: keyOf(jobPrefix+job, "shard#"+shardKey),
+		UpdateExpression:         aws.String("SET updatedAt = :now, expiresAt = :expiry, #format = :format ADD #good :good, #bad :bad"),
+		ExpressionAttributeNames: map[string]string{"#format": "format", "#good": "succeeded", "#bad": "failed"},
+		ExpressionAttributeValues: item.Item{
+			":now": timestamp(time.Now()), ":expiry": expiry(Lifetime), ":format": number(format),
+			":good": number(counts.Succeeded), ":bad": number(counts.Failed),
+		},
+	}}
+}

@@ -1,0 +1,63 @@
+// Package record turns the bytes of Kinesis records into documents, each with a position. It does no I/O.
+package record
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// SameStreamWindow is how far apart two arrival times in one shard may be for sequence numbers to decide.
+// A recreated stream reuses its ARN and shard ids, and its numbers say nothing about the old stream's.
+const SameStreamWindow = 10 * time.Minute
+
+// Position is where a document stands in a stream.
+type Position struct {
+	Stream   string    `json:"stream"`
+	Shard    string    `json:"shard"`
+	Sequence string    `json:"sequenceNumber"`
+	Index    int       `json:"index"` // among the documents of one Kinesis record
+	Arrival  time.Time `json:"arrivalTime"`
+	// Part orders the documents that a redrive finds inside one dead letter.
+	Part int `json:"-"`
+}
+
+// ID names a document. It is the same on every replay.
+func (p Position) ID() string {
+	return fmt.Sprintf("%s:%s:%d:%d:%s", p.Shard, p.Sequence, p.Index, p.Arrival.UnixMilli(), digest(p.Stream))
+}
+
+// ShardKey is a short name for the stream and shard.
+func (p Position) ShardKey() string { return digest(p.Stream + "\x00" + p.Shard) }
+
+// Compare orders two positions: by sequence number within a shard, otherwise by arrival time first.
+func (p Position) Compare(q Position) int {
+	if p.Stream == q.Stream && p.Shard == q.Shard && p.Arrival.Sub(q.Arrival).Abs() <= SameStreamWindow {
+		return p.CompareSequence(q)
+	}
+	return cmp.Or(p.Arrival.Compare(q.Arrival), p.CompareSequence(q))
+}
+
+// CompareSequence orders two positions of one shard by sequence number, then index.
+func (p Position) CompareSequence(q Position) int {
+	a, b := p.Digits(), q.Digits()
+	return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b), cmp.Compare(p.Index, q.Index), cmp.Compare(p.Part, q.Part))
+}
+
+// Digits is the sequence number without the leading zeros that some emulators add.
+func (p Position) Digits() string { return strings.TrimLeft(p.Sequence, "0") }
+
+// Valid reports whether Kinesis could have given this position.
+func (p Position) Valid() bool {
+	const maxDigits = 129
+	return p.Shard != "" && p.Sequence != "" && len(p.Sequence) <= maxDigits && strings.Trim(p.Sequence, "0123456789") == "" &&
+		p.Index >= 0 && p.Index < MaxDocuments
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:6])
+}

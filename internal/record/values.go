@@ -1,0 +1,201 @@
+package record
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// TrimBOM drops a UTF-8 byte order mark.
+func TrimBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\uFEFF")) }
+
+// addValues adds the JSON values in d. If some lines are broken, the others still count.
+func (s *splitter) addValues(d Document) error {
+	values, err := scanValues(TrimBOM(d.Data))
+	if err != nil {
+		if errors.Is(err, errTooManyDocuments) {
+			return err
+		}
+		if isJSONLines(d.Data) {
+			return s.addLines(d)
+		}
+		return explain(d.Data, err)
+	}
+	if len(values) == 1 {
+		switch values[0][0] {
+		case '{':
+			values[0] = d.Data // A lone document keeps every byte of its record, for its dead letter.
+		case '[':
+		default:
+			return explain(d.Data, errors.New("the record is not a JSON object"))
+		}
+	}
+	if !slices.ContainsFunc(values, holdsObject) {
+		return errors.New("the record is not a JSON object, nor a list of them")
+	}
+	for _, value := range values {
+		if err := s.addValue(d, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *splitter) addLines(d Document) error {
+	for line := range bytes.Lines(d.Data) {
+		if d.Data = bytes.TrimRight(line, "\r\n"); len(bytes.TrimSpace(d.Data)) > 0 {
+			if err := s.unwrapOrKeep(d, maxWrappings); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *splitter) addValue(d Document, value []byte) error {
+	if value[0] != '[' || !holdsObject(value) {
+		d.Data = value
+		return s.addExpanded(d)
+	}
+	for element := range elements(value) {
+		d.Data = element
+		if err := s.addExpanded(d); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func holdsObject(value []byte) bool {
+	if value[0] != '[' {
+		return bytes.HasPrefix(bytes.TrimSpace(TrimBOM(value)), []byte("{"))
+	}
+	for element := range elements(value) {
+		if element[0] == '{' {
+			return true
+		}
+	}
+	return false
+}
+
+// isJSONLines tells broken JSON Lines from one broken document of many lines, whose inner objects
+// must not be taken for documents.
+func isJSONLines(data []byte) bool {
+	whole, lines := 0, 0
+	for line := range bytes.Lines(data) {
+		line = bytes.TrimRight(TrimBOM(line), " \t\r\n")
+		if len(line) == 0 {
+			continue
+		}
+		if lines++; lines > MaxDocuments {
+			return false
+		}
+		if values, err := scanValues(line); err == nil && holdsObject(values[0]) {
+			whole++
+		} else if strings.IndexByte(" \t]}", line[0]) >= 0 || line[len(line)-1] == '[' || string(line) == "{" {
+			return false
+		}
+	}
+	return whole > 0 && lines > 1
+}
+
+// scanner reads values in place. Bad UTF-8 and repeated names pass here, so that they cost only
+// the document that holds them.
+type scanner struct {
+	jsontext.Decoder
+	data []byte
+}
+
+var scanners = sync.Pool{New: func() any { return new(scanner) }}
+
+func newScanner(data []byte) *scanner {
+	s := scanners.Get().(*scanner)
+	s.data = data
+	s.Reset(bytes.NewBuffer(data), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	return s
+}
+
+func (s *scanner) next() ([]byte, error) {
+	value, err := s.ReadValue()
+	if err != nil {
+		return nil, err
+	}
+	end := int(s.InputOffset())
+	return s.data[end-len(value) : end : end], nil
+}
+
+func scanValues(data []byte) ([][]byte, error) {
+	s := newScanner(data)
+	defer scanners.Put(s)
+	var values [][]byte
+	for len(values) <= MaxDocuments {
+		value, err := s.next()
+		switch {
+		case err == nil:
+			values = append(values, value)
+		case !errors.Is(err, io.EOF):
+			return nil, BadJSON(err)
+		case len(values) == 0:
+			return nil, errors.New("the record is empty")
+		default:
+			return values, nil
+		}
+	}
+	return nil, errTooManyDocuments
+}
+
+// elements visits the elements of a well-formed array.
+func elements(array []byte) func(yield func([]byte) bool) {
+	return func(yield func([]byte) bool) {
+		s := newScanner(array)
+		defer scanners.Put(s)
+		if _, err := s.ReadToken(); err != nil {
+			return
+		}
+		for s.PeekKind() != ']' {
+			if element, err := s.next(); err != nil || !yield(element) {
+				return
+			}
+		}
+	}
+}
+
+// BadJSON words a decoder's error, naming the field where it can.
+func BadJSON(err error) error {
+	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
+	if !ok {
+		return fmt.Errorf("bad JSON: %w", err)
+	}
+	cause := syntax.Err.Error()
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("bad JSON: it ends in the middle of a value")
+	case syntax.JSONPointer == "":
+		return fmt.Errorf("bad JSON at byte %d: %s", syntax.ByteOffset, cause)
+	case strings.Contains(cause, "'N' at start of value"), strings.Contains(cause, "'I' at start of value"), strings.Contains(cause, "'I' in number"):
+		cause = "NaN, Infinity and other bare words are not JSON"
+	}
+	return fmt.Errorf("bad JSON in field %.200s: %s", strings.Join(slices.Collect(syntax.JSONPointer.Tokens()), "."), cause)
+}
+
+// explain replaces cause by a better one if data is a known mistake of producers.
+func explain(data []byte, cause error) error {
+	text := bytes.Trim(TrimBOM(data), "\" \r\n")
+	if decoded, err := base64.StdEncoding.AppendDecode(nil, text); err == nil {
+		values, err := scanValues(TrimBOM(decoded))
+		if err == nil && holdsObject(values[0]) || bytes.HasPrefix(decoded, gzipMagic) || bytes.HasPrefix(decoded, aggregateMagic) {
+			return errors.New("the payload was base64-encoded twice: give the SDK the raw bytes, it encodes them itself")
+		}
+	}
+	if bytes.HasPrefix(data, []byte(`"{`)) {
+		return errors.New("the record is not a JSON object but a string that holds one: it was JSON-encoded twice")
+	}
+	return cause
+}
