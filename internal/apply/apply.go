@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
@@ -26,6 +27,8 @@ type Applier struct {
 	Pipeline *pipeline.Pipeline
 	Writer   *writer.Writer
 	Service  *service.Client // nil if the pipeline has none
+	// Pace, if set, limits the documents a second. A round then takes only one burst of them.
+	Pace *rate.Limiter
 
 	schema      item.Schema
 	builder     *pipeline.Builder
@@ -72,6 +75,10 @@ type Report struct {
 // Apply works on the pending tasks, which must be in shard order. Tasks that failed hold later merges
 // back for as long as they are in the list: see writer.Write.
 func (a *Applier) Apply(ctx context.Context, tasks []*pipeline.Task) Report {
+	tasks, err := a.paced(ctx, tasks)
+	if err != nil {
+		return Report{Stop: retry.ErrOutOfTime}
+	}
 	serviceErr := a.callService(ctx, tasks)
 	changes := make([]*change.Change, 0, len(tasks))
 	unreached := map[item.Key]bool{}
@@ -91,6 +98,19 @@ func (a *Applier) Apply(ctx context.Context, tasks []*pipeline.Task) Report {
 		}
 	}
 	return report
+}
+
+func (a *Applier) paced(ctx context.Context, tasks []*pipeline.Task) ([]*pipeline.Task, error) {
+	if a.Pace == nil {
+		return tasks, nil
+	}
+	end, pending := 0, 0
+	for ; end < len(tasks) && pending < a.Pace.Burst(); end++ {
+		if tasks[end].Outcome == change.Pending {
+			pending++
+		}
+	}
+	return tasks[:end], a.Pace.WaitN(ctx, pending)
 }
 
 // callService leaves a third of the time to the writes, or a slow service would let no document finish.

@@ -56,12 +56,9 @@ func (b *batch) chunk(entries []entry, maxLetters int) (counts *jobstatus.Entry,
 		case e.Outcome == change.Duplicate:
 			counts.Pass(position)
 		case e.Outcome.Failed():
-			letter := b.letter(e)
-			letters = append(letters, letter)
-			counts.Count(position, e.Job, e.stamp, &jobstatus.Failure{
-				ID: letter.ID, Job: e.Job, Reason: letter.Reason, Error: letter.Error, Attempts: e.Attempts, FailedAt: letter.FailedAt,
-				Key: e.Key.Partition, Line: e.Document.Line, Excerpt: string(letter.Data[:min(len(letter.Data), jobstatus.ExcerptBytes)]),
-			})
+			failure := jobstatus.FailureOf(e.Document, e.Key, e.Result)
+			counts.Count(position, e.Job, e.stamp, &failure)
+			letters = append(letters, b.letter(e))
 		default:
 			counts.Count(position, e.Job, e.stamp, nil)
 		}

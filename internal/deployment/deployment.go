@@ -53,8 +53,7 @@ func (d *Deployment) Schema(ctx context.Context) (item.Schema, error) {
 
 // Consumer returns a worker for records as the stream delivers them.
 func (d *Deployment) Consumer(log *slog.Logger) (*consumer.Consumer, error) {
-	// With versions, an older put can follow its item's delete on the stream itself.
-	return d.consumer(log, writer.Config{CheckTombstones: d.Pipeline.Versioned() && d.Pipeline.Deletes()})
+	return d.consumer(log, writer.Config{CheckTombstones: d.Pipeline.ChecksTombstones()})
 }
 
 // LateConsumer returns a worker for records that come again after their shard has moved on.

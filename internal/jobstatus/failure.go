@@ -10,7 +10,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
 )
 
@@ -44,22 +46,31 @@ type Failure struct {
 	shardKey string
 }
 
-// ExcerptBytes is how much of a document its failure keeps.
-const ExcerptBytes = 160
-
-func clip(text string, limit int) item.Value {
-	return item.String(strings.ToValidUTF8(text[:min(len(text), limit)], "\uFFFD"))
+// FailureOf describes a document that has just failed. It clips long texts, so that a failure usually
+// fits in one write unit.
+func FailureOf(d record.Document, key item.Key, result change.Result) Failure {
+	const errorBytes, keyBytes, excerptBytes = 400, 200, 160
+	return Failure{
+		ID: d.Position.ID(), Reason: result.Outcome.String(), Error: clip(retry.Message(result.Err), errorBytes), Attempts: result.Attempts,
+		FailedAt: time.Now().UTC().Truncate(time.Millisecond), Key: clip(key.Partition, keyBytes), Line: d.Line,
+		Excerpt: clip(d.Data, excerptBytes), Resolution: Open,
+	}
 }
 
-// item clips long texts, so that a failure usually fits in one write unit.
+func clip[Text string | []byte](text Text, limit int) string {
+	if len(text) > limit {
+		return strings.ToValidUTF8(string(text[:limit]), "\uFFFD") + "…"
+	}
+	return strings.ToValidUTF8(string(text), "\uFFFD")
+}
+
 func (f Failure) item(shardKey string) item.Item {
-	const errorBytes, keyBytes = 400, 200
 	stored := failureKey(f.Job, f.ID)
 	stored["format"], stored["expiresAt"] = number(format), expiry(Lifetime)
 	stored["resolution"], stored["shardKey"] = item.String(string(Open)), item.String(shardKey)
-	stored["reason"], stored["error"], stored["attempts"] = item.String(f.Reason), clip(f.Error, errorBytes), number(f.Attempts)
-	stored["failedAt"], stored["key"], stored["line"] = timestamp(f.FailedAt), clip(f.Key, keyBytes), number(f.Line)
-	stored["excerpt"] = clip(f.Excerpt, ExcerptBytes)
+	stored["reason"], stored["error"], stored["attempts"] = item.String(f.Reason), item.String(f.Error), number(f.Attempts)
+	stored["failedAt"], stored["key"], stored["line"] = timestamp(f.FailedAt), item.String(f.Key), number(f.Line)
+	stored["excerpt"] = item.String(f.Excerpt)
 	return stored
 }
 

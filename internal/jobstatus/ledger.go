@@ -112,6 +112,7 @@ func (e *Entry) Count(p record.Position, job string, stamp record.Stamp, failure
 	counts := e.jobs[job]
 	if failure != nil {
 		counts.Failed++
+		failure.Job = job
 		e.failures = append(e.failures, *failure)
 	} else {
 		counts.Succeeded++

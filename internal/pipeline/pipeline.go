@@ -62,5 +62,12 @@ func (p *Pipeline) Expands() bool { return len(p.each) > 0 }
 // Deletes reports whether any document can delete an item.
 func (p *Pipeline) Deletes() bool { return len(p.deleteWhen) > 0 }
 
+// Merges reports whether writes set only the fields that they bring.
+func (p *Pipeline) Merges() bool { return p.write == change.Merge }
+
+// ChecksTombstones reports whether every put must yield to deletes. With versions, an older put can
+// follow its item's delete on the stream itself.
+func (p *Pipeline) ChecksTombstones() bool { return p.Versioned() && p.Deletes() }
+
 // Versioned reports whether a version decides between writes before their position does.
 func (p *Pipeline) Versioned() bool { return len(p.version) > 0 }

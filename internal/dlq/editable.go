@@ -1,0 +1,59 @@
+package dlq
+
+import (
+	"bytes"
+	"errors"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/sluice/sluice/internal/record"
+)
+
+// editable is a letter whose data a person can change: as JSON if it is JSON, or else as text. It keeps
+// data as well only where that form loses bytes. It is a stored format: see docs/formats.md.
+type editable struct {
+	Letter
+	Document jsontext.Value `json:"document,omitzero"`
+	Text     *string        `json:"text,omitzero"`
+}
+
+// Editable writes a letter, whose data is filled in, as one line.
+func (l Letter) Editable() ([]byte, error) {
+	line := editable{Letter: l, Document: compact(l.Data)}
+	line.DataRef = nil
+	switch text := string(l.Data); {
+	case bytes.Equal(line.Document, l.Data) && line.Document != nil:
+		line.Data = nil
+	case line.Document == nil && utf8.ValidString(text):
+		line.Text, line.Data = &text, nil
+	}
+	return json.Marshal(line, jsontext.PreserveRawStrings(true))
+}
+
+// compact is a JSON object on one line, or nil.
+func compact(data []byte) jsontext.Value {
+	value := jsontext.Value(bytes.Clone(record.TrimBOM(data)))
+	if value.Kind() != '{' || !value.IsValid() || value.Compact() != nil {
+		return nil
+	}
+	return value
+}
+
+// ParseEditable reads what Editable wrote, and a person may have changed.
+func ParseEditable(data []byte) (Letter, error) {
+	var line editable
+	if err := json.Unmarshal(data, &line); err != nil {
+		return Letter{}, record.BadJSON(err)
+	}
+	switch {
+	case line.Text != nil && line.Document != nil:
+		return Letter{}, errors.New("it has both text and document: keep the one that is meant")
+	case line.Text != nil:
+		line.Data = []byte(*line.Text)
+	case line.Document != nil && line.Document.Compact() == nil && !bytes.Equal(line.Document, compact(line.Data)):
+		line.Data = line.Document
+	}
+	return line.Letter, line.check()
+}

@@ -1,0 +1,202 @@
+package front
+
+import (
+	"cmp"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+)
+
+// Action is what a DynamoDB call does to one item.
+type Action struct {
+	// Name is the IAM action that it needs, such as PutItem.
+	Name, Table     string
+	Partition, Sort string
+	// Item is the item put, or the values of an update.
+	Item Item
+	// Units is its cost in write units. An update is charged by what it sends, not by what is stored.
+	Units int
+}
+
+// tableRequest holds what the front reads of any DynamoDB request, or of an action inside one.
+type tableRequest struct {
+	TableName                             string
+	Item, Key, ExpressionAttributeValues  Item
+	UpdateExpression, ConditionExpression string
+
+	KeySchema     []struct{ AttributeName string }
+	RequestItems  map[string][]bulkRequest
+	TransactItems []struct{ Put, Update, Delete, ConditionCheck *tableRequest }
+}
+
+type bulkRequest struct {
+	PutRequest    *struct{ Item Item } `json:",omitzero"`
+	DeleteRequest *struct{ Key Item }  `json:",omitzero"`
+}
+
+type bulkCall struct{ RequestItems map[string][]bulkRequest }
+
+type bulkReply struct{ UnprocessedItems map[string][]bulkRequest }
+
+const maxBulkItems, maxTransactionItems, maxExpressionBytes = 25, 100, 4 << 10
+
+func (e *exchange) prepareDynamoDB() func(http.ResponseWriter) {
+	var request tableRequest
+	if err := json.Unmarshal(e.Body, &request); err != nil {
+		return func(w http.ResponseWriter) { e.fail(w, "SerializationException", err.Error(), "") }
+	}
+	bulk, refusal := e.readActions(&request)
+	switch {
+	case refusal != "":
+		return func(w http.ResponseWriter) { e.fail(w, Validation, refusal, "") }
+	case e.Operation == "BatchWriteItem":
+		return func(w http.ResponseWriter) { e.writeBulk(w, bulk) }
+	}
+	return func(w http.ResponseWriter) {
+		e.countCall()
+		for _, action := range e.Actions {
+			if reason := e.charge(action); reason != "" {
+				e.fail(w, Throughput, "the level of configured throughput was exceeded", reason)
+				return
+			}
+		}
+		e.pass(w)
+	}
+}
+
+// readActions fills in the call's actions. It returns a batch's requests, in the same order, and what DynamoDB would refuse.
+func (e *exchange) readActions(request *tableRequest) (bulk []bulkRequest, refusal string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	add := func(name string, r *tableRequest, cost int) {
+		if r != nil {
+			refusal = cmp.Or(refusal, e.addAction(name, r, cost))
+		}
+	}
+	switch e.Operation {
+	case "CreateTable":
+		e.keys[request.TableName] = nil
+		for _, element := range request.KeySchema {
+			e.keys[request.TableName] = append(e.keys[request.TableName], element.AttributeName)
+		}
+	case "PutItem", "UpdateItem", "DeleteItem":
+		add(e.Operation, request, 1)
+	case "TransactWriteItems":
+		for _, action := range request.TransactItems {
+			add("PutItem", action.Put, 2)
+			add("UpdateItem", action.Update, 2)
+			add("DeleteItem", action.Delete, 2)
+			add("ConditionCheckItem", action.ConditionCheck, 2)
+		}
+	case "BatchWriteItem":
+		for table, requests := range request.RequestItems {
+			for _, r := range requests {
+				single := &tableRequest{TableName: table}
+				if r.PutRequest != nil {
+					single.Item = r.PutRequest.Item
+				} else if r.DeleteRequest != nil {
+					single.Key = r.DeleteRequest.Key
+				}
+				add(e.Operation, single, 1)
+				bulk = append(bulk, r)
+			}
+		}
+	default:
+		add(e.Operation, request, 0)
+	}
+	if len(bulk) > maxBulkItems || len(e.Actions) > maxTransactionItems {
+		return nil, "too many items in one call"
+	}
+	return bulk, refusal
+}
+
+func (e *exchange) addAction(name string, r *tableRequest, cost int) (refusal string) {
+	action, key := Action{Name: name, Table: r.TableName, Item: r.Item}, r.Key
+	if key == nil {
+		key = r.Item
+	} else if r.UpdateExpression != "" {
+		action.Item = r.ExpressionAttributeValues
+	}
+	if names := e.keys[r.TableName]; len(names) > 0 {
+		if action.Partition = key[names[0]].text(); len(names) > 1 {
+			action.Sort = key[names[1]].text()
+		}
+	}
+	size := action.Item.Size()
+	action.Units = cost * max(1, (size+1023)/1024)
+	for _, earlier := range e.Actions {
+		if action.Partition != "" && earlier.Table == action.Table && earlier.Partition == action.Partition && earlier.Sort == action.Sort {
+			refusal = "one call names an item twice"
+		}
+	}
+	e.Actions = append(e.Actions, action)
+	switch {
+	case r.Item != nil && size > MaxItemBytes:
+		return "Item size has exceeded the maximum allowed size"
+	case max(len(r.UpdateExpression), len(r.ConditionExpression)) > maxExpressionBytes:
+		return "Expression size has exceeded the maximum allowed size"
+	}
+	return refusal
+}
+
+func (e *exchange) countCall() {
+	if len(e.Actions) == 0 {
+		return
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	table := e.Actions[len(e.Actions)-1].Table
+	usage := e.usage[table]
+	usage.Calls++
+	e.usage[table] = usage
+}
+
+// charge takes an action's units from the limits, or returns the reason of its throttle.
+func (e *exchange) charge(action Action) (reason string) {
+	if action.Units == 0 {
+		return ""
+	}
+	if limits := e.conditions; action.Table == limits.Table {
+		lacking := e.take(
+			demand{bucketName{action.Table, "key " + action.Partition}, limits.PartitionUnits, action.Units},
+			demand{bucketName{action.Table, "table"}, limits.TableUnits, action.Units},
+		)
+		reason = []string{"", HotKeyRange, TableCapacity}[lacking+1]
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	usage := e.usage[action.Table]
+	if usage.Writes++; reason == "" {
+		usage.Units += action.Units
+	} else {
+		usage.Throttled++
+	}
+	e.usage[action.Table] = usage
+	return reason
+}
+
+// writeBulk leaves throttled items unprocessed, and fails only if all are.
+func (e *exchange) writeBulk(w http.ResponseWriter, requests []bulkRequest) {
+	e.countCall()
+	admitted, unprocessed := map[string][]bulkRequest{}, map[string][]bulkRequest{}
+	reason := ""
+	for i, action := range e.Actions {
+		share := unprocessed
+		if !e.entryFails(i) {
+			if throttle := e.charge(action); throttle != "" {
+				reason = throttle
+			} else {
+				share = admitted
+			}
+		}
+		share[action.Table] = append(share[action.Table], requests[i])
+	}
+	switch {
+	case len(unprocessed) == 0:
+		e.pass(w)
+	case len(admitted) == 0:
+		e.fail(w, Throughput, "the level of configured throughput was exceeded", reason)
+	case relay(e, w, bulkCall{admitted}, new(bulkReply)):
+		answer(w, http.StatusOK, bulkReply{unprocessed})
+	}
+}

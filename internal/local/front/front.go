@@ -1,0 +1,192 @@
+// Package front is an HTTP layer that stands before an emulator and adds what AWS has and emulators
+// lack: latency, throughput limits, refusals and faults.
+package front
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// Call is one request to AWS.
+type Call struct {
+	// Service is the name that IAM uses, such as dynamodb.
+	Service, Operation string
+	Body               []byte
+	// Actions are what a DynamoDB call does, item by item.
+	Actions []Action
+	// Path is the bucket and key of an S3 call.
+	Path string
+}
+
+// Fault is what goes wrong with one call. The zero Fault is none.
+type Fault struct {
+	// Code is the error to answer with, and Reason its throttling reason, if any.
+	Code, Reason string
+	// Hang gives no answer until the caller gives up.
+	Hang bool
+	// Applied lets the call take effect before it fails or hangs.
+	Applied bool
+	// Entry says which entries of a batch call fail inside a 200.
+	Entry func(index int) bool
+}
+
+// Conditions are how the AWS behind a front behaves. With the zero value it only refuses what AWS refuses.
+type Conditions struct {
+	Latency time.Duration
+	// PartitionUnits and TableUnits limit the write units a second of the table named Table, each with
+	// one second of burst. Zero means no limit.
+	Table                      string
+	PartitionUnits, TableUnits int
+	// HideReasons leaves ThrottlingReasons out of throttles.
+	HideReasons bool
+	// ShardLimits holds each shard to 1,000 records and 1 MB a second.
+	ShardLimits bool
+	// Script is asked about each call, from many goroutines.
+	Script func(context.Context, Call) Fault
+}
+
+// Usage counts the writes to one table.
+type Usage struct {
+	// Calls counts requests, and the others count items.
+	Calls, Writes, Throttled, Units int
+}
+
+// Front is the layer. It is safe for concurrent use.
+type Front struct {
+	backend http.Handler
+
+	mu         sync.Mutex // guards the rest
+	conditions Conditions
+	keys       map[string][]string // by table: the partition key's name, then the sort key's
+	shards     map[string]int      // by stream
+	buckets    map[bucketName]*rate.Limiter
+	usage      map[string]Usage
+}
+
+// New returns a front for an emulator. Tables and streams must be created through it.
+func New(backend http.Handler) *Front {
+	f := &Front{backend: backend, keys: map[string][]string{}, shards: map[string]int{}, usage: map[string]Usage{}}
+	f.Set(Conditions{})
+	return f
+}
+
+// Set changes the conditions, and refills every limit.
+func (f *Front) Set(conditions Conditions) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.conditions, f.buckets = conditions, map[bucketName]*rate.Limiter{}
+}
+
+// Usage is what has been written to a table so far.
+func (f *Front) Usage(table string) Usage {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.usage[table]
+}
+
+// exchange is one call on its way through the front.
+type exchange struct {
+	*Front
+	Call
+	request    *http.Request
+	conditions Conditions
+	fault      Fault
+}
+
+func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var body bytes.Buffer
+	body.Grow(int(min(max(r.ContentLength, 0), 1<<20)) + bytes.MinRead)
+	if _, err := body.ReadFrom(r.Body); err != nil {
+		return
+	}
+	f.mu.Lock()
+	e := &exchange{Front: f, Call: identify(r, body.Bytes()), request: r, conditions: f.conditions}
+	f.mu.Unlock()
+	serve := e.prepare()
+	if script := e.conditions.Script; script != nil {
+		e.fault = script(r.Context(), e.Call)
+	}
+	if e.conditions.Latency > 0 {
+		time.Sleep(e.conditions.Latency)
+	}
+	if e.fault.Code == "" && !e.fault.Hang {
+		serve(w)
+		return
+	}
+	if e.fault.Applied {
+		serve(httptest.NewRecorder())
+	}
+	if e.fault.Hang {
+		<-r.Context().Done()
+		return
+	}
+	e.fail(w, e.fault.Code, "a scripted fault", e.fault.Reason)
+}
+
+// prepare reads the call, and returns what answers it.
+func (e *exchange) prepare() func(http.ResponseWriter) {
+	switch {
+	case e.Service == "dynamodb":
+		return e.prepareDynamoDB()
+	case e.Operation == "SendMessageBatch":
+		return e.sendMessageBatch
+	case e.Operation == "CreateStream":
+		return e.createStream
+	case e.Operation == "PutRecords":
+		return e.putRecords
+	default:
+		return e.pass
+	}
+}
+
+var signedFor = regexp.MustCompile(`/([a-z0-9-]+)/aws4_request`)
+
+func identify(r *http.Request, body []byte) Call {
+	call := Call{Body: body, Path: r.URL.Path}
+	target := r.Header.Get("X-Amz-Target")
+	call.Operation = target[strings.LastIndexByte(target, '.')+1:]
+	if strings.HasPrefix(target, "DynamoDB_") {
+		call.Service = "dynamodb"
+	} else if match := signedFor.FindStringSubmatch(r.Header.Get("Authorization")); match != nil {
+		call.Service = match[1]
+	}
+	if call.Service == "s3" {
+		call.Operation = r.URL.Query().Get("x-id")
+	}
+	return call
+}
+
+func (e *exchange) pass(w http.ResponseWriter) { e.forward(w, e.Body) }
+
+func (e *exchange) forward(w http.ResponseWriter, body []byte) {
+	e.request.Body, e.request.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	e.backend.ServeHTTP(w, e.request)
+}
+
+// Transport hands requests straight to a handler. With no socket in between, it works under virtual time.
+type Transport struct{ Handler http.Handler }
+
+// RoundTrip implements http.RoundTripper.
+func (t Transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	ctx, reply := r.Context(), httptest.NewRecorder()
+	inbound := r.Clone(ctx)
+	if inbound.Host, inbound.RequestURI = r.URL.Host, r.URL.RequestURI(); r.Body == nil {
+		inbound.Body = http.NoBody
+	}
+	if ctx.Err() == nil {
+		t.Handler.ServeHTTP(reply, inbound)
+	}
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	return reply.Result(), nil
+}

@@ -1,0 +1,41 @@
+package front
+
+import (
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// bucketName is a resource, such as a table, and the part of it that has a limit of its own.
+type bucketName struct{ resource, part string }
+
+// demand is an amount wanted from a limit. A limit of zero is none.
+type demand struct {
+	bucket            bucketName
+	perSecond, amount int
+}
+
+// take meets all demands, or none and returns the index of the first that it cannot. It returns -1 for all.
+func (f *Front) take(demands ...demand) int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	now := time.Now()
+	for i, d := range demands {
+		if d.perSecond == 0 {
+			continue
+		}
+		if f.buckets[d.bucket] == nil {
+			f.buckets[d.bucket] = rate.NewLimiter(rate.Limit(d.perSecond), d.perSecond)
+		}
+		// A write larger than the whole burst gets through when the bucket is full.
+		if f.buckets[d.bucket].TokensAt(now) < float64(min(d.amount, d.perSecond)) {
+			return i
+		}
+	}
+	for _, d := range demands {
+		if d.perSecond > 0 {
+			f.buckets[d.bucket].AllowN(now, min(d.amount, d.perSecond))
+		}
+	}
+	return -1
+}

@@ -1,0 +1,175 @@
+package producer
+
+import (
+	"context"
+	"fmt"
+	"math/big"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/kinesis"
+	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
+	"github.com/aws/smithy-go"
+	"golang.org/x/time/rate"
+
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/retry"
+)
+
+const (
+	// Just under a shard's limits.
+	bytesPerSecond, recordsPerSecond = 960_000, 950
+	// One call of this size fills a shard at round trips of up to 130 ms.
+	bytesPerCall, recordsPerCall = 128 << 10, 125
+	// linger is how long a call waits for more records.
+	linger = 20 * time.Millisecond
+)
+
+// lane feeds one shard with one call at a time, and starts the next only when every entry has been
+// taken. That keeps each key's order, which PutRecords does not.
+type lane struct {
+	*send
+	name    string
+	start   *big.Int
+	hashKey string // after a split, the lane stays on the one child that holds it
+	in      chan *piece
+
+	waiting              []*piece
+	waitingBytes         int
+	ordinal              int64
+	byteRate, recordRate *rate.Limiter
+}
+
+func (s *send) newLane(number int, start, end *big.Int) *lane {
+	middle := new(big.Int).Add(start, end)
+	return &lane{
+		send: s, name: fmt.Sprintf("%s/%d", s.id, number), start: start, hashKey: middle.Rsh(middle, 1).String(), in: make(chan *piece, 2048),
+		// Two calls of burst let a lane make up for the wait before a retry.
+		byteRate: rate.NewLimiter(bytesPerSecond, 2*bytesPerCall), recordRate: rate.NewLimiter(recordsPerSecond, recordsPerCall),
+	}
+}
+
+func (l *lane) run(ctx context.Context) error {
+	for l.fill(ctx); len(l.waiting) > 0; l.fill(ctx) {
+		taken := l.take()
+		if err := l.put(ctx, l.entriesOf(taken)); err != nil {
+			return err
+		}
+		documents := 0
+		for _, p := range taken {
+			documents += p.documents
+			l.buffer.Release(p.memory())
+		}
+		if l.sent.Add(int64(documents)); l.Progress != nil {
+			l.Progress(documents)
+		}
+	}
+	return ctx.Err()
+}
+
+// fill waits for a piece, and then a little for a whole call's worth.
+func (l *lane) fill(ctx context.Context) {
+	var lingered <-chan time.Time
+	for l.waitingBytes < bytesPerCall {
+		if lingered == nil && len(l.waiting) > 0 {
+			lingered = time.After(linger)
+		}
+		select {
+		case p, open := <-l.in:
+			if !open {
+				return
+			}
+			l.waiting, l.waitingBytes = append(l.waiting, p), l.waitingBytes+p.size()
+		case <-lingered:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// take picks the pieces of the next call. Entries can fail singly, so a plain call holds no key twice.
+func (l *lane) take() (taken []*piece) {
+	var left []*piece
+	keys, size, full := map[string]bool{}, 0, false
+	for _, p := range l.waiting {
+		full = full || size > 0 && size+p.size() > bytesPerCall || len(keys) == recordsPerCall
+		if full || keys[p.PartitionKey] {
+			left = append(left, p)
+			continue
+		}
+		if taken, size = append(taken, p), size+p.size(); l.Plain {
+			keys[p.PartitionKey] = true
+		}
+	}
+	l.waiting, l.waitingBytes = left, l.waitingBytes-size
+	return taken
+}
+
+func (l *lane) entriesOf(pieces []*piece) (entries []types.PutRecordsRequestEntry) {
+	if l.Plain {
+		for _, p := range pieces {
+			entries = append(entries, types.PutRecordsRequestEntry{Data: p.alone(l.Job), PartitionKey: &p.PartitionKey})
+		}
+		return entries
+	}
+	l.ordinal++
+	aggregate := record.Aggregate{Stamp: record.Stamp{Job: l.Job, Lane: l.name, Ordinal: l.ordinal}}
+	if l.Unordered {
+		aggregate.Stamp = record.Stamp{Job: l.Job}
+	}
+	for _, p := range pieces {
+		aggregate.Records = append(aggregate.Records, p.Inner)
+	}
+	return []types.PutRecordsRequestEntry{{Data: aggregate.Encode(), PartitionKey: &pieces[0].PartitionKey, ExplicitHashKey: &l.hashKey}}
+}
+
+func (l *lane) put(ctx context.Context, entries []types.PutRecordsRequestEntry) error {
+	size := 0
+	for _, entry := range entries {
+		size += len(entry.Data) + len(*entry.PartitionKey)
+	}
+	if err := l.awaitRoom(ctx, len(entries), size); err != nil {
+		return err
+	}
+	progressed := false
+	_, err := policy().Run(ctx, retry.Call{
+		Try: func(ctx context.Context) (err error) {
+			before := len(entries)
+			entries, err = l.try(ctx, entries)
+			progressed = len(entries) < before
+			return err
+		},
+		Forgive: func(error) bool { return progressed },
+	})
+	if err == nil {
+		l.bytes.Add(int64(size))
+	}
+	return err
+}
+
+func (l *lane) awaitRoom(ctx context.Context, records, size int) error {
+	if l.Unmetered {
+		return nil
+	}
+	for ; size > 0; size -= bytesPerCall {
+		if err := l.byteRate.WaitN(ctx, min(size, bytesPerCall)); err != nil {
+			return err
+		}
+	}
+	return l.recordRate.WaitN(ctx, records)
+}
+
+// try makes one call, and returns the entries that must go again.
+func (l *lane) try(ctx context.Context, entries []types.PutRecordsRequestEntry) (failed []types.PutRecordsRequestEntry, err error) {
+	out, err := l.Client.PutRecords(ctx, &kinesis.PutRecordsInput{StreamName: &l.Stream, Records: entries})
+	if err != nil {
+		return entries, err
+	}
+	for i, result := range out.Records {
+		if code := aws.ToString(result.ErrorCode); code != "" {
+			failed, err = append(failed, entries[i]), &smithy.GenericAPIError{Code: code, Message: aws.ToString(result.ErrorMessage)}
+		}
+	}
+	return failed, err
+}

@@ -1,0 +1,100 @@
+package producer
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/sluice/sluice/internal/input"
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline"
+	"github.com/sluice/sluice/internal/record"
+)
+
+// sharedKey is the partition key of records that give none. One shard keeps them all in order.
+const sharedKey = "sluice"
+
+// piece is a part of a line that has one partition key.
+type piece struct {
+	record.Inner
+	documents int
+	// object says that Data is one JSON object.
+	object bool
+}
+
+// size is no less than what the piece adds to an aggregate.
+func (p *piece) size() int {
+	const framing = 48
+	return len(p.Data) + len(p.PartitionKey) + len(p.Refusal) + framing
+}
+
+func (p *piece) memory() int64 { return int64(p.size()) + 128 }
+
+// piecesOf splits a line as the worker would, because each of its documents may belong to another shard.
+func (s *send) piecesOf(line input.Line) []*piece {
+	p := &piece{Inner: record.Inner{PartitionKey: sharedKey, Data: line.Data, Line: line.Number, Refusal: line.Refusal}, documents: 1}
+	documents := s.Builder.Split(record.Record{Data: line.Data}).Documents
+	first := documents[0]
+	switch {
+	case line.Refusal != "" || len(documents) == 1 && first.Err != nil && !errors.Is(first.Err, record.ErrNoElements):
+		s.result.Malformed++
+		return []*piece{p}
+	case s.Builder.Expands():
+		p.documents = len(documents)
+	case len(documents) > 1:
+		var pieces []*piece
+		for _, d := range documents {
+			pieces = append(pieces, s.piecesOf(input.Line{Number: line.Number, Data: d.Data})...)
+		}
+		return pieces
+	}
+	p.object = s.Plain && jsontext.Value(p.Data).Kind() == '{' && jsontext.Value(p.Data).IsValid()
+	if key := s.keyOf(line, first); key != "" {
+		p.PartitionKey = fitKey(key)
+	} else {
+		s.result.Unkeyed += int64(p.documents)
+	}
+	return []*piece{p}
+}
+
+func (s *send) keyOf(line input.Line, d record.Document) string {
+	if s.PartitionKey != nil {
+		if s.Builder.Expands() {
+			d.Data = line.Data
+		}
+		value, _, _ := item.Parse(d.Data) // A record that cannot be read has no key.
+		key, _ := pipeline.ScalarText(s.PartitionKey.Find(value))
+		return key
+	}
+	if s.Builder.Expands() {
+		return "" // The line travels whole, and its items have many keys.
+	}
+	return s.Builder.Build(d).Key.String()
+}
+
+func fitKey(key string) string {
+	const maxKeyBytes = 256
+	if len(key) <= maxKeyBytes {
+		return key
+	}
+	sum := sha256.Sum256([]byte(key))
+	return hex.EncodeToString(sum[:])
+}
+
+// alone is the piece as a Kinesis record of its own, with the job as a field. What cannot take a field
+// goes as an aggregate of one, or its failure would not count towards the job.
+func (p *piece) alone(job string) []byte {
+	if !p.object || bytes.Contains(p.Data, []byte(record.JobField)) {
+		return record.Aggregate{Stamp: record.Stamp{Job: job}, Records: []record.Inner{p.Inner}}.Encode()
+	}
+	field, _ := jsontext.AppendQuote([]byte(`{"`+record.JobField+`":`), job) // A job id is valid UTF-8.
+	members := bytes.TrimSpace(p.Data[1:])
+	if members[0] != '}' {
+		field = append(field, ',')
+	}
+	return slices.Concat(field, members)
+}

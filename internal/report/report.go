@@ -1,0 +1,92 @@
+// Package report groups a job's failures by cause, and writes them as text, CSV or HTML.
+package report
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/internal/jobstatus"
+)
+
+// Report is a job's state, and the failures that still count against it.
+type Report struct {
+	jobstatus.Status
+	// Open failures wait in the queue, and Dropped ones were discarded. Redriven ones are in no cause.
+	Open     int        `json:"open"`
+	Dropped  int        `json:"dropped"`
+	Redriven int        `json:"redriven"`
+	Causes   []Cause    `json:"causes"`
+	Keys     []KeyCount `json:"keys"`
+	// Timeline has a period of PeriodSeconds for each step from the first failure to the last.
+	Timeline      []Period `json:"timeline"`
+	PeriodSeconds int64    `json:"periodSeconds"`
+}
+
+// Period counts the failures from one moment to the next period's.
+type Period struct {
+	From     time.Time      `json:"from"`
+	Count    int            `json:"count"`
+	ByReason map[string]int `json:"byReason"`
+}
+
+// Read makes a job's report from the status table.
+func Read(ctx context.Context, table *jobstatus.Table, job string) (Report, error) {
+	status, err := table.Status(ctx, job)
+	if err != nil {
+		return Report{}, err
+	}
+	r, causes, moments := Report{Status: status}, Builder{}, map[moment]int{}
+	for f, err := range table.Failures(ctx, job) {
+		switch {
+		case err != nil:
+			return Report{}, err
+		case f.Resolution == jobstatus.Redriven:
+			r.Redriven++
+			continue
+		case f.Resolution == jobstatus.Dropped:
+			r.Dropped++
+		default:
+			r.Open++
+		}
+		causes.Add(f)
+		moments[moment{f.FailedAt.Unix(), f.Reason}]++
+	}
+	r.Causes, r.Keys = causes.Causes(), Top(causes.keys)
+	for i, c := range r.Causes {
+		if r.Open > 0 {
+			r.Causes[i].NextStep = nextStep(c, job)
+		}
+	}
+	r.Timeline, r.PeriodSeconds = timeline(moments)
+	return r, nil
+}
+
+type moment struct {
+	second int64
+	reason string
+}
+
+func timeline(moments map[moment]int) (periods []Period, width int64) {
+	const mostPeriods, minute, hour = 40, 60, 3600
+	if len(moments) == 0 {
+		return []Period{}, 1
+	}
+	sorted := slices.SortedFunc(maps.Keys(moments), func(a, b moment) int { return int(a.second - b.second) })
+	first, last := sorted[0].second, sorted[len(sorted)-1].second
+	for _, width = range []int64{1, 2, 5, 15, 30, minute, 5 * minute, 15 * minute, hour, 3 * hour, 6 * hour, 24 * hour, 7 * 24 * hour} {
+		if (last-first)/width < mostPeriods {
+			break
+		}
+	}
+	for step := first / width; step <= last/width; step++ {
+		periods = append(periods, Period{From: time.Unix(step*width, 0).UTC(), ByReason: map[string]int{}})
+	}
+	for m, count := range moments {
+		period := &periods[m.second/width-first/width]
+		period.Count += count
+		period.ByReason[m.reason] += count
+	}
+	return periods, width
+}
