@@ -1,0 +1,26 @@
+version: "2"
+run:
+  tests: true
+  build-tags: [rie]
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, errorlint, gocritic, gosec, misspell, nilerr, noctx, nolintlint, revive, unconvert, unparam, usetesting]
+  settings:
+    errcheck:
+      exclude-functions: [(io.ReadCloser).Close]
+    gosec:
+      # Jitter and simulations need no secure random numbers.
+      excludes: [G404]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    rules:
+      # Tests and tools start processes and open files that they name themselves.
+      - path: (_test\.go|^bench/|^scripts/|^internal/testbed/)
+        linters: [gosec]
+formatters:
+  enable: [gofmt]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
