@@ -64,15 +64,18 @@ func (q *Queue) Hold(ctx context.Context, progress func(messages int)) (*Held, e
 		return nil, err
 	}
 	_ = os.Remove(spool.Name()) // Where an open file can be unlinked, not even a kill leaves records behind.
-	h := &Held{Letters: map[string]*HeldLetter{}, Unseen: hidden, queue: q, spool: spool, receipts: map[string]string{}}
+	h := &Held{Letters: map[string]*HeldLetter{}, queue: q, spool: spool, receipts: map[string]string{}}
 	h.keepHidden(ctx)
 	// The depth is approximate, and a queue that keeps filling must not keep the reader for ever.
-	limit := min(2*visible+1000, MaxHeld)
+	limit := min(2*(visible+hidden)+1000, MaxHeld)
 	running, receiving := errgroup.WithContext(ctx)
 	for range receivers {
 		running.Go(func() error { return h.receive(receiving, limit, progress) })
 	}
-	if err = running.Wait(); err == nil && len(h.receipts) >= limit {
+	err = running.Wait()
+	// The depth lags: what it calls hidden may have just been given back.
+	h.Unseen = min(hidden, max(visible+hidden-len(h.receipts), 0))
+	if err == nil && len(h.receipts) >= limit {
 		visible, _, err = q.Depth(ctx)
 		h.Unseen += visible
 	}

@@ -1,0 +1,131 @@
+package testbed
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/internal/consumer"
+	"github.com/sluice/sluice/internal/local/front"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/redrive"
+)
+
+// Records puts each payload at the next position of the first shard.
+func (b *Bed) Records(payloads ...string) []record.Record {
+	records := make([]record.Record, len(payloads))
+	for i, payload := range payloads {
+		b.sequence++
+		position := record.Position{
+			Stream: "arn:aws:kinesis:us-east-1:000000000000:stream/" + b.Stream, Shard: "shardId-000000000000",
+			Sequence: fmt.Sprintf("496%053d", b.sequence), Arrival: time.Now().UTC().Truncate(time.Millisecond),
+		}
+		records[i] = record.Record{Position: position, PartitionKey: "key", Data: []byte(payload)}
+	}
+	return records
+}
+
+// Process is one invocation, under the template's timeout.
+func (b *Bed) Process(records []record.Record) consumer.Summary {
+	return b.ProcessWithin(time.Minute, records)
+}
+
+// ProcessWithin is one invocation.
+func (b *Bed) ProcessWithin(timeout time.Duration, records []record.Record) consumer.Summary {
+	ctx, cancel := context.WithTimeout(b.T.Context(), timeout)
+	defer cancel()
+	return b.Worker.Process(ctx, records, "")
+}
+
+// Deliver processes payloads as one batch, which must settle whole.
+func (b *Bed) Deliver(payloads ...string) consumer.Summary {
+	b.T.Helper()
+	summary := b.Process(b.Records(payloads...))
+	if summary.HandedBack > 0 {
+		b.T.Fatalf("%d records were handed back: %v", summary.HandedBack, summary.Cause)
+	}
+	return summary
+}
+
+// Redrive makes a pass with a worker of its own.
+func (b *Bed) Redrive(pass redrive.Redrive) (redrive.Result, error) {
+	var err error
+	if pass.Worker, err = b.LateConsumer(slog.New(slog.DiscardHandler)); err != nil {
+		return redrive.Result{}, err
+	}
+	return pass.Run(b.T.Context())
+}
+
+// Fail gives a fault to every call that matches, and counts those calls.
+func (b *Bed) Fail(matches func(front.Call) bool, fault front.Fault) *atomic.Int64 {
+	return b.FailFirst(1<<62, matches, fault)
+}
+
+// FailFirst gives a fault to the first calls that match, and counts all that do.
+func (b *Bed) FailFirst(times int64, matches func(front.Call) bool, fault front.Fault) *atomic.Int64 {
+	calls := new(atomic.Int64)
+	b.Set(front.Conditions{Script: func(_ context.Context, call front.Call) front.Fault {
+		if matches(call) && calls.Add(1) <= times {
+			return fault
+		}
+		return front.Fault{}
+	}})
+	return calls
+}
+
+// Writes matches the calls that write to the target table.
+func (b *Bed) Writes(call front.Call) bool { return writesTo(call, b.Table) }
+
+// Commits matches the calls that write counts to the status table.
+func (b *Bed) Commits(call front.Call) bool {
+	return call.Operation == "TransactWriteItems" && writesTo(call, b.StatusTable)
+}
+
+func writesTo(call front.Call, table string) bool {
+	if len(call.Actions) == 0 {
+		return false
+	}
+	last := call.Actions[len(call.Actions)-1]
+	return last.Table == table && last.Units > 0
+}
+
+// WritesWith matches the writes to the target table whose request holds text.
+func (b *Bed) WritesWith(text string) func(front.Call) bool {
+	return func(call front.Call) bool { return b.Writes(call) && bytes.Contains(call.Body, []byte(text)) }
+}
+
+// Operation matches the calls of one name.
+func Operation(name string) func(front.Call) bool {
+	return func(call front.Call) bool { return call.Operation == name }
+}
+
+// Many formats a document for each number below count.
+func Many(count int, format string) []string {
+	documents := make([]string, count)
+	for i := range documents {
+		documents[i] = fmt.Sprintf(format, i)
+	}
+	return documents
+}
+
+// Gzip compresses text.
+func Gzip(text string) string {
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	_, _ = writer.Write([]byte(text)) // A buffer takes everything.
+	_ = writer.Close()
+	return packed.String()
+}
+
+// Aggregate packs payloads as the KPL does.
+func Aggregate(stamp record.Stamp, payloads ...string) string {
+	aggregate := record.Aggregate{Stamp: stamp}
+	for _, payload := range payloads {
+		aggregate.Records = append(aggregate.Records, record.Inner{PartitionKey: "inner", Data: []byte(payload)})
+	}
+	return string(aggregate.Encode())
+}

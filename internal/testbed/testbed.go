@@ -1,0 +1,100 @@
+// Package testbed gives a test a deployment of its own on a local AWS. Only tests import it.
+package testbed
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+
+	"github.com/sluice/sluice/internal/consumer"
+	"github.com/sluice/sluice/internal/deployment"
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/local"
+	"github.com/sluice/sluice/internal/local/front"
+	"github.com/sluice/sluice/internal/pipeline"
+)
+
+// EndpointVariable names an emulator on loopback for Live to use in place of the embedded one.
+const EndpointVariable = "SLUICE_TEST_ENDPOINT"
+
+// Options describe a deployment. The zero value has no pipeline, one shard, and the string keys pk and sk.
+type Options struct {
+	Pipeline string // the file's text
+	Schema   item.Schema
+	Shards   int32
+}
+
+// Bed is a deployment with one warm worker.
+type Bed struct {
+	*local.Cloud
+	*deployment.Deployment
+	T      testing.TB
+	Worker *consumer.Consumer
+	Log    *Log
+
+	sequence int
+}
+
+// Virtual runs a test on the embedded AWS under virtual time. It fails if a goroutine is left waiting.
+func Virtual(t *testing.T, options Options, test func(*testing.T, *Bed)) {
+	t.Helper()
+	emulator := local.Embedded() // Its own goroutines must start outside the bubble.
+	synctest.Test(t, func(t *testing.T) { test(t, provision(t, local.New(emulator), options)) })
+}
+
+// Live returns a deployment that is reached over HTTP, in real time.
+func Live(t testing.TB, options Options) *Bed {
+	t.Helper()
+	var emulator http.Handler
+	if endpoint := os.Getenv(EndpointVariable); endpoint == "" {
+		emulator = local.Embedded()
+	} else {
+		emulator = Must(local.External(endpoint))(t)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	t.Cleanup(stop)
+	cloud := local.New(emulator)
+	Check(t, cloud.Listen(ctx, 0))
+	return provision(t, cloud, options)
+}
+
+func provision(t testing.TB, cloud *local.Cloud, options Options) *Bed {
+	t.Helper()
+	stack := local.Stack{Name: "test-" + strings.ToLower(rand.Text()), Schema: options.Schema, Shards: cmp.Or(options.Shards, 1), Pipeline: Pipeline(t, options.Pipeline)}
+	if stack.Schema.Key == nil {
+		stack.Schema.Key = local.StringKeys.Key
+	}
+	b := &Bed{Cloud: cloud, Deployment: Must(cloud.Provision(t.Context(), stack))(t), T: t, Log: new(Log)}
+	b.Restart()
+	t.Cleanup(b.remove)
+	return b
+}
+
+// remove frees the emulator's memory, which a soak would fill.
+func (b *Bed) remove() {
+	b.Calm()
+	ctx := context.Background()
+	_, _ = b.DynamoDB.DeleteTable(ctx, &dynamodb.DeleteTableInput{TableName: &b.Table})
+	_, _ = b.DynamoDB.DeleteTable(ctx, &dynamodb.DeleteTableInput{TableName: &b.StatusTable})
+	_, _ = b.SQS.DeleteQueue(ctx, &sqs.DeleteQueueInput{QueueUrl: &b.QueueURL})
+}
+
+// Restart replaces the worker by a cold one.
+func (b *Bed) Restart() { b.Worker = Must(b.Consumer(b.Log.Logger()))(b.T) }
+
+// Calm ends every fault and limit.
+func (b *Bed) Calm() { b.Set(front.Conditions{}) }
+
+// Pipeline compiles the text of a pipeline file.
+func Pipeline(t testing.TB, text string) *pipeline.Pipeline {
+	t.Helper()
+	return Must(pipeline.Parse([]byte(text), ""))(t)
+}
