@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-lambda-go/events"
+	"github.com/aws/aws-sdk-go-v2/service/kinesis"
+
+	"github.com/sluice/sluice/internal/input"
+	"github.com/sluice/sluice/internal/local"
+	"github.com/sluice/sluice/internal/local/front"
+	"github.com/sluice/sluice/internal/producer"
+	"github.com/sluice/sluice/internal/record"
+)
+
+func send(ctx context.Context, out *table) error {
+	const shards, recordsPerShard = 4, 30_000
+	out.row("keys\tfailed entries\trecords/s\tof the byte limit\tout of order\tmissing")
+	for _, trial := range []struct {
+		keys, shardsUsed int
+		failed           float64
+	}{{10_000, shards, 0}, {10_000, shards, 0.2}, {1, 1, 0}, {1, 1, 0.2}} {
+		lines := make([]input.Line, trial.shardsUsed*recordsPerShard)
+		for n := range lines {
+			lines[n] = input.Line{Number: n + 1, Data: document(distinct()(n%trial.keys), n, "bench", 0)}
+		}
+		err := withSite(ctx, conditions{Shards: shards, FailedEntries: trial.failed}, func(s site) error {
+			sender := producer.Sender{Client: kinesis.NewFromConfig(s.AWS), Stream: s.Stream, Status: s.Status(), Builder: s.Pipeline.For(local.StringKeys), Job: "bench"}
+			started := time.Now()
+			sent, err := sender.Send(ctx, input.Of(lines))
+			if err != nil {
+				return err
+			}
+			seconds := time.Since(started).Seconds()
+			read, disorder, err := readBack(ctx, s)
+			out.row("%d\t%.0f%%\t%.0f\t%.0f%%\t%d\t%d", trial.keys, 100*trial.failed, float64(sent.Sent)/seconds,
+				100*float64(sent.Bytes)/seconds/float64(trial.shardsUsed*front.ShardBytes), disorder, len(lines)-read)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readBack counts the stream's documents, and those that come after a later one of their key.
+func readBack(ctx context.Context, s site) (read, disorder int, _ error) {
+	var mu sync.Mutex
+	last := map[string]int{}
+	handler := func(_ context.Context, event []byte) (events.KinesisEventResponse, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		records, err := record.ParseEvent(event)
+		for _, r := range records {
+			for _, d := range record.Split(r, nil).Documents {
+				if read++; d.Line <= last[d.PartitionKey] {
+					disorder++
+				}
+				last[d.PartitionKey] = d.Line
+			}
+		}
+		return events.KinesisEventResponse{}, err
+	}
+	done := make(chan struct{})
+	close(done)
+	poller := local.Poller{
+		Deployment: s.Deployment, BatchSize: 20, NewHandler: func() (local.Handler, error) { return handler, nil },
+		GiveUp: func(context.Context, []record.Record) error {
+			return errors.New("the stream holds an unreadable batch")
+		},
+	}
+	err := poller.Run(ctx, done)
+	return read, disorder, err
+}
