@@ -87,8 +87,16 @@ func (l *lane) merge(ctx context.Context, changes []*change.Change) int {
 	merges := changes[:count]
 	// The oldest position guards and the newest is stamped, so that no later write is overwritten.
 	result := l.send(ctx, combined, merges[0].Stamp)
-	if retry.ConditionFailed(result.Err) && (count == 1 || l.Late) {
+	switch refused := retry.ConditionFailed(result.Err); {
+	case refused && count == 1:
 		result = l.judgeRefusal(ctx, combined, result)
+	case refused && l.Late:
+		// A redrive that was cut short may have applied them all. Any other refusal speaks only for the oldest.
+		if stored, err := l.read(ctx, combined); err != nil {
+			result = change.After(err, result.Attempts)
+		} else if holds(stored, combined) {
+			result = change.Result{Outcome: change.Superseded, Attempts: result.Attempts}
+		}
 	}
 	if result.Outcome != change.Rejected || count == 1 {
 		settle(merges, result)

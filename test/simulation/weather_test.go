@@ -7,7 +7,6 @@ import (
 	"hash/fnv"
 	"math/rand/v2"
 	"regexp"
-	"slices"
 	"sync"
 	"time"
 
@@ -98,7 +97,7 @@ func (w *weather) script(_ context.Context, call front.Call) front.Fault {
 		}
 	}
 	// A throttle is free only while its partition admits something, and a transaction does not say which it is.
-	if write && (fault.Hang || fault.Code == front.ServerError || down && call.Operation != "TransactWriteItems") {
+	if write && (fault.Hang || fault.Code == front.ServerError || down && fault.Code != "" && call.Operation != "TransactWriteItems") {
 		for _, name := range writesOf(call) {
 			w.failures[name]++
 		}
@@ -136,8 +135,11 @@ func (w *weather) outageFault(call front.Call) (front.Fault, bool) {
 	case tableDenied:
 		return only(write, front.Fault{Code: front.Denied})
 	case hotKeyDead:
-		hot := slices.ContainsFunc(call.Actions, func(a front.Action) bool { return a.Partition == "hot" })
-		return only(write && hot && call.Operation != "BatchWriteItem", front.Fault{Code: front.Throughput, Reason: front.HotKeyRange})
+		hot := func(index int) bool { return call.Actions[index].Partition == "hot" }
+		if call.Operation == "BatchWriteItem" {
+			return front.Fault{Entry: hot}, true
+		}
+		return only(write && hot(len(call.Actions)-1), front.Fault{Code: front.Throughput, Reason: front.HotKeyRange})
 	default:
 		return front.Fault{}, false
 	}
