@@ -24,6 +24,7 @@ const (
 	latency        = 5 * time.Millisecond
 	partitionUnits = 1000
 	stackName      = "bench"
+	targetTable    = stackName + "-items"
 	usagePath      = "/usage/"
 )
 
@@ -43,9 +44,9 @@ func serve(ctx context.Context) error {
 		return err
 	}
 	debug.SetGCPercent(800)
-	layer := front.New(local.Embedded())
+	layer := front.New(&journal{emulator: local.Embedded()})
 	layer.Set(front.Conditions{
-		Latency: latency, Table: stackName + "-items", PartitionUnits: partitionUnits, TableUnits: c.TableUnits, ShardLimits: true,
+		Latency: latency, Table: targetTable, PartitionUnits: partitionUnits, TableUnits: c.TableUnits, ShardLimits: true,
 		Script: func(_ context.Context, call front.Call) (fault front.Fault) {
 			if call.Operation == "PutRecords" {
 				fault.Entry = func(int) bool { return rand.Float64() < c.FailedEntries }

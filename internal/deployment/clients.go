@@ -1,9 +1,11 @@
 package deployment
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"sync/atomic"
 
@@ -41,9 +43,10 @@ func Tune(c aws.Config) aws.Config {
 		if client == nil {
 			client = awshttp.NewBuildableClient()
 		}
-		c.HTTPClient = client.WithTransportOptions(func(transport *http.Transport) {
+		c.HTTPClient = wholeRequests{client.WithTransportOptions(func(transport *http.Transport) {
 			transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 4*writer.MaxCalls, 2*writer.MaxCalls
-		}).Freeze()
+			transport.WriteBufferSize = requestBuffer
+		}).Freeze()}
 	}
 	if provider := c.Credentials; provider != nil {
 		c.Credentials = aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
@@ -55,6 +58,23 @@ func Tune(c aws.Config) aws.Config {
 		})
 	}
 	return c
+}
+
+const requestBuffer = 16 << 10
+
+// wholeRequests sends a small request in one write. The SDK wraps its bodies, and net/http flushes the
+// headers of a body that it does not know to be in memory.
+type wholeRequests struct{ aws.HTTPClient }
+
+func (c wholeRequests) Do(request *http.Request) (*http.Response, error) {
+	if request.ContentLength > 0 && request.ContentLength < requestBuffer {
+		body := make([]byte, request.ContentLength)
+		if _, err := io.ReadFull(request.Body, body); err != nil {
+			return nil, err
+		}
+		request.Body = io.NopCloser(bytes.NewReader(body))
+	}
+	return c.HTTPClient.Do(request)
 }
 
 func newDynamoDB(c aws.Config) *dynamodb.Client {
