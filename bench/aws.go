@@ -43,7 +43,7 @@ func serve(ctx context.Context) error {
 	if err := json.Unmarshal([]byte(*serving), &c); err != nil {
 		return err
 	}
-	debug.SetGCPercent(800)
+	debug.SetGCPercent(400)
 	layer := front.New(&journal{emulator: local.Embedded()})
 	layer.Set(front.Conditions{
 		Latency: latency, Table: targetTable, PartitionUnits: partitionUnits, TableUnits: c.TableUnits, ShardLimits: true,

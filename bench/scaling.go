@@ -16,7 +16,7 @@ func batchSizes(ctx context.Context, out *table) error {
 	out.row("records in a batch\tms a batch\tµs a record")
 	for _, size := range []int{1000, 2500, 5000, 10_000} {
 		const records = 10_000
-		r, err := workload{shards: 1, records: records, batch: size, keys: distinct}.median(ctx, guarded)
+		r, err := workload{shards: 1, records: records, batch: size, keys: distinct}.median(ctx)
 		if err != nil {
 			return err
 		}
@@ -28,7 +28,7 @@ func batchSizes(ctx context.Context, out *table) error {
 func manyJobs(ctx context.Context, out *table) error {
 	out.row("jobs in a batch of 1,000\tms\tstatus calls\tstatus units")
 	for _, jobs := range []int{1, 1000} {
-		r, err := workload{shards: 1, records: 1000, keys: distinct, job: func(n int) string { return strconv.Itoa(n % jobs) }}.median(ctx, guarded)
+		r, err := workload{shards: 1, records: 1000, keys: distinct, job: func(n int) string { return strconv.Itoa(n % jobs) }}.median(ctx)
 		if err != nil {
 			return err
 		}

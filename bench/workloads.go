@@ -170,19 +170,37 @@ func (r *result) inspect(ctx context.Context, s site, last map[item.Key]string) 
 	return err
 }
 
-// median repeats a run that is over quickly, and takes the middle one by time.
-func (w workload) median(ctx context.Context, c contestant) (result, error) {
-	const repeats, long = 5, 4.0
-	var runs []result
-	for len(runs) == 0 || len(runs) < repeats && runs[0].seconds < long {
-		r, err := w.run(ctx, c)
-		if err != nil {
-			return r, err
+// medians gives each contestant's middle run by time. Those that are over quickly run again, in turn,
+// so that a busy spell of the machine falls on all alike.
+func (w workload) medians(ctx context.Context, entered ...contestant) ([]result, error) {
+	const rounds, longSeconds = 7, 4.5
+	runs := make([][]result, len(entered))
+	for round := range rounds {
+		for i, c := range entered {
+			if round > 0 && runs[i][0].seconds > longSeconds {
+				continue
+			}
+			r, err := w.run(ctx, c)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", c.name, err)
+			}
+			runs[i] = append(runs[i], r)
 		}
-		runs = append(runs, r)
 	}
-	slices.SortFunc(runs, func(a, b result) int { return cmp.Compare(a.seconds, b.seconds) })
-	return runs[len(runs)/2], nil
+	medians := make([]result, len(entered))
+	for i, own := range runs {
+		slices.SortFunc(own, func(a, b result) int { return cmp.Compare(a.seconds, b.seconds) })
+		medians[i] = own[len(own)/2]
+	}
+	return medians, nil
+}
+
+func (w workload) median(ctx context.Context) (result, error) {
+	medians, err := w.medians(ctx, guarded)
+	if err != nil {
+		return result{}, err
+	}
+	return medians[0], nil
 }
 
 func (w workload) compare(ctx context.Context, out *table) error {
@@ -192,26 +210,20 @@ func (w workload) compare(ctx context.Context, out *table) error {
 	}
 	out.row("handler\trecords/s\tseconds\tunits/record\tstatus units\tthrottled\twrong items\tdead letters\tratio")
 	best, records := 0.0, float64(w.shards*w.records)
-	for _, c := range contestants {
-		if !chosen.MatchString(c.name) {
-			continue
-		}
-		r, err := w.median(ctx, c)
-		if err != nil {
-			return fmt.Errorf("%s: %w", c.name, err)
-		}
+	medians, err := w.medians(ctx, slices.DeleteFunc(slices.Clone(contestants), func(c contestant) bool { return !chosen.MatchString(c.name) })...)
+	for _, r := range medians {
 		ratio := ""
 		switch {
 		case w.limit > 0: // The first second's writes are the burst.
 			ratio = fmt.Sprintf("%.2fx the time that the limit allows", r.seconds*float64(w.limit)/float64(w.limited-w.limit))
-		case !c.ours:
+		case !r.Ours:
 			best = max(best, r.Rate)
 		case best > 0:
 			ratio = fmt.Sprintf("%.2fx the best baseline", r.Rate/best)
 		}
-		out.row("%s\t%.0f\t%.2f\t%.2f\t%d\t%.1f%%\t%d\t%d\t%s", c.name, r.Rate, r.seconds, float64(r.table.Units)/records, r.status.Units,
+		out.row("%s\t%.0f\t%.2f\t%.2f\t%d\t%.1f%%\t%d\t%d\t%s", r.Handler, r.Rate, r.seconds, float64(r.table.Units)/records, r.status.Units,
 			100*float64(r.table.Throttled)/float64(r.table.Writes), r.wrong, r.dead, ratio)
 		results = append(results, r)
 	}
-	return nil
+	return err
 }

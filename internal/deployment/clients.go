@@ -1,22 +1,16 @@
 package deployment
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go/logging"
-
-	smithyendpoints "github.com/aws/smithy-go/endpoints"
 
 	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/writer"
@@ -60,53 +54,6 @@ func Tune(c aws.Config) aws.Config {
 	return c
 }
 
-const requestBuffer = 16 << 10
-
-// wholeRequests sends a small request in one write. The SDK wraps its bodies, and net/http flushes the
-// headers of a body that it does not know to be in memory.
-type wholeRequests struct{ aws.HTTPClient }
-
-func (c wholeRequests) Do(request *http.Request) (*http.Response, error) {
-	if request.ContentLength > 0 && request.ContentLength < requestBuffer {
-		body := make([]byte, request.ContentLength)
-		if _, err := io.ReadFull(request.Body, body); err != nil {
-			return nil, err
-		}
-		request.Body = io.NopCloser(bytes.NewReader(body))
-	}
-	return c.HTTPClient.Do(request)
-}
-
-func newDynamoDB(c aws.Config) *dynamodb.Client {
-	return dynamodb.NewFromConfig(c, func(o *dynamodb.Options) {
-		o.EndpointResolverV2 = &lastEndpoint{resolver: o.EndpointResolverV2}
-	})
-}
-
 func newS3(c aws.Config) *s3.Client {
 	return s3.NewFromConfig(c, func(o *s3.Options) { o.UsePathStyle = o.BaseEndpoint != nil })
-}
-
-// lastEndpoint spares each write the SDK's endpoint rules. Of their inputs, only the table and the
-// account can differ between the calls of one client.
-type lastEndpoint struct {
-	resolver dynamodb.EndpointResolverV2
-	last     atomic.Pointer[resolved]
-}
-
-type resolved struct {
-	table, account string
-	endpoint       smithyendpoints.Endpoint
-}
-
-func (l *lastEndpoint) ResolveEndpoint(ctx context.Context, parameters dynamodb.EndpointParameters) (smithyendpoints.Endpoint, error) {
-	table, account := aws.ToString(parameters.ResourceArn), aws.ToString(parameters.AccountId)
-	if last := l.last.Load(); last != nil && last.table == table && last.account == account {
-		return last.endpoint, nil
-	}
-	endpoint, err := l.resolver.ResolveEndpoint(ctx, parameters)
-	if err == nil && table != "" {
-		l.last.Store(&resolved{table, account, endpoint})
-	}
-	return endpoint, err
 }

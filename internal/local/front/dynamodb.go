@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Action is what a DynamoDB call does to one item.
@@ -21,7 +22,8 @@ type Action struct {
 // tableRequest holds what the front reads of any DynamoDB request, or of an action inside one.
 type tableRequest struct {
 	TableName                             string
-	Item, Key, ExpressionAttributeValues  Item
+	Item, Key                             Item
+	ExpressionAttributeValues             jsontext.Value
 	UpdateExpression, ConditionExpression string
 
 	KeySchema     []struct{ AttributeName string }
@@ -115,7 +117,7 @@ func (e *exchange) addAction(name string, r *tableRequest, cost int) (refusal st
 	if key == nil {
 		key = r.Item
 	} else if r.UpdateExpression != "" {
-		action.Item = r.ExpressionAttributeValues
+		_ = json.Unmarshal(r.ExpressionAttributeValues, &action.Item) // An update need not have values.
 	}
 	if names := e.keys[r.TableName]; len(names) > 0 {
 		if action.Partition = key[names[0]].text(); len(names) > 1 {
