@@ -19,6 +19,9 @@ linters:
       # Tests and tools start processes and open files that they name themselves.
       - path: (_test\.go|^bench/|^scripts/|^internal/testbed/)
         linters: [gosec]
+      # Tests read better with the test bed's verbs unqualified.
+      - path: _test\.go
+        text: dot.imports|should not use dot imports
 formatters:
   enable: [gofmt]
 issues:

@@ -5,7 +5,10 @@ import (
 	"encoding/json"
 	"log/slog"
 	"maps"
+	"math"
 	"math/rand/v2"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -41,6 +44,16 @@ var contestants = []contestant{
 	{name: "Immediate retries", start: baseline(aws.NopRetryer{}, putEach(64, 1000))},
 	guarded,
 	{name: "Sluice, guard: false", pipeline: "guard: false", ours: true, start: startSluice},
+}
+
+// collectAsDeployed gives the process a clean heap, and the collector's settings of the handler's own binary.
+func (c contestant) collectAsDeployed() {
+	debug.SetGCPercent(100)
+	debug.SetMemoryLimit(math.MaxInt64)
+	if c.ours || *sameGC {
+		deployment.TuneMemory()
+	}
+	runtime.GC()
 }
 
 func startSluice(s site, dead *atomic.Int64) (local.Handler, error) {

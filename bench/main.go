@@ -12,8 +12,6 @@ import (
 	"runtime"
 	"runtime/pprof"
 	"text/tabwriter"
-
-	"github.com/sluice/sluice/internal/deployment"
 )
 
 var (
@@ -21,6 +19,7 @@ var (
 	handlers = flag.String("handlers", "", "run only the handlers whose name matches this")
 	profile  = flag.String("cpuprofile", "", "write the handlers' CPU profile here")
 	chart    = flag.String("chart", "", "write the workloads' chart here, as SVG")
+	sameGC   = flag.Bool("same-gc", false, "give the baselines the worker's garbage collector settings too")
 	serving  = flag.String("serve", "", "internal: be the AWS, under these conditions")
 )
 
@@ -43,7 +42,6 @@ type part struct {
 }
 
 func measure(ctx context.Context) error {
-	deployment.TuneMemory() // The baselines gain from it too.
 	if *profile != "" {
 		file, err := os.Create(*profile)
 		if err == nil {

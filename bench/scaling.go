@@ -66,6 +66,7 @@ type coldTimer struct {
 
 func (t *coldTimer) run(ctx context.Context, s site, events [][]byte) error {
 	const warmUp = 2
+	guarded.collectAsDeployed()
 	s.AWS.APIOptions = append(s.AWS.APIOptions, func(stack *middleware.Stack) error {
 		return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("timer", t.time), middleware.Before)
 	})

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -117,7 +116,7 @@ func (w workload) run(ctx context.Context, c contestant) (r result, err error) {
 	}
 	err = withSite(ctx, conditions{TableUnits: w.tableUnits, Pipeline: c.pipeline}, func(s site) error {
 		var dead atomic.Int64
-		runtime.GC()
+		c.collectAsDeployed()
 		started := time.Now()
 		workers, working := errgroup.WithContext(ctx)
 		for _, events := range shards {

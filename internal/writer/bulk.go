@@ -18,6 +18,8 @@ import (
 const (
 	itemsPerBulkCall = 25
 	maxBulkCalls     = 16
+	// partitionItemsPerWave still reaches a partition's limit at 75 ms a call.
+	partitionItemsPerWave = 75
 )
 
 var errUnprocessed = retry.Throttled(errors.New("DynamoDB BatchWriteItem left the item unprocessed"), 0)
@@ -26,14 +28,28 @@ var errUnprocessed = retry.Throttled(errors.New("DynamoDB BatchWriteItem left th
 // the lanes that are left to go singly: those under a pace, those left unprocessed, and all of a refused
 // call. A single write learns why it is throttled, and tells an invalid item from its neighbours.
 func (b *batch) writeInBulk(ctx context.Context, lanes []*lane) []*lane {
+	for wave := lanes; len(wave) > 0; {
+		wave = b.writeWave(ctx, wave)
+	}
+	return slices.DeleteFunc(lanes, func(l *lane) bool { return l.last().Outcome != change.Pending })
+}
+
+// writeWave returns the lanes that wait for the next wave, so that a hot key meets its limit in steps.
+func (b *batch) writeWave(ctx context.Context, lanes []*lane) (later []*lane) {
 	var calls errgroup.Group
 	calls.SetLimit(maxBulkCalls)
-	for rest := lanes; len(rest) > 0 && ctx.Err() == nil; {
+	taken := map[*partition]int{}
+	for len(lanes) > 0 && ctx.Err() == nil {
 		var group []*lane
 		b.mu.Lock()
-		for ; len(rest) > 0 && len(group) < itemsPerBulkCall; rest = rest[1:] {
-			if b.table.pace == nil && rest[0].partition.pace == nil {
-				group = append(group, rest[0])
+		for ; len(lanes) > 0 && len(group) < itemsPerBulkCall; lanes = lanes[1:] {
+			switch l := lanes[0]; {
+			case b.table.pace != nil || l.partition.pace != nil:
+			case taken[l.partition] == partitionItemsPerWave:
+				later = append(later, l)
+			default:
+				group = append(group, l)
+				taken[l.partition]++
 			}
 		}
 		b.mu.Unlock()
@@ -45,7 +61,7 @@ func (b *batch) writeInBulk(ctx context.Context, lanes []*lane) []*lane {
 		}
 	}
 	_ = calls.Wait() // Results are in the changes.
-	return slices.DeleteFunc(lanes, func(l *lane) bool { return l.last().Outcome != change.Pending })
+	return later
 }
 
 func (l *lane) last() *change.Change { return l.changes[len(l.changes)-1] }

@@ -22,10 +22,12 @@ const (
 	catchUp    = 20 * time.Millisecond // timers are coarser than the gaps at high rates
 	forgetIn   = 5 * time.Minute
 
-	// Throttles that go on at a quarter of the rate that was just admitted are not caused by the
+	// Throttles that go on at a quarter of the rate that was just admitted may not be caused by the
 	// rate. Pacing then rests, and backoff alone applies.
 	pointlessBelow, sampleWrites = 0.25, 10
 	sampleLifetime, restFor      = 3 * time.Second, 2 * time.Second
+	// A rest in which throttles lead admitted writes by this many was a mistake, and is not repeated soon.
+	mistakenLead, restlessFor = 16, time.Minute
 )
 
 // pace finds the rate that a partition or table admits from this worker. Workers that share it need
@@ -44,7 +46,11 @@ type pace struct {
 	sampleStart             time.Time
 	sampleCount, sampleCost int
 	best                    float64 // the highest rate admitted between throttles lately
-	bestAt, restUntil       time.Time
+	bestAt                  time.Time
+
+	restUntil, restlessUntil time.Time
+	rateBeforeRest           float64
+	throttlesLead            int
 }
 
 func newPace(rate, ceiling float64) *pace {
@@ -125,9 +131,11 @@ func (p *pace) raise(units int) {
 	defer p.mu.Unlock()
 	now := time.Now()
 	if now.Before(p.restUntil) {
+		p.throttlesLead = max(p.throttlesLead-1, 0)
 		return
 	}
-	if p.rate < pointlessBelow*p.best && now.Sub(p.bestAt) < sampleLifetime {
+	if p.rate < pointlessBelow*p.best && now.Sub(p.bestAt) < sampleLifetime && now.After(p.restlessUntil) {
+		p.rateBeforeRest, p.throttlesLead = p.rate, 0
 		p.rate, p.best, p.restUntil = min(p.best, p.ceiling/2), 0, now.Add(restFor)
 		p.sampleStart, p.sampleCount, p.sampleCost = p.restUntil, 0, 0
 		return
@@ -143,8 +151,15 @@ func (p *pace) cut(started time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
+	if now.Before(p.restUntil) {
+		if p.throttlesLead++; p.throttlesLead >= mistakenLead {
+			p.rate, p.cutAt, p.sampleStart = p.rateBeforeRest, now, now
+			p.restUntil, p.restlessUntil = now, now.Add(restlessFor)
+		}
+		return
+	}
 	// A write that left before the last cut says nothing about the new rate.
-	if started.Before(p.cutAt) || now.Before(p.restUntil) {
+	if started.Before(p.cutAt) {
 		return
 	}
 	// Between two throttles, what was admitted is what there was to be had.

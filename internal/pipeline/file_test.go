@@ -1,0 +1,110 @@
+package pipeline_test
+
+import (
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline"
+	"github.com/sluice/sluice/internal/retry"
+	. "github.com/sluice/sluice/internal/testbed"
+)
+
+func TestMistakesFailWithTheirLine(t *testing.T) {
+	for text, cause := range map[string]string{
+		"job: a\nwrit: merge": `line 2: unknown field "writ"`, "job: a\nretry:\n  atempts: 3": "line 3: unknown field", "job: a\njob: b": "line 2",
+		"\n\nwrite: upsert": "line 3: write:", "retry:\n  base: 5\n": "line 2: retry.base:", "retry: {attempts: 0}": "line 1: retry.attempts:",
+		"job: a\r\n# note\r\nguard: maybe\r\n": "line 3: guard:", "set:\n  a: {b}": "line 2: expected a single value", "set:\n  a: \"{b\"": "line 2: set.a: a brace",
+		"set:\n  a: #x": "line 2: set.a: has no value", "set: {_sluiceAt: 1}": "does not start with _sluice", "item: a..b": "is not a path",
+		"write: merge\nversion: v": "line 2: version: cannot go with write: merge", "guard: false\nversion: v": "cannot go with guard", "guard: false\nwrite: merge": "cannot go with guard",
+		"ttl: {attribute: e}": "needs from, after or both", "schema: https://example.invalid/s.json": "local files only", "schema: absent.json": "line 1: schema:",
+		`service: {url: "https://{host}/x"}`: "fixed host", `service: {url: "https://a.example{path}"}`: "fixed host", "service: {method: GET}": "service.url",
+		"service: {url: 'http://a.example', headers: {X: '${vault:a}'}}": "service.headers.X", "job: a\n---\njob: b": "one YAML document", "- a": "line 1",
+		"job: a\nretry: 3": "line 2", "job: a\ndelete_when: {}": "line 2",
+	} {
+		_, err := pipeline.Parse([]byte(text), t.TempDir())
+		Refused(t, err, cause)
+	}
+}
+
+func TestFileAsEditorsSaveIt(t *testing.T) {
+	const clean = "# Größe\nset:\n  id: \"É#{n}\"\nwrite: merge\n"
+	want := Pipeline(t, clean).Hash
+	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
+	for name, text := range map[string]string{
+		"CRLF": crlf, "byte order mark": "\uFEFF" + crlf, "no last newline": strings.TrimSpace(clean), "trailing blanks": strings.ReplaceAll(clean, "\n", " \t\n"),
+		"document marker": "---\n" + clean, "UTF-16": Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf))(t),
+	} {
+		file := filepath.Join(t.TempDir(), "pipeline.yaml")
+		Check(t, os.WriteFile(file, []byte(text), 0o600))
+		Equal(t, name, Must(pipeline.Load(file))(t).Hash, want)
+	}
+}
+
+func TestHashCoversOnlyWhatShapesAnItem(t *testing.T) {
+	plain := Pipeline(t, "").Hash
+	for text, same := range map[string]bool{
+		"# nothing": true, "write: put\nguard: true": true, "retry: {attempts: 2}\njob: x": true,
+		"write: merge": false, "item: a": false, "set: {a: 1}": false, "skip_when: {a: 1}": false, "version: v": false,
+	} {
+		Equal(t, text, Pipeline(t, text).Hash == plain, same)
+	}
+}
+
+func TestRetrySettings(t *testing.T) {
+	p := Pipeline(t, "retry: {attempts: 3, base: 1s, multiplier: 1.5, cap: 9s, jitter: proportional, timeout: 2s}\nservice: {url: 'http://a.example', timeout: 1s}")
+	Equal(t, "for AWS", p.Retry, retry.Policy{Attempts: 3, Base: time.Second, Multiplier: 1.5, Cap: 9 * time.Second, Jitter: retry.Proportional, Timeout: 2 * time.Second})
+	Equal(t, "for the service", p.Service.Retry, retry.Policy{Attempts: 4, Base: 500 * time.Millisecond, Multiplier: 2, Cap: 10 * time.Second, Jitter: retry.Proportional, Timeout: time.Second})
+}
+
+func FuzzFile(f *testing.F) {
+	for _, seed := range []string{"set: {id: '{a}#{b[0]}'}\nversion: b.0", "each: b\nskip_when: {a: [1, x]}", "ttl: {attribute: e, from: a}", "a: &x [*x]", "service: {url: 'http://h/{a}'}"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if strings.Contains(text, "schema") {
+			t.Skip("it would open whatever file the fuzzer names")
+		}
+		if p, err := pipeline.Parse([]byte(text), ""); err == nil {
+			if built := task(p, `{"id":"x","a":1,"b":[{"id":2}]}`); built.Err != nil && strings.Contains(built.Err.Error(), "panic: ") {
+				t.Fatal(built.Err)
+			}
+		}
+	})
+}
+
+// FuzzTemplate wants a template's own text and a field's value to arrive exactly, and the value to stay in its place in a URL.
+func FuzzTemplate(f *testing.F) {
+	for _, value := range []string{"a", "../admin", "..", "a/b?c=d#e&f", "{v}", "%2e%2e", "@evil.example", " +é", ""} {
+		f.Add("}{ #", value)
+	}
+	service := Pipeline(f, `service: {url: "https://geo.example/v1/{v}/x?q={v}&fixed=1"}`)
+	f.Fuzz(func(t *testing.T, literal, value string) {
+		if !utf8.ValidString(literal) || !utf8.ValidString(value) || strings.ContainsFunc(literal, func(r rune) bool { return r < ' ' || r > '~' }) {
+			return
+		}
+		payload := `{"id":"a","v":` + string(Must(jsontext.AppendQuote(nil, value))(t)) + `}`
+		escaped := strings.NewReplacer("{", "{{", "}", "}}", "'", "''").Replace(literal)
+		if built := task(Pipeline(t, "set:\n  out: '"+escaped+"{v}.'"), payload); built.Outcome == change.Pending {
+			Equal(t, "the attribute", item.Text(built.Fields["out"]), literal+value+".")
+		}
+		built := task(service, payload)
+		if built.Outcome != change.Pending {
+			Refused(t, built.Err, "the service's url")
+			return
+		}
+		address := Must(url.Parse(built.URL))(t)
+		segments := strings.Split(address.JoinPath().EscapedPath(), "/")
+		Equal(t, "host, segments and query", []any{address.Host, len(segments), Must(url.PathUnescape(segments[2]))(t), address.Query()},
+			[]any{"geo.example", 4, value, url.Values{"q": {value}, "fixed": {"1"}}})
+	})
+}

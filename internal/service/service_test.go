@@ -1,0 +1,188 @@
+package service_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/internal/local/front"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/redrive"
+	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/service"
+	. "github.com/sluice/sluice/internal/testbed"
+)
+
+const document = `{"pk":"%d","sk":"s"}`
+
+// api answers in process, and keeps the requests.
+type api struct {
+	mu       sync.Mutex
+	requests []request
+}
+
+type request struct {
+	at              time.Time
+	host, key, body string
+}
+
+func setup(t *testing.T, settings string, answer func(w http.ResponseWriter, r *http.Request, call int), test func(*testing.T, *Bed, *api)) {
+	t.Helper()
+	Virtual(t, Options{Pipeline: `service: {url: "http://127.0.0.1/v1/{pk}", ` + settings + `}`}, func(t *testing.T, b *Bed) {
+		a := new(api)
+		b.Worker.Applier.Service.UseTransport(front.Transport{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			a.mu.Lock()
+			a.requests = append(a.requests, request{time.Now(), r.Host, r.Header.Get("Idempotency-Key"), string(body)})
+			call := len(a.requests)
+			a.mu.Unlock()
+			answer(w, r, call)
+		})})
+		test(t, b, a)
+	})
+}
+
+func always(status int, body string) func(http.ResponseWriter, *http.Request, int) {
+	return func(w http.ResponseWriter, _ *http.Request, _ int) {
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, body)
+	}
+}
+
+func TestReplyIsStored(t *testing.T) {
+	setup(t, "into: geo", always(200, `{"id":9007199254740993}`), func(_ *testing.T, b *Bed, _ *api) {
+		b.Deliver(Many(1, document)...)
+		b.WantItems(`{"geo":{"id":9007199254740993},"pk":"0","sk":"s"}`)
+	})
+}
+
+func TestOnlyListedStatusesAreRetried(t *testing.T) {
+	for status, calls := range map[int]int{408: 4, 429: 4, 500: 4, 503: 4, 400: 1, 401: 1, 404: 1, 501: 1} {
+		setup(t, "", always(status, "no such place"), func(t *testing.T, b *Bed, a *api) {
+			b.Deliver(Many(1, document)...)
+			Equal(t, fmt.Sprint("calls for ", status), len(a.requests), calls)
+			b.WantLetters(fmt.Sprintf(`HTTP %d: "no such place"`, status))
+			b.WantItems()
+		})
+	}
+}
+
+func TestUnusableRepliesAreDeadLetters(t *testing.T) {
+	for reply, cause := range map[string]string{"<html>": "not valid JSON", `"` + strings.Repeat("x", 500<<10) + `"`: "over the limit", "1e999": "field geo"} {
+		setup(t, "into: geo", always(200, reply), func(_ *testing.T, b *Bed, _ *api) {
+			b.Deliver(Many(1, document)...)
+			b.WantLetters(cause)
+		})
+	}
+}
+
+func TestRetryAfterIsHonouredAcrossInvocations(t *testing.T) {
+	for wait, asDate := range map[time.Duration]bool{7 * time.Second: false, 9 * time.Second: true, 70 * time.Second: false} {
+		setup(t, "", func(w http.ResponseWriter, _ *http.Request, call int) {
+			if w.Header().Set("Retry-After", fmt.Sprint(wait.Seconds())); asDate {
+				w.Header().Set("Retry-After", time.Now().Add(wait).UTC().Format(http.TimeFormat))
+			}
+			if call == 1 {
+				w.WriteHeader(http.StatusTooManyRequests)
+			}
+		}, func(t *testing.T, b *Bed, a *api) {
+			for records := b.Records(Many(1, document)...); b.Process(records).HandedBack > 0; {
+				time.Sleep(20 * time.Second)
+			}
+			Equal(t, "the wait", a.requests[1].at.Sub(a.requests[0].at), wait)
+			b.WantCounts(record.Unassigned, 1, 0)
+		})
+	}
+}
+
+func TestIdempotencyKeyIsTheSameOnRetriesAndRedrives(t *testing.T) {
+	setup(t, "method: POST", always(503, ""), func(t *testing.T, b *Bed, a *api) {
+		b.Deliver(fmt.Sprintf(document, 1)+"\n", fmt.Sprintf(document, 1)+"\n")
+		pass := redrive.Redrive{Worker: b.Worker}
+		Equal(t, "still failing", Must(pass.Run(t.Context()))(t).StillFailing, 2)
+		calls := map[string]int{}
+		for _, r := range a.requests {
+			calls[r.key]++
+		}
+		Equal(t, "keys, and calls with the first", []int{len(calls), calls[a.requests[0].key]}, []int{2, 8})
+	})
+	if a, b := (record.Document{Data: []byte("a")}), (record.Document{Data: []byte("b")}); service.IdempotencyKey(a) == service.IdempotencyKey(b) {
+		t.Error("mended bytes keep their key")
+	}
+}
+
+func TestEveryPostIsMadeInOrderAndWithinTheConcurrency(t *testing.T) {
+	var inFlight, most atomic.Int64
+	setup(t, "method: POST, concurrency: 3", func(w http.ResponseWriter, _ *http.Request, call int) {
+		for now, seen := inFlight.Add(1), most.Load(); now > seen && !most.CompareAndSwap(seen, now); {
+			seen = most.Load()
+		}
+		time.Sleep(time.Duration(10+call%7) * time.Millisecond)
+		if inFlight.Add(-1); call%5 == 0 {
+			w.WriteHeader(http.StatusBadGateway)
+		}
+	}, func(t *testing.T, b *Bed, a *api) {
+		updates := Many(10, `{"n":%d,"pk":"hot","sk":"s"}`)
+		b.Deliver(append(Many(20, document), updates...)...)
+		var bodies []string
+		for _, r := range a.requests {
+			if strings.Contains(r.body, "hot") {
+				bodies = append(bodies, r.body)
+			}
+		}
+		Equal(t, "one item's posts", slices.Compact(bodies), updates)
+		Equal(t, "calls at once", most.Load(), 3)
+	})
+}
+
+func TestOutageKeepsRecordsOnTheStreamAndIsProbed(t *testing.T) {
+	for status, class := range map[int]retry.Class{503: retry.Permanent, 403: retry.Deployment} {
+		var healthy atomic.Bool
+		setup(t, "", func(w http.ResponseWriter, _ *http.Request, _ int) {
+			if time.Sleep(10 * time.Millisecond); !healthy.Load() {
+				w.WriteHeader(status)
+			}
+		}, func(t *testing.T, b *Bed, a *api) {
+			records := b.Records(Many(300, document)...)
+			for range 10 {
+				summary := b.Process(records)
+				Equal(t, "handed back, and the class", []int{summary.HandedBack, int(retry.Classify(summary.Cause))}, []int{300, int(class)})
+			}
+			if len(a.requests) > 60 {
+				t.Errorf("%d calls to a service that answers %d", len(a.requests), status)
+			}
+			healthy.Store(true)
+			Equal(t, "handed back", b.Process(records).HandedBack, 0)
+			b.WantCounts(record.Unassigned, 300, 0)
+		})
+	}
+}
+
+func TestRedirectToAnotherHostIsNotFollowed(t *testing.T) {
+	setup(t, "", func(w http.ResponseWriter, r *http.Request, call int) {
+		http.Redirect(w, r, []string{"/moved", "http://127.0.0.2/"}[min(call-1, 1)], http.StatusTemporaryRedirect)
+	}, func(t *testing.T, b *Bed, a *api) {
+		b.Deliver(Many(1, document)...)
+		Equal(t, "calls, and the last host", []any{len(a.requests), a.requests[len(a.requests)-1].host}, []any{2, "127.0.0.1"})
+		b.WantLetters("HTTP 307")
+	})
+}
+
+func TestHeaderValuesReachNoLogAndNoLetter(t *testing.T) {
+	t.Setenv("GEO_TOKEN", "s3cr/et")
+	setup(t, `headers: {Authorization: "Bearer ${env:GEO_TOKEN}"}`, func(w http.ResponseWriter, r *http.Request, _ int) {
+		http.Error(w, "bad: "+r.Header.Get("Authorization"), http.StatusBadRequest)
+	}, func(t *testing.T, b *Bed, _ *api) {
+		b.Deliver(Many(1, document)...)
+		b.WantLetters("bad: Bearer [redacted]")
+		Equal(t, "in the log", strings.Contains(b.Log.String(), "s3cr"), false)
+	})
+	_, err := service.New(Pipeline(t, `service: {url: "http://127.0.0.1", headers: {A: "${env:GEO_ABSENT}"}}`).Service, nil)
+	Refused(t, err, "GEO_ABSENT, which is not set")
+}
