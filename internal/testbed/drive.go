@@ -4,13 +4,21 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync/atomic"
+	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/kinesis"
+
 	"github.com/sluice/sluice/internal/consumer"
+	"github.com/sluice/sluice/internal/input"
+	"github.com/sluice/sluice/internal/local"
 	"github.com/sluice/sluice/internal/local/front"
+	"github.com/sluice/sluice/internal/producer"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/redrive"
 )
@@ -49,6 +57,40 @@ func (b *Bed) Deliver(payloads ...string) consumer.Summary {
 		b.T.Fatalf("%d records were handed back: %v", summary.HandedBack, summary.Cause)
 	}
 	return summary
+}
+
+// NewHandler starts a worker for one shard.
+func (b *Bed) NewHandler() (local.Handler, error) {
+	worker, err := b.Consumer(b.Log.Logger())
+	if err != nil {
+		return nil, err
+	}
+	return worker.Handle, nil
+}
+
+// Drain reads the whole stream from its start, with a handler for each shard.
+func (b *Bed) Drain(newHandler func() (local.Handler, error)) {
+	b.T.Helper()
+	done := make(chan struct{})
+	close(done)
+	poller := local.Poller{
+		Deployment: b.Deployment, NewHandler: newHandler, Attempts: 50,
+		GiveUp: func(context.Context, []record.Record) error { return errors.New("a batch makes no progress") },
+	}
+	Check(b.T, poller.Run(b.T.Context(), done))
+}
+
+// Send puts documents on the stream as one job.
+func (b *Bed) Send(sender producer.Sender, documents ...string) (producer.Result, error) {
+	sender.Client, sender.Stream, sender.Status = kinesis.NewFromConfig(b.AWS), b.Stream, b.Status()
+	sender.Builder = b.Pipeline.For(Must(b.Schema(b.T.Context()))(b.T))
+	return sender.Send(b.T.Context(), Lines(b.T, documents...))
+}
+
+// Lines reads texts as the lines of a file.
+func Lines(t testing.TB, texts ...string) input.Lines {
+	t.Helper()
+	return Must(input.Open(strings.NewReader(strings.Join(texts, "\n")), input.MaxRecordBytes))(t)
 }
 
 // Redrive makes a pass with a worker of its own.

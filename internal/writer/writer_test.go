@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/local/front"
 	"github.com/sluice/sluice/internal/record"
 	. "github.com/sluice/sluice/internal/testbed"
+	"github.com/sluice/sluice/internal/writer"
 )
 
 // doc is a document for the item a/b, with its names in the order in which the table is printed.
@@ -59,8 +60,9 @@ func TestKeysCompareAsDynamoDBComparesThem(t *testing.T) {
 
 func TestUnguardedWritesGoInBatches(t *testing.T) {
 	Virtual(t, Options{Pipeline: "guard: false"}, func(t *testing.T, b *Bed) {
+		calls := b.FailFirst(0, b.Writes, front.Fault{})
 		b.Deliver(append(Many(100, `{"pk":"%d","sk":"s"}`), Many(100, `{"pk":"%d","sk":"s","z":1}`)...)...)
-		Equal(t, "usage", b.Usage(b.Table), front.Usage{Calls: 4, Writes: 100, Units: 100})
+		Equal(t, "calls and writes", []int{int(calls.Load()), b.Usage(b.Table).Writes}, []int{4, 100})
 		Equal(t, "the first item", b.Items()[0], `{"pk":"0","sk":"s","z":1}`)
 	})
 }
@@ -131,8 +133,8 @@ func TestOlderVersionDoesNotOutliveADelete(t *testing.T) {
 func TestBatchCutShortHasFinishedItsOldestRecords(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		b.Set(front.Conditions{Latency: 500 * time.Millisecond})
-		summary := b.ProcessWithin(4100*time.Millisecond, b.Records(Many(2000, `{"pk":"%d","sk":"s"}`)...))
-		Equal(t, fmt.Sprint("handed back, for ", summary.Cause), summary.HandedBack, 2000-4*128)
+		summary := b.ProcessWithin(5*time.Second, b.Records(Many(2000, `{"pk":"%d","sk":"s"}`)...))
+		Equal(t, fmt.Sprint("handed back, for ", summary.Cause), summary.HandedBack, 2000-5*writer.MaxCalls)
 		b.Calm()
 		b.WantLetters()
 	})

@@ -1,0 +1,111 @@
+package producer_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/aws/aws-lambda-go/events"
+
+	"github.com/sluice/sluice/internal/local"
+	"github.com/sluice/sluice/internal/local/front"
+	"github.com/sluice/sluice/internal/producer"
+	"github.com/sluice/sluice/internal/record"
+	. "github.com/sluice/sluice/internal/testbed"
+)
+
+func updates(count, keys int) []string {
+	documents := make([]string, count)
+	for n := range documents {
+		documents[n] = fmt.Sprintf(`{"n":%d,"pad":%q,"pk":"%d","sk":"s"}`, n, strings.Repeat("x", 1000), n%keys)
+	}
+	return documents
+}
+
+func send(b *Bed, plain bool, documents []string) (producer.Result, error) {
+	return b.Send(producer.Sender{Job: "j", Plain: plain}, documents...)
+}
+
+func TestEachKeyKeepsItsOrderUnderFailedEntries(t *testing.T) {
+	for _, plain := range []bool{false, true} {
+		Virtual(t, Options{Shards: 3}, func(t *testing.T, b *Bed) {
+			var entries atomic.Uint64
+			fails := func(int) bool { return rand.New(rand.NewPCG(1, entries.Add(1))).IntN(5) == 0 }
+			b.Set(front.Conditions{ShardLimits: true, Script: func(context.Context, front.Call) front.Fault { return front.Fault{Entry: fails} }})
+			documents := updates(2000, 40)
+			result := Must(send(b, plain, documents))(t)
+			Equal(t, "the total, and whether it retried", []any{*result.Total, result.Retries > 0}, []any{int64(2000), true})
+
+			var mu sync.Mutex
+			got, want := map[string][]int{}, map[string][]int{}
+			b.Drain(func() (local.Handler, error) {
+				return func(_ context.Context, event []byte) (response events.KinesisEventResponse, _ error) {
+					mu.Lock()
+					defer mu.Unlock()
+					for _, r := range Must(record.ParseEvent(event))(t) {
+						for _, d := range record.Split(r, nil).Documents {
+							var n int
+							_, after, _ := strings.Cut(string(d.Data), `"n":`)
+							Must(fmt.Sscanf(after, "%d", &n))(t)
+							got[d.PartitionKey] = append(got[d.PartitionKey], n)
+						}
+					}
+					return response, nil
+				}, nil
+			})
+			for n := range documents {
+				key := fmt.Sprint(n%40, " / s")
+				want[key] = append(want[key], n)
+			}
+			Equal(t, "each key's records", got, want)
+		})
+	}
+}
+
+func TestStaysUnderTheShardsLimits(t *testing.T) {
+	for _, plain := range []bool{false, true} {
+		Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+			b.Set(front.Conditions{ShardLimits: true})
+			Equal(t, "retries", Must(send(b, plain, updates(3000, 3000)))(t).Retries, 0)
+		})
+	}
+}
+
+func TestPutRepeatedAfterALostReplyCountsOnce(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		b.FailFirst(3, Operation("PutRecords"), front.Fault{Code: front.ServerError, Applied: true})
+		documents := updates(400, 1)
+		Must(send(b, false, documents))(t)
+		b.Drain(b.NewHandler)
+		b.WantCounts("j", 400, 0)
+		b.WantItems(documents[399])
+	})
+}
+
+func TestEveryLineCountsTowardsTheJobAndTheJobIsNotStored(t *testing.T) {
+	for _, plain := range []bool{false, true} {
+		Virtual(t, Options{Shards: 2}, func(t *testing.T, b *Bed) {
+			result := Must(send(b, plain, []string{
+				`{"jobId":"other","pk":"a","sk":"s"}`, `{"cut`, ``, `{}`, `{"pk":"b","sk":"s"}{"pk":"c","sk":"s"}`, `{"x":"` + strings.Repeat("x", 1<<20) + `"}`,
+			}))(t)
+			Equal(t, "total and malformed", []int64{*result.Total, result.Malformed}, []int64{6, 2})
+			b.Drain(b.NewHandler)
+			b.WantCounts("j", 3, 3)
+			b.WantItems(`{"jobId":"other","pk":"a","sk":"s"}`, `{"pk":"b","sk":"s"}`, `{"pk":"c","sk":"s"}`)
+			Equal(t, "the cut line's number", b.WantLetters("bad JSON", "field pk is missing", "over the limit")[0].Source.Line, 2)
+		})
+	}
+}
+
+func TestFailedSendDeclaresNoTotal(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		b.Fail(Operation("PutRecords"), front.Fault{Code: front.Denied})
+		_, err := send(b, false, updates(10, 10))
+		Refused(t, err, front.Denied)
+		Equal(t, "the total", Must(b.Status().Status(t.Context(), "j"))(t).Total, nil)
+	})
+}
