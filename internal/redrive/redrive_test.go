@@ -153,7 +153,7 @@ func TestAnotherPipelineOrNoGuardNeedsForce(t *testing.T) {
 func TestRateIsKept(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		exhaust(b, Many(100, many)...)
-		b.Set(front.Conditions{Table: b.Table, TableUnits: 10})
+		b.Set(front.Conditions{Table: b.Table, TableUnits: 20}) // A redrive's write is a transaction, and costs two.
 		before := b.Usage(b.Table).Throttled
 		Equal(t, "redriven", run(b, redrive.Redrive{Rate: 9}).Redriven, 100)
 		Equal(t, "throttled", b.Usage(b.Table).Throttled, before)

@@ -13,8 +13,8 @@ const (
 )
 
 const (
-	// A throttle takes 15% off the rate. Three with no write admitted between them halve it.
-	gentleCut, hardCut, hardCutAfter = 0.85, 0.5, 3
+	// A throttle takes 15% off the rate. It halves the rate once no write has been admitted for a while.
+	gentleCut, hardCut, hardCutAfter = 0.85, 0.5, 250 * time.Millisecond
 	// The rate in use grows by this share a second at first, and faster the longer nothing is throttled.
 	growth, fastestGrowth = 0.3, 3
 
@@ -23,7 +23,7 @@ const (
 	forgetIn   = 5 * time.Minute
 
 	// Throttles that go on at a quarter of the rate that was just admitted may not be caused by the
-	// rate. Pacing then rests, and backoff alone applies.
+	// rate. The pace then goes back to that rate, and rests from cutting.
 	pointlessBelow, sampleWrites = 0.25, 10
 	sampleLifetime, restFor      = 3 * time.Second, 2 * time.Second
 	// A rest in which throttles lead admitted writes by this many was a mistake, and is not repeated soon.
@@ -40,8 +40,8 @@ type pace struct {
 	mu            sync.Mutex // guards the rest
 	rate, ceiling float64
 	next, cutAt   time.Time
-	quiet         float64 // seconds of writing since the last cut
-	cutsInARow    int
+	quiet         float64   // seconds of writing since the last cut
+	refusedSince  time.Time // zero while writes are admitted
 
 	sampleStart             time.Time
 	sampleCount, sampleCost int
@@ -117,9 +117,6 @@ func (p *pace) reserve(units int) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
-	if now.Before(p.restUntil) {
-		return 0
-	}
 	delay := max(p.next.Sub(now), -catchUp)
 	p.next = now.Add(delay + min(time.Duration(float64(units)/p.rate*float64(time.Second)), longestGap))
 	return delay
@@ -130,8 +127,9 @@ func (p *pace) raise(units int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
-	if now.Before(p.restUntil) {
-		p.throttlesLead = max(p.throttlesLead-1, 0)
+	seconds := min(float64(units)/p.rate, longestGap.Seconds())
+	if p.refusedSince = (time.Time{}); now.Before(p.restUntil) {
+		p.rate, p.throttlesLead = min(p.rate*(1+growth*seconds), p.ceiling), max(p.throttlesLead-1, 0)
 		return
 	}
 	if p.rate < pointlessBelow*p.best && now.Sub(p.bestAt) < sampleLifetime && now.After(p.restlessUntil) {
@@ -140,10 +138,9 @@ func (p *pace) raise(units int) {
 		p.sampleStart, p.sampleCount, p.sampleCost = p.restUntil, 0, 0
 		return
 	}
-	seconds := min(float64(units)/p.rate, longestGap.Seconds())
 	p.quiet += seconds
 	p.rate = min(p.rate*(1+min(growth+p.quiet, fastestGrowth)*seconds), p.ceiling)
-	p.cutsInARow, p.sampleCount, p.sampleCost = 0, p.sampleCount+1, p.sampleCost+units
+	p.sampleCount, p.sampleCost = p.sampleCount+1, p.sampleCost+units
 }
 
 // cut takes in the throttle of a write that started at the given time.
@@ -171,7 +168,9 @@ func (p *pace) cut(started time.Time) {
 		p.sampleStart, p.sampleCount, p.sampleCost = now, 0, 0
 	}
 	factor := gentleCut
-	if p.cutsInARow++; p.cutsInARow >= hardCutAfter {
+	if p.refusedSince.IsZero() {
+		p.refusedSince = now
+	} else if now.Sub(p.refusedSince) >= hardCutAfter {
 		factor = hardCut
 	}
 	p.rate, p.cutAt, p.quiet = max(p.rate*factor, slowest), now, 0

@@ -1,0 +1,183 @@
+// Package process runs the built binaries as processes of their own.
+package process
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-lambda-go/events"
+	"github.com/aws/aws-sdk-go-v2/service/kinesis"
+
+	"github.com/sluice/sluice/internal/deployment"
+	"github.com/sluice/sluice/internal/local"
+	"github.com/sluice/sluice/internal/local/front"
+	"github.com/sluice/sluice/internal/redrive"
+	. "github.com/sluice/sluice/internal/testbed"
+	"github.com/sluice/sluice/internal/testbed/function"
+)
+
+func build(t *testing.T, command string) string {
+	t.Helper()
+	return Must(function.Build(t.Context(), command, t.TempDir()))(t)
+}
+
+func TestPromisesHoldWhileWorkersAreKilled(t *testing.T) {
+	const documents, items = 600, 40
+	binary, b := build(t, "worker"), Live(t, Options{Shards: 3})
+	b.PipelineFile = t.TempDir() + "/pipeline.yaml"
+	const rules = "delete_when: {op: delete}\nretry: {attempts: 2, base: 2ms}"
+	Check(t, os.WriteFile(b.PipelineFile, []byte(rules), 0o600))
+	b.Pipeline = Pipeline(t, rules)
+
+	random, stream := rand.New(rand.NewPCG(1, 2)), kinesis.NewFromConfig(b.AWS)
+	last, invalid := make([]string, items), 0
+	for n := range documents {
+		key := random.IntN(items)
+		text := fmt.Sprintf(`{"jobId":"j","n":%d,"pk":"%02d","sk":"s"}`, n, key)
+		switch random.IntN(10) {
+		case 0:
+			text, invalid = strings.Replace(text, "sk", "no", 1), invalid+1
+		case 1:
+			text, last[key] = strings.Replace(text, "{", `{"op":"delete",`, 1), ""
+		default:
+			last[key] = text
+		}
+		Must(stream.PutRecord(t.Context(), &kinesis.PutRecordInput{StreamName: &b.Stream, PartitionKey: new(fmt.Sprint(key)), Data: []byte(text)}))(t)
+	}
+
+	k := &killer{binary: binary, environment: function.Environment(b.Environment(b.Settings)), random: random}
+	b.Set(front.Conditions{Latency: 2 * time.Millisecond, Script: k.script})
+	done := make(chan struct{})
+	close(done)
+	poller := local.Poller{Deployment: b.Deployment, BatchSize: 25, Attempts: 1000, NewHandler: func() (local.Handler, error) { return k.instance(t), nil }}
+	Check(t, poller.Run(t.Context(), done))
+	b.Calm()
+	if k.kills.Load() < 5 {
+		t.Fatalf("only %d invocations were killed", k.kills.Load())
+	}
+	counts := b.Counts("j")
+	Equal(t, "processed before the redrive", counts.Succeeded+counts.Failed, documents)
+
+	Equal(t, "still failing", Must(b.Redrive(redrive.Redrive{}))(t).StillFailing, invalid)
+	b.WantItems(strings.Fields(strings.Join(last, " "))...)
+	b.WantCounts("j", documents-invalid, invalid)
+}
+
+// killer fails calls, and kills a running worker during some of them.
+type killer struct {
+	binary      string
+	environment []string
+	kills       atomic.Int64
+
+	mu      sync.Mutex
+	random  *rand.Rand
+	workers []*os.Process // by instance
+}
+
+func (k *killer) script(_ context.Context, call front.Call) front.Fault {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if call.Service == "kinesis" {
+		return front.Fault{}
+	}
+	// Bookkeeping calls are few, and the moments around them matter most.
+	if roll := k.random.IntN(40); roll == 0 || roll < 8 && (call.Service == "sqs" || call.Operation == "TransactWriteItems") {
+		if victim := k.workers[k.random.IntN(len(k.workers))]; victim != nil {
+			_ = victim.Kill() // It may be dead already.
+		}
+	}
+	faults := []front.Fault{{Code: front.ServerError}, {Code: front.ServerError, Applied: true}, {Code: front.Throttling}, {Entry: func(i int) bool { return i == 0 }}}
+	if roll := k.random.IntN(5 * len(faults)); roll < len(faults) {
+		return faults[roll]
+	}
+	return front.Fault{}
+}
+
+// instance starts a new process whenever the last has died, as Lambda does.
+func (k *killer) instance(t *testing.T) local.Handler {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	place := len(k.workers)
+	k.workers = append(k.workers, nil)
+	var worker *function.Function
+	return func(ctx context.Context, event []byte) (response events.KinesisEventResponse, err error) {
+		if worker == nil {
+			if worker, err = function.Start(t.Context(), k.binary, k.environment, io.Discard); err != nil {
+				return response, err
+			}
+			t.Cleanup(worker.Kill)
+			k.mu.Lock()
+			k.workers[place] = worker.Process
+			k.mu.Unlock()
+		}
+		if response, err = worker.Handle(ctx, event); err != nil {
+			worker = nil
+			k.kills.Add(1)
+		}
+		return response, err
+	}
+}
+
+func TestWorkerSaysWhatIsWrong(t *testing.T) {
+	binary, b := build(t, "worker"), Live(t, Options{})
+	noQueue, noFile := b.Settings, b.Settings
+	noQueue.QueueURL, noFile.PipelineFile = "", "absent.yaml"
+	for cause, settings := range map[string]deployment.Settings{"not from a Kinesis data stream": b.Settings, "missing setting: DLQ_URL": noQueue, "absent.yaml": noFile} {
+		worker := Must(function.Start(t.Context(), binary, function.Environment(b.Environment(settings)), io.Discard))(t)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		_, err := worker.Handle(ctx, []byte(`{"Records":[{"eventSource":"aws:sqs"}]}`))
+		Refused(t, err, cause)
+		cancel()
+		worker.Kill()
+	}
+}
+
+func TestWorkerLinksNoEmulatorAndNoCommandLine(t *testing.T) {
+	linked := string(Must(exec.CommandContext(t.Context(), "go", "list", "-deps", "../../cmd/worker").Output())(t))
+	Contains(t, linked, "internal/consumer")
+	for _, name := range []string{"kumo", "kong", "internal/local", "internal/report", "cloudformation"} {
+		Equal(t, name, strings.Contains(linked, name), false)
+	}
+}
+
+func TestLocalServesUntilInterrupted(t *testing.T) {
+	binary := build(t, "sluice")
+	server := exec.CommandContext(t.Context(), binary, "local", "--json")
+	server.Env = function.Environment(nil)
+	out := Must(server.StdoutPipe())(t)
+	Check(t, server.Start())
+	var variables map[string]string
+	Check(t, json.NewDecoder(out).Decode(&variables))
+	command := func(arguments ...string) *exec.Cmd {
+		c := exec.CommandContext(t.Context(), binary, arguments...)
+		c.Env = function.Environment(nil)
+		for name, value := range variables {
+			c.Env = append(c.Env, name+"="+value)
+		}
+		return c
+	}
+	Check(t, command("send", "../../examples/orders.jsonl", "--job", "j").Run())
+	status, _ := command("status", "j", "--wait", "--timeout", "1m").Output()
+	Contains(t, string(status), "503 succeeded, 8 failed")
+
+	waiting := command("status", "absent", "--wait")
+	progress := bufio.NewReader(Must(waiting.StderrPipe())(t))
+	Check(t, waiting.Start())
+	Contains(t, Must(progress.ReadString('\n'))(t), "processed: 0")
+	Check(t, waiting.Process.Signal(os.Interrupt))
+	Refused(t, waiting.Wait(), "exit status 130")
+
+	Check(t, server.Process.Signal(os.Interrupt))
+	Check(t, server.Wait())
+}
