@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
@@ -69,7 +70,7 @@ func (l *Ledger) laneKey(name string) item.Item { return keyOf("lane#"+l.scope+"
 // Repeats reports whether an aggregate repeats an earlier put. Call it in shard order.
 func (l *Ledger) Repeats(ctx context.Context, stamp record.Stamp, sequence string) (bool, error) {
 	const maxLaneName = 128
-	if stamp.Lane == "" || len(stamp.Lane) > maxLaneName || record.CheckJob(stamp.Lane) != nil {
+	if stamp.Lane == "" || len(stamp.Lane) > maxLaneName || !utf8.ValidString(stamp.Lane) {
 		return false, nil
 	}
 	last, known := l.lanes[stamp.Lane]

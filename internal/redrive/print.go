@@ -17,7 +17,7 @@ func (r Result) Print(page *terminal.Page) {
 	page.Row(r.StillFailing, "still fail, and stay in the queue")
 	page.RowIfAny(r.AlreadySettled, "had been redriven or dropped before")
 	page.RowIfAny(r.NotCounted, notCountedYet)
-	r.Untouched.print(page)
+	r.print(page)
 	page.RowIfAny(r.Batches.Replayed, replayed+", with "+terminal.Some(r.Batches.Records, "record"))
 	page.RowIfAny(r.Batches.DeadLetters, "new dead letters from those batches")
 	page.RowIfAny(r.Batches.Filtered, "abandoned batches hold other jobs too; leave out --job to replay them")

@@ -27,7 +27,7 @@ type Progress struct {
 // NewProgress starts at zero, with no known total.
 func NewProgress(out *os.File, label string) *Progress {
 	p := &Progress{out: out, label: label, shownAt: time.Now()}
-	if term.IsTerminal(int(out.Fd())) { //nolint:gosec // A descriptor fits an int.
+	if term.IsTerminal(int(out.Fd())) {
 		p.bar = progressbar.NewOptions64(-1,
 			progressbar.OptionSetWriter(out), progressbar.OptionSetDescription(label), progressbar.OptionShowCount(),
 			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionSetPredictTime(false))

@@ -9,8 +9,11 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
-// ShardBytes and ShardRecords are what a shard takes in a second.
-const ShardBytes, ShardRecords = 1_000_000, 1_000
+// What a shard takes in a second.
+const (
+	ShardBytes   = 1_000_000
+	shardRecords = 1_000
+)
 
 type recordBatch struct {
 	StreamName string
@@ -97,5 +100,5 @@ func (e *exchange) shardTakes(stream string, entry recordEntry, size int) bool {
 	count := big.NewInt(int64(e.shards[stream]))
 	e.mu.Unlock()
 	shard := strconv.FormatInt(hash.Rsh(hash.Mul(hash, count), 8*md5.Size).Int64(), 10)
-	return e.take(demand{bucketName{stream, "bytes " + shard}, ShardBytes, size}, demand{bucketName{stream, "records " + shard}, ShardRecords, 1}) < 0
+	return e.take(demand{bucketName{stream, "bytes " + shard}, ShardBytes, size}, demand{bucketName{stream, "records " + shard}, shardRecords, 1}) < 0
 }

@@ -46,7 +46,7 @@ func (e *exchange) fail(w http.ResponseWriter, code, message, reason string) {
 	}
 	if e.Service == "s3" {
 		w.WriteHeader(status)
-		_, _ = fmt.Fprintf(w, "<Error><Code>%s</Code><Message>%s</Message></Error>", code, message) //nolint:gosec // Both are our own constants.
+		_, _ = fmt.Fprintf(w, "<Error><Code>%s</Code><Message>%s</Message></Error>", code, message)
 		return
 	}
 	body := errorBody{Type: code, Message: message}
