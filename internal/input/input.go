@@ -88,9 +88,9 @@ func layout(text io.Reader, start *bytes.Buffer) (byValue bool, err error) {
 		return true, nil
 	}
 	if err == nil && first.Kind() == '{' {
-		// Objects back to back, as Firehose stores them, have no line to go by.
+		// Objects back to back, as Firehose stores them, or cut out of an array with their commas.
 		following, _ := bufio.NewReader(io.MultiReader(bytes.NewReader(decoder.UnreadBuffer()), head)).Peek(2)
-		return bytes.ContainsAny(first, "\r\n") || len(following) > 0 && !bytes.Contains(following, []byte("\n")), nil
+		return bytes.ContainsAny(first, "\r\n") || len(following) > 0 && (following[0] == ',' || !bytes.Contains(following, []byte("\n"))), nil
 	}
 	if _, err := io.Copy(io.Discard, head); err != nil {
 		return false, err

@@ -48,7 +48,8 @@ func TestFilesAsTheyAreSaved(t *testing.T) {
 	}{
 		"JSON Lines": {a + "\n" + b + "\n", 1, 2}, "no last newline": {a + "\n" + b, 1, 2}, "CRLF and blank lines": {"\r\n" + a + "\r\n \r\n" + b + "\r\n\r\n", 2, 4},
 		"byte order mark": {"\uFEFF" + a + "\n" + b, 1, 2}, "gzip": {Gzip(a + "\n" + b), 1, 2}, "back to back": {a + b, 1, 1},
-		"UTF-16LE": {utf16(t, unicode.LittleEndian, a+"\r\n"+b+"\r\n"), 1, 2}, "UTF-16BE, gzipped": {Gzip(utf16(t, unicode.BigEndian, a+"\n"+b)), 1, 2},
+		"commas after lines": {a + ",\n" + b + ",\n", 1, 2},
+		"UTF-16LE":           {utf16(t, unicode.LittleEndian, a+"\r\n"+b+"\r\n"), 1, 2}, "UTF-16BE, gzipped": {Gzip(utf16(t, unicode.BigEndian, a+"\n"+b)), 1, 2},
 		"an array on one line": {"[" + a + "," + b + "]", 1, 1}, "an array of lines": {"[\r\n  " + a + ",\r\n  " + b + "\r\n]\r\n", 2, 3},
 		"pretty-printed": {"{\n  " + a[1:] + "\n{\n  \"n\": [\n{},\n 1.0]\n}\n", 1, 3},
 	} {

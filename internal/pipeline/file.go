@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -171,8 +172,25 @@ func Parse(text []byte, dir string) (*Pipeline, error) {
 		if err := yaml.NodeToValue(c.root, &written, yaml.Strict()); err != nil {
 			return nil, withLine(err)
 		}
+		c.refuseBlanks(c.root, nil)
 	}
 	return c.compile(written)
+}
+
+// refuseBlanks keeps a setting whose value was forgotten, such as version:, from passing for its default.
+// Under set and the rules, the keys are the user's own fields.
+func (c *compiler) refuseBlanks(node ast.Node, at key) {
+	mapping, ok := node.(*ast.MappingNode)
+	if !ok || len(at) == 1 && slices.Contains([]string{"set", "delete_when", "skip_when"}, at[0]) {
+		return
+	}
+	for _, member := range mapping.Values {
+		k := at.child(member.Key.GetToken().Value)
+		if member.Value.Type() == ast.NullType {
+			c.fail(k, "has no value; give it one, or take the key out")
+		}
+		c.refuseBlanks(member.Value, k)
+	}
 }
 
 func withLine(err error) error {
