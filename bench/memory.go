@@ -34,7 +34,7 @@ func memory(ctx context.Context, out *table) error {
 	}
 	out.row("process\tinput\tpeak resident MiB\tseconds")
 	for _, w := range []workload{
-		{name: "small", shards: 1, records: 3 * 8500, batch: 8500, keys: distinct},
+		{name: "small", shards: 1, records: 3 * 8200, batch: 8200, keys: distinct},
 		{name: "large", shards: 1, records: 3 * 15, batch: 15, padding: 299_000, keys: distinct},
 	} {
 		shards, _, err := w.events()
