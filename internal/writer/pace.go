@@ -9,7 +9,7 @@ import (
 const (
 	partitionStart, partitionCeiling = 500, 4_000
 	tableStart, tableCeiling         = 2_000, 80_000
-	slowest                          = 1
+	slowest                          = 5
 )
 
 const (
@@ -24,10 +24,9 @@ const (
 
 	// Throttles that go on at a quarter of the rate that was just admitted may not be caused by the
 	// rate. The pace then goes back to that rate, and rests from cutting.
-	pointlessBelow, sampleWrites = 0.25, 10
+	pointlessBelow, sampleWrites = 0.25, 5
+	shortestSample               = 60 * time.Millisecond
 	sampleLifetime, restFor      = 3 * time.Second, 2 * time.Second
-	// A rest in which throttles lead admitted writes by this many was a mistake, and is not repeated soon.
-	mistakenLead, restlessFor = 16, time.Minute
 )
 
 // pace finds the rate that a partition or table admits from this worker. Workers that share it need
@@ -43,18 +42,20 @@ type pace struct {
 	quiet         float64   // seconds of writing since the last cut
 	refusedSince  time.Time // zero while writes are admitted
 
-	sampleStart             time.Time
-	sampleCount, sampleCost int
-	best                    float64 // the highest rate admitted between throttles lately
-	bestAt                  time.Time
+	sampling, best sample // best admitted the most lately
+	restUntil      time.Time
+}
 
-	restUntil, restlessUntil time.Time
-	rateBeforeRest           float64
-	throttlesLead            int
+// sample is what was admitted from one throttle to a later one, which is all that there was to be had.
+type sample struct {
+	start         time.Time
+	offered       float64 // the rate at the start
+	writes, units int
+	admitted      float64 // the rate, once it has ended
 }
 
 func newPace(rate, ceiling float64) *pace {
-	return &pace{queue: make(chan struct{}, 1), turn: make(chan struct{}, 1), rate: rate, ceiling: ceiling, sampleStart: time.Now()}
+	return &pace{queue: make(chan struct{}, 1), turn: make(chan struct{}, 1), rate: rate, ceiling: ceiling}
 }
 
 // current returns a remembered pace if it still says something, and otherwise nil.
@@ -126,21 +127,19 @@ func (p *pace) reserve(units int) time.Duration {
 func (p *pace) raise(units int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	now := time.Now()
-	seconds := min(float64(units)/p.rate, longestGap.Seconds())
-	if p.refusedSince = (time.Time{}); now.Before(p.restUntil) {
-		p.rate, p.throttlesLead = min(p.rate*(1+growth*seconds), p.ceiling), max(p.throttlesLead-1, 0)
-		return
+	now, seconds := time.Now(), min(float64(units)/p.rate, longestGap.Seconds())
+	p.refusedSince = time.Time{}
+	switch {
+	case now.Before(p.restUntil):
+		p.rate = min(p.rate*(1+growth*seconds), p.ceiling)
+	case p.rate < pointlessBelow*p.best.admitted && now.Sub(p.best.start) < sampleLifetime:
+		p.rate, p.restUntil = p.best.offered, now.Add(restFor)
+		p.best, p.sampling = sample{}, sample{}
+	default:
+		p.quiet += seconds
+		p.rate = min(p.rate*(1+min(growth+p.quiet, fastestGrowth)*seconds), p.ceiling)
+		p.sampling.writes, p.sampling.units = p.sampling.writes+1, p.sampling.units+units
 	}
-	if p.rate < pointlessBelow*p.best && now.Sub(p.bestAt) < sampleLifetime && now.After(p.restlessUntil) {
-		p.rateBeforeRest, p.throttlesLead = p.rate, 0
-		p.rate, p.best, p.restUntil = min(p.best, p.ceiling/2), 0, now.Add(restFor)
-		p.sampleStart, p.sampleCount, p.sampleCost = p.restUntil, 0, 0
-		return
-	}
-	p.quiet += seconds
-	p.rate = min(p.rate*(1+min(growth+p.quiet, fastestGrowth)*seconds), p.ceiling)
-	p.sampleCount, p.sampleCost = p.sampleCount+1, p.sampleCost+units
 }
 
 // cut takes in the throttle of a write that started at the given time.
@@ -148,24 +147,13 @@ func (p *pace) cut(started time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
-	if now.Before(p.restUntil) {
-		if p.throttlesLead++; p.throttlesLead >= mistakenLead {
-			p.rate, p.cutAt, p.sampleStart = p.rateBeforeRest, now, now
-			p.restUntil, p.restlessUntil = now, now.Add(restlessFor)
-		}
-		return
-	}
 	// A write that left before the last cut says nothing about the new rate.
-	if started.Before(p.cutAt) {
+	if started.Before(p.cutAt) || now.Before(p.restUntil) {
 		return
 	}
-	// Between two throttles, what was admitted is what there was to be had.
-	if elapsed := now.Sub(p.sampleStart); p.sampleCount >= sampleWrites && elapsed > 0 {
-		admitted := min(float64(p.sampleCost)/elapsed.Seconds(), 2*p.rate)
-		if admitted > p.best || now.Sub(p.bestAt) >= sampleLifetime {
-			p.best, p.bestAt = admitted, now
-		}
-		p.sampleStart, p.sampleCount, p.sampleCost = now, 0, 0
+	// What is admitted just after the first cut left before there was a pace.
+	if !p.cutAt.IsZero() {
+		p.takeSample(now)
 	}
 	factor := gentleCut
 	if p.refusedSince.IsZero() {
@@ -174,4 +162,17 @@ func (p *pace) cut(started time.Time) {
 		factor = hardCut
 	}
 	p.rate, p.cutAt, p.quiet = max(p.rate*factor, slowest), now, 0
+}
+
+func (p *pace) takeSample(now time.Time) {
+	if s := p.sampling; !s.start.IsZero() {
+		if s.writes < sampleWrites || now.Sub(s.start) < shortestSample {
+			return
+		}
+		s.admitted = min(float64(s.units)/now.Sub(s.start).Seconds(), s.offered)
+		if s.admitted > p.best.admitted || now.Sub(p.best.start) >= sampleLifetime {
+			p.best = s
+		}
+	}
+	p.sampling = sample{start: now, offered: p.rate}
 }

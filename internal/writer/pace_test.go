@@ -62,17 +62,21 @@ func TestWorkersShareALimitWithoutCoordination(t *testing.T) {
 	}
 }
 
-func TestRandomThrottlesDoNotStarveAKey(t *testing.T) {
-	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
-		var calls atomic.Uint64
-		b.Set(front.Conditions{Latency: latency, Script: func(_ context.Context, call front.Call) (fault front.Fault) {
-			if b.Writes(call) && rand.New(rand.NewPCG(1, calls.Add(1))).Float64() < 0.3 {
-				fault = hotKeyRange
-			}
-			return fault
-		}})
-		Equal(t, "written", b.Deliver(Many(1000, `{"pk":"hot","sk":"%d"}`)...).Outcomes[change.Written], 1000)
-	})
+func TestThrottlesThatIgnoreTheRateStarveNothing(t *testing.T) {
+	for _, share := range []float64{0.05, 0.3, 0.5} {
+		for document, fault := range map[string]front.Fault{`{"pk":"hot","sk":"%d"}`: hotKeyRange, `{"pk":"%d","sk":"s"}`: {Code: front.RequestLimit, Reason: front.TableCapacity}} {
+			Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+				var calls atomic.Uint64
+				b.Set(front.Conditions{Latency: latency, Script: func(_ context.Context, call front.Call) front.Fault {
+					if b.Writes(call) && rand.New(rand.NewPCG(1, calls.Add(1))).Float64() < share {
+						return fault
+					}
+					return front.Fault{}
+				}})
+				Equal(t, "written", b.Deliver(Many(500, document)...).Outcomes[change.Written], 500)
+			})
+		}
+	}
 }
 
 var hotKeyRange = front.Fault{Code: front.Throughput, Reason: front.HotKeyRange}

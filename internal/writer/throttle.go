@@ -15,11 +15,11 @@ import (
 )
 
 // A throttle that names no reason is blamed on the table once it has hit this many partition keys
-// that are too cold to be its cause.
+// that are too cold to be its cause, and from then on while the table is paced.
 const (
 	coldKeysForTable    = 8
 	mostItemsOfCold     = 10
-	mostThrottlesOfCold = 2
+	mostThrottlesOfCold = 8
 )
 
 // scope is what a throttle is blamed on, a partition key or the table, as one batch sees it.
@@ -161,7 +161,7 @@ func (l *lane) blame(reasons []types.ThrottlingReason) *scope {
 		if p.throttles == 1 {
 			l.coldKeysThrottled++
 		}
-		ofTable = l.coldKeysThrottled >= coldKeysForTable
+		ofTable = l.coldKeysThrottled >= coldKeysForTable || l.table.pace != nil && p.pace == nil
 	}
 	if ofTable {
 		return l.table
