@@ -52,18 +52,18 @@ func (c runCommand) Run(ctx context.Context) error {
 	if progress.Close(); err != nil {
 		return err
 	}
+	// The files come first: a pipe that closes on the summary ends the process.
+	if c.Dump != "" {
+		err = writeFile(c.Dump, func(out io.Writer) error { return dump(out, result.Table) })
+	}
+	if c.Report != "" {
+		err = errors.Join(err, writeFile(c.Report, result.WriteHTML))
+	}
 	summary := os.Stdout
 	if c.Dump == "-" || c.Report == "-" {
 		summary = os.Stderr
 	}
-	err = show(c.jsonFlag, summary, result, result.Print)
-	if err == nil && c.Dump != "" {
-		err = writeFile(c.Dump, func(out io.Writer) error { return dump(out, result.Table) })
-	}
-	if err == nil && c.Report != "" {
-		err = writeFile(c.Report, result.WriteHTML)
-	}
-	return err
+	return errors.Join(err, show(c.jsonFlag, summary, result, result.Print))
 }
 
 func dump(out io.Writer, items []item.Item) error {

@@ -21,7 +21,7 @@ import (
 // into an update's text, which garbles a name such as "a,b", and it never checks the item's size.
 type updatesAsPuts struct {
 	kumo http.Handler
-	// writes is held alone from a merge's read to its put, and shared by all other DynamoDB calls.
+	// writes is held alone from a merge's read to its put, and shared by most other DynamoDB calls.
 	writes sync.RWMutex
 }
 
@@ -50,7 +50,11 @@ func (u *updatesAsPuts) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	if isDynamoDB {
+	switch {
+	case operation == "DescribeTable": // kumo updates the table's item count under its read lock.
+		u.writes.Lock()
+		defer u.writes.Unlock()
+	case isDynamoDB:
 		u.writes.RLock()
 		defer u.writes.RUnlock()
 	}
