@@ -29,8 +29,8 @@ func (b bar) Flaws() (text string) {
 	if b.wrong > 0 {
 		text += fmt.Sprintf(", %d items wrong", b.wrong)
 	}
-	if share := 100 * b.table.Throttled / b.table.Writes; share > 0 {
-		text += fmt.Sprintf(", %d%% throttled", share)
+	if b.table.Throttled > 0 {
+		text += fmt.Sprintf(", %.1f%% throttled", b.throttled())
 	}
 	return text
 }

@@ -105,6 +105,11 @@ type result struct {
 	wrong, dead   int
 }
 
+// throttled is the percentage of writes.
+func (r result) throttled() float64 {
+	return 100 * float64(r.table.Throttled) / float64(r.table.Writes)
+}
+
 // results feeds the chart.
 var results []result
 
@@ -221,7 +226,7 @@ func (w workload) compare(ctx context.Context, out *table) error {
 			ratio = fmt.Sprintf("%.2fx the best baseline", r.Rate/best)
 		}
 		out.row("%s\t%.0f\t%.2f\t%.2f\t%d\t%.1f%%\t%d\t%d\t%s", r.Handler, r.Rate, r.seconds, float64(r.table.Units)/records, r.status.Units,
-			100*float64(r.table.Throttled)/float64(r.table.Writes), r.wrong, r.dead, ratio)
+			r.throttled(), r.wrong, r.dead, ratio)
 		results = append(results, r)
 	}
 	return err

@@ -171,22 +171,3 @@ func (e *exchange) forward(w http.ResponseWriter, body []byte) {
 	e.request.Body, e.request.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	e.backend.ServeHTTP(w, e.request)
 }
-
-// Transport hands requests straight to a handler. With no socket in between, it works under virtual time.
-type Transport struct{ Handler http.Handler }
-
-// RoundTrip implements http.RoundTripper.
-func (t Transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	ctx, reply := r.Context(), httptest.NewRecorder()
-	inbound := r.Clone(ctx)
-	if inbound.Host, inbound.RequestURI = r.URL.Host, r.URL.RequestURI(); r.Body == nil {
-		inbound.Body = http.NoBody
-	}
-	if ctx.Err() == nil {
-		t.Handler.ServeHTTP(reply, inbound)
-	}
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	return reply.Result(), nil
-}
