@@ -57,7 +57,7 @@ func Live(t testing.TB, options Options) *Bed {
 	if endpoint := os.Getenv(EndpointVariable); endpoint == "" {
 		emulator = local.Embedded()
 	} else {
-		emulator = Must(local.External(endpoint))(t)
+		emulator = Must(external(endpoint))(t)
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	t.Cleanup(stop)

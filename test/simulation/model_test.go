@@ -157,9 +157,13 @@ func (s *simulation) checkCounts() {
 }
 
 func (s *simulation) checkCalls(w *weather) {
+	allowed := attempts
+	if w.outage == hotKeyDead && w.hideReasons {
+		allowed += 8 // So many throttles with no reason may be put down to a table that is making progress.
+	}
 	for write, failures := range w.failures {
-		if failures > attempts {
-			s.T.Fatalf("calls: %s failed %d times in one invocation, and the policy allows %d", write, failures, attempts)
+		if failures > allowed {
+			s.T.Fatalf("calls: %s failed %d times in one invocation, and the policy allows %d", write, failures, allowed)
 		}
 	}
 }

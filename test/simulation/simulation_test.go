@@ -66,10 +66,10 @@ func (s *simulation) run() {
 			s.T.Fatalf("ending: a batch was handed back with nothing going wrong\n%s", s.Log)
 		}
 	}
-	// The first pass replays abandoned batches, whose failures the second meets.
+	// The first pass replays abandoned batches, and so counts the failures that the second meets.
 	for pass := 0; pass < 2 && redrives; pass++ {
 		calm(s.Bed)
-		if result, err := s.redrive(); err != nil || result.NotCounted+result.Unseen+result.Batches.Left > 0 {
+		if result, err := s.redrive(); err != nil || pass == 1 && result.NotCounted+result.Unseen+result.Batches.Left > 0 {
 			s.T.Fatalf("ending: a redrive with nothing going wrong gave %+v, %v", result, err)
 		}
 	}

@@ -37,6 +37,8 @@ type weather struct {
 	// killAt is the call at which the process dies, or zero.
 	killAt int
 	seed   uint64
+	// hideReasons leaves the reason out of throttles.
+	hideReasons bool
 
 	mu       sync.Mutex
 	calls    int
@@ -59,10 +61,12 @@ func stormy(bed *testbed.Bed, random *rand.Rand) *weather {
 	if random.IntN(4) == 0 {
 		w.killAt = 1 + random.IntN(pick(random, 8, 16, 48))
 	}
-	bed.Set(front.Conditions{
+	conditions := front.Conditions{
 		Script: w.script, Latency: time.Duration(1+random.IntN(20)) * time.Millisecond, Table: bed.Table,
 		PartitionUnits: pick(random, 0, 0, 2, 10), TableUnits: pick(random, 0, 0, 0, 5), HideReasons: random.IntN(3) == 0,
-	})
+	}
+	w.hideReasons = conditions.HideReasons
+	bed.Set(conditions)
 	return w
 }
 
@@ -86,9 +90,7 @@ func (w *weather) script(_ context.Context, call front.Call) front.Fault {
 		return front.Fault{Code: front.Denied, Applied: w.calls == w.killAt && random.IntN(2) == 0 && !poisoned}
 	}
 	fault, down := w.outageFault(call)
-	switch {
-	case down:
-	case random.Float64() < w.chance:
+	if !down && random.Float64() < w.chance {
 		fault = pick(random, faults...)
 	}
 	if poisoned {
