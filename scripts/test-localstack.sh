@@ -3,10 +3,8 @@
 # the real event source mapping. Needs Docker and the SAM CLI.
 set -euo pipefail
 
-unset "${!AWS_@}"
-export AWS_ENDPOINT_URL=http://127.0.0.1:4566 AWS_REGION=us-east-1 AWS_DEFAULT_REGION=us-east-1
-export AWS_ACCESS_KEY_ID=local AWS_SECRET_ACCESS_KEY=local AWS_EC2_METADATA_DISABLED=true
-export AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null SAM_CLI_TELEMETRY=0
+source "$(dirname "$0")/isolate.sh"
+export AWS_ENDPOINT_URL=http://127.0.0.1:4566 SAM_CLI_TELEMETRY=0
 
 docker compose up --detach --wait
 trap 'docker compose down' EXIT
