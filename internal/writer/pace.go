@@ -27,6 +27,10 @@ const (
 	pointlessBelow, sampleWrites = 0.25, 5
 	shortestSample               = 60 * time.Millisecond
 	sampleLifetime, restFor      = 3 * time.Second, 2 * time.Second
+	// A rest ends early once throttles outnumber admitted writes six to one, by this many: the limit is real.
+	throttlesPerWrite, mistakenAt = 6, 40
+	// A rest offers at most this many times the rate that was admitted.
+	restHeadroom = 5
 )
 
 // pace finds the rate that a partition or table admits from this worker. Workers that share it need
@@ -42,8 +46,10 @@ type pace struct {
 	quiet         float64   // seconds of writing since the last cut
 	refusedSince  time.Time // zero while writes are admitted
 
-	sampling, best sample // best admitted the most lately
-	restUntil      time.Time
+	sampling, best  sample // best admitted the most lately
+	restUntil       time.Time
+	rateBeforeRest  float64
+	excessThrottles int
 }
 
 // sample is what was admitted from one throttle to a later one, which is all that there was to be had.
@@ -131,9 +137,10 @@ func (p *pace) raise(units int) {
 	p.refusedSince = time.Time{}
 	switch {
 	case now.Before(p.restUntil):
-		p.rate = min(p.rate*(1+growth*seconds), p.ceiling)
+		p.rate, p.excessThrottles = min(p.rate*(1+growth*seconds), p.ceiling), max(p.excessThrottles-throttlesPerWrite, 0)
 	case p.rate < pointlessBelow*p.best.admitted && now.Sub(p.best.start) < sampleLifetime:
-		p.rate, p.restUntil = p.best.offered, now.Add(restFor)
+		p.rateBeforeRest, p.excessThrottles = p.rate, 0
+		p.rate, p.restUntil = min(p.best.offered, restHeadroom*p.best.admitted), now.Add(restFor)
 		p.best, p.sampling = sample{}, sample{}
 	default:
 		p.quiet += seconds
@@ -147,8 +154,14 @@ func (p *pace) cut(started time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
+	if now.Before(p.restUntil) {
+		if p.excessThrottles++; p.excessThrottles == mistakenAt {
+			p.rate, p.restUntil, p.cutAt = p.rateBeforeRest, now, now
+		}
+		return
+	}
 	// A write that left before the last cut says nothing about the new rate.
-	if started.Before(p.cutAt) || now.Before(p.restUntil) {
+	if started.Before(p.cutAt) {
 		return
 	}
 	// What is admitted just after the first cut left before there was a pace.
