@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -138,6 +139,40 @@ func TestOutageThatBeginsAtAnyMomentCostsNoRecord(t *testing.T) {
 			b.Deliver(Many(4*16+1, good)...)
 			b.WantCounts("j", 4*16+1, 0)
 		})
+	}
+}
+
+// A call may still be hanging when another is served, and an invocation may end before each call is made again.
+func TestOutageThatEndsAtAnyMomentCostsNoRecord(t *testing.T) {
+	for name, test := range map[string]struct {
+		records, servedFirst int
+		timeout              string
+		hangs                bool
+	}{
+		"few calls hang": {2, 0, "5s", true}, "many calls hang": {40, 0, "5s", true}, "many calls fail": {40, 0, "5s", false},
+		"the last calls hang": {10, 8, "5s", true}, "the last calls hang for long": {10, 8, "12s", true},
+	} {
+		for length := 15 * time.Second; length < 36*time.Second; length += 700 * time.Millisecond {
+			t.Run(fmt.Sprint(name, " for ", length), func(t *testing.T) {
+				w := downFor(length)
+				var calls atomic.Int64
+				slowService := http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) {
+					switch {
+					case calls.Add(1) <= int64(test.servedFirst) || !w.down():
+						time.Sleep(time.Second)
+					case test.hangs:
+						<-request.Context().Done()
+					default:
+						reply.WriteHeader(http.StatusServiceUnavailable)
+					}
+				})
+				pipeline := `service: {url: "http://127.0.0.1/{pk}", timeout: ` + test.timeout + "}"
+				Virtual(t, Options{Pipeline: pipeline, Service: slowService}, func(_ *testing.T, b *Bed) {
+					b.DeliverUntilSettled(Many(test.records, good)...)
+					b.WantCounts("j", test.records, 0)
+				})
+			})
+		}
 	}
 }
 

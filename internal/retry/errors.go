@@ -19,7 +19,7 @@ func (e *ExhaustedError) Unwrap() error { return e.Last }
 type StuckError struct {
 	// Last is text, so that nobody classifies it as the outcome.
 	Last string
-	// Since is when the first attempt began, and For how long after that the next one would have.
+	// Since is when the attempts began, not counting those in an outage. For is how long after that the next one would have.
 	Since time.Time
 	For   time.Duration
 	// Crowded says that the last failure was only a queue.

@@ -79,12 +79,14 @@ type loop struct {
 	health *Health
 
 	calls, spent, recoveries int
-	since                    time.Time
-	// The numbers that health gave to the first attempt, and to the last two.
-	first, previous, latest uint64
-	last                    error
-	blame                   Blame
-	waited                  bool // for an outage
+	// since is when the first attempt began, or when the latest wait for an outage ended.
+	since time.Time
+	// The numbers that health gave to the last two attempts.
+	previous, latest uint64
+	last             error
+	blame            Blame
+	// waited says that it has met an outage, and probed that its latest attempt began in one.
+	waited, probed bool
 }
 
 // admit waits until calls go out or this one may probe, then for the caller's own turn, then for a slot.
@@ -93,7 +95,8 @@ func (l *loop) admit(ctx context.Context) error {
 		given := resume
 		if l.health.down() != nil {
 			l.call.Slot.Give()
-			given, l.waited = l.health.await(ctx, l.calls, true), true
+			given = l.health.await(ctx, l.calls, true)
+			l.waited, l.since = true, time.Now()
 		}
 		if l.call.Admit != nil && ctx.Err() == nil {
 			if err := l.call.Admit(ctx); err != nil {
@@ -103,7 +106,7 @@ func (l *loop) admit(ctx context.Context) error {
 		if ctx.Err() != nil || l.call.Slot.Take(ctx) != nil {
 			return ErrOutOfTime
 		}
-		if given == probe || l.health.down() == nil {
+		if l.probed = given == probe; l.probed || l.health.down() == nil {
 			return nil
 		}
 	}
@@ -113,7 +116,7 @@ func (l *loop) admit(ctx context.Context) error {
 func (l *loop) attempt(ctx context.Context) (over bool, err error) {
 	number, recoveries := l.health.begin(l.call.Subject)
 	if l.calls++; l.calls == 1 {
-		l.since, l.first, l.latest = time.Now(), number, number
+		l.since, l.latest = time.Now(), number
 	} else {
 		CountRetry(ctx)
 	}
@@ -161,7 +164,7 @@ func (l *loop) witness() witness {
 // backOff waits for the next attempt, or returns why there is none.
 func (l *loop) backOff(ctx context.Context) error {
 	if l.blame != Crowding {
-		if l.spent++; l.spent >= l.policy.Attempts && (l.blame == Record || l.health.blames(ctx, l.previous, l.last)) {
+		if l.spent++; l.spent >= l.policy.Attempts && l.atFault(ctx) {
 			return &ExhaustedError{Last: l.last}
 		}
 	}
@@ -174,14 +177,23 @@ func (l *loop) backOff(ctx context.Context) error {
 	}
 	// Whose failure this is must be known before time runs out, which it may in the next attempt.
 	if deadline, ok := ctx.Deadline(); ok && l.blame == Unclear && time.Until(deadline) < delay+2*l.policy.Timeout {
-		for !l.health.blames(ctx, l.first, l.last) && time.Until(deadline) <= delay && ctx.Err() == nil {
+		for !l.health.blames(ctx, l.latest, l.last) && time.Until(deadline) <= delay && ctx.Err() == nil {
 			l.health.await(ctx, l.calls, false)
 		}
 	}
 	if Sleep(ctx, delay) != nil {
 		return l.outOfTime(ctx, delay)
 	}
+	// The proof must come before the last attempt: an outage may end while that one hangs.
+	if l.blame == Unclear && l.spent >= l.policy.Attempts-1 {
+		l.health.blames(ctx, l.latest, l.last)
+	}
 	return nil
+}
+
+// atFault reports whether the latest failure is the record's. A probe's never is, though the outage has ended since.
+func (l *loop) atFault(ctx context.Context) bool {
+	return l.blame == Record || !l.probed && l.health.blames(ctx, l.previous, l.last)
 }
 
 // outOfTime says why the loop has no result, though its next attempt was due after delay.
@@ -194,7 +206,7 @@ func (l *loop) outOfTime(ctx context.Context, delay time.Duration) error {
 		return outage
 	}
 	if l.last != nil {
-		if proven, _ := l.health.evidence(l.first); proven || l.blame == Record {
+		if proven, _ := l.health.evidence(l.previous); proven || l.blame == Record {
 			return &StuckError{Last: Message(l.last), Since: l.since, For: time.Since(l.since) + delay, Crowded: l.blame == Crowding}
 		}
 		// Its one attempt took all the time there was, so its only witnesses are the calls beside it.

@@ -35,24 +35,29 @@ func (s *simulation) checkDelivery(d delivery) {
 	s.checkAttempts(d)
 }
 
-// checkProgress wants every delivery to settle something, unless a dependency is down or the deployment is at fault.
+// checkProgress wants every delivery to settle something, but for the limits that docs/guarantees.md lists.
 func (s *simulation) checkProgress(d delivery) {
 	w, cause := d.weather, d.summary.Cause
-	if d.summary.HandedBack < len(d.records) || len(d.summary.Outcomes) > 0 || s.waitsForDrain(cause) {
-		return
-	}
 	outage, waiting := errors.AsType[*retry.Outage](cause)
+	_, exhausted := errors.AsType[*retry.ExhaustedError](cause)
+	switch {
+	case d.summary.HandedBack < len(d.records) || len(d.summary.Outcomes) > 0:
+	// A dependency is down, or the deployment is at fault.
+	case w.downCalls > 0 && time.Since(w.endsAt) < recovery:
+	case s.waitsForDrain(cause):
 	// A record that breaks its call looks like an outage while it has no neighbour, but only for the hold.
-	alone := waiting && d.count(breaking) > 0 && time.Since(outage.Since) <= s.hold+d.timeout
-	troubled := w.chance > 0 || w.outage != noOutage
-	// A limit of a few units a second can take more than a short invocation for one document's writes, and so
-	// can the pace that it has left behind. It can also refuse all the attempts of a sum, which is never given up on.
-	slow := w.limited && (d.timeout < time.Minute || s.counters && retry.IsThrottle(errors.Unwrap(cause))) ||
-		d.timeout == time.Second && w.wrote && s.throttled
-	if !alone && !troubled && !slow {
-		s.T.Fatalf("progress: nothing was settled, with every dependency healthy: %v", cause)
+	case waiting && d.count(breaking) > 0 && time.Since(outage.Since) <= s.hold+d.timeout:
+	// A call that no document can be blamed for has failed in all its attempts.
+	case exhausted && (w.chance > 0 || w.limited && s.counters && retry.IsThrottle(errors.Unwrap(cause))):
+	// The invocation is too short for one document, between failures, a low limit and the pace that one has left.
+	case d.timeout < time.Minute && (w.chance > 0 || w.limited), d.timeout == time.Second && w.wrote && s.throttled:
+	default:
+		s.T.Fatalf("progress: nothing was settled, and no dependency is down: %v", cause)
 	}
 }
+
+// recovery is how soon work goes on after an outage.
+const recovery = 5 * time.Second
 
 // checkOutageIsWaitedOut wants no dead letter from an outage within the hold, and few calls into it.
 func (s *simulation) checkOutageIsWaitedOut(d delivery) {

@@ -32,6 +32,7 @@ const (
 	tableHangs
 	tableThrottled
 	othersDown
+	callsHang
 	callsDown
 )
 
@@ -69,7 +70,8 @@ func (s *simulation) stormy() *weather {
 	w, random := s.calm(), s.Rand
 	w.chance, w.seed = pick(random, 0, 0, 0.05, 0.2, 0.5), random.Uint64()
 	if random.IntN(5) < 2 {
-		w.outage, w.endsAt = outage(1+random.IntN(int(callsDown))), time.Now().Add(pick(random, 2*time.Second, 12*time.Second, time.Hour))
+		anyLength := time.Duration(2000+random.IntN(50_000)) * time.Millisecond
+		w.outage, w.endsAt = outage(1+random.IntN(int(callsDown))), time.Now().Add(pick(random, 2*time.Second, anyLength, anyLength, time.Hour))
 	}
 	if random.IntN(4) == 0 {
 		w.killAt = 1 + random.IntN(pick(random, 8, 16, 48))
@@ -231,8 +233,10 @@ func (w *weather) answerTo(document []byte) answer {
 	}
 	random := w.randomFor(string(document))
 	switch {
-	case w.outage == callsDown && time.Now().Before(w.endsAt):
-		w.downCalls++
+	case w.outage >= callsHang && time.Now().Before(w.endsAt):
+		if w.downCalls++; w.outage == callsHang {
+			return hangs
+		}
 		return fails
 	case random.Float64() < w.chance:
 		return pick(random, fails, fails, hangs, refuses)
