@@ -65,7 +65,7 @@ func (ts *Tables) find(ctx context.Context, name string) (*table, error) {
 	}
 	policy := ts.config.Traits.Retry.Endless("the description of table " + name)
 	if t != nil {
-		policy.Attempts, policy.Hold = 1, 0 // The keys that are known will do for another while.
+		policy = policy.Once() // The keys that are known will do for another while.
 	}
 	schema, err := Describe(ctx, ts.config.Client, name, policy)
 	if t == nil {

@@ -79,7 +79,7 @@ func (d *delivery) settledSources() func(context.Context, string, int64) bool {
 	}
 	var answers sync.Map
 	status := *d.consumer.Status
-	status.Retry.Attempts, status.Retry.Dependency = 1, ""
+	status.Retry = status.Retry.Once()
 	return func(ctx context.Context, source string, number int64) bool {
 		answer, known := answers.Load(question{source, number})
 		if !known {

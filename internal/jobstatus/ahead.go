@@ -24,7 +24,7 @@ func (l *Ledger) NoteAhead(ctx context.Context, notes, digest []byte) error {
 	if known := l.mark.Ahead; known != nil && bytes.Equal(known.Notes, next.Notes) && bytes.Equal(known.Digest, digest) {
 		return nil
 	}
-	return note(ctx, l, l.once(), "ahead", next)
+	return note(ctx, l, l.table.Retry.Once(), "ahead", next)
 }
 
 // Ahead returns what NoteAhead stored since the last commit.

@@ -143,13 +143,7 @@ func (l *Ledger) SetWaiting(outages []retry.Outage, first, last record.Position)
 
 // StoreWaiting stores them now, in one attempt: a wait that is not stored only starts again.
 func (l *Ledger) StoreWaiting(ctx context.Context) error {
-	return note(ctx, l, l.once(), "waiting", l.mark.Waiting)
-}
-
-func (l *Ledger) once() retry.Policy {
-	once := l.table.Retry
-	once.Attempts, once.Hold, once.Dependency = 1, 0, ""
-	return once
+	return note(ctx, l, l.table.Retry.Once(), "waiting", l.mark.Waiting)
 }
 
 // MayHaveDeletedAfter reports whether a delete at or after a position may have been made.

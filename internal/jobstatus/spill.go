@@ -94,7 +94,7 @@ func (t *Table) relieve(ctx context.Context, actions []types.TransactWriteItem, 
 		return
 	}
 	// Single attempts, outside the table's health: a read that succeeds must not hide an outage of writes.
-	once := New(t.Client, t.Name, retry.Policy{Attempts: 1, Timeout: t.Retry.Timeout})
+	once := New(t.Client, t.Name, t.Retry.Once())
 	for i, action := range actions {
 		if job, _, ok := t.countIn(action); ok && !cleared(failure, i) && t.crowds.of(job).lapsed() {
 			// After an error the count stays where it is, and its next throttle asks again.

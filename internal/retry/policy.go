@@ -51,6 +51,9 @@ func (p Policy) Endless(dependency string) Policy {
 	return p.For(dependency)
 }
 
+// Once is the policy for a call that is worth one attempt. It neither waits for an outage nor tells of one.
+func (p Policy) Once() Policy { return Policy{Attempts: 1, Timeout: p.Timeout} }
+
 // ForAWS is the default for AWS calls: delays of up to 50, 100, 200 ... 3,200 ms, 6.35 s in all.
 // A dependency that hangs every time costs about 30 s.
 func ForAWS() Policy {
