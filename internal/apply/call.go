@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/internal/change"
@@ -39,6 +38,7 @@ type calls struct {
 	slots     retry.Slots
 	rate      *rate.Limiter
 	memory    atomic.Int64
+	served    atomic.Bool // a call has succeeded
 	stop      context.CancelFunc
 }
 
@@ -165,6 +165,7 @@ func (c *calls) run(ctx context.Context, queues [][]int) {
 func (c *calls) callOne(ctx context.Context, t *Task, slot *retry.Slot) (a answer) {
 	id, call := t.Document.Position.ID(), t.call
 	var abandoned *retry.StuckError
+	asked, tried := c.deferrals.of(id), false
 	subject := id
 	if len(t.changes) > 0 {
 		subject = t.changes[0].Key.Encoded()
@@ -173,14 +174,19 @@ func (c *calls) callOne(ctx context.Context, t *Task, slot *retry.Slot) (a answe
 		Slot: slot, Subject: subject,
 		Admit: func(ctx context.Context) error { return c.admit(ctx, slot) },
 		Try: func(attempt context.Context) (err error) {
-			if err := c.deferrals.pending(id); err != nil {
-				return err
+			// Between attempts, the retry loop keeps to what was asked.
+			if !tried {
+				if tried = true; asked.holds(c.served.Load()) {
+					return asked.failure()
+				}
 			}
 			started := time.Now()
 			if a.writes, err = guarded(ctx, attempt, call); errors.Is(err, errAbandoned) {
 				abandoned = &retry.StuckError{Last: err.Error(), Since: started, For: time.Since(started)}
 			}
-			c.deferrals.note(id, err)
+			if asked = deferralIn(err); err == nil {
+				c.served.Store(true)
+			}
 			return err
 		},
 		Repeat: func(attempt context.Context) error {
@@ -195,6 +201,7 @@ func (c *calls) callOne(ctx context.Context, t *Task, slot *retry.Slot) (a answe
 	if a.Result = change.After(err, count); retry.Classify(err) == retry.Deployment {
 		c.stop()
 	}
+	c.deferrals.note(id, asked, a.Result)
 	for _, w := range a.writes {
 		size, _ := item.Measure(w.Fields, 0)
 		c.memory.Add(int64(memoryPerByte * size))
@@ -246,33 +253,3 @@ const (
 	// memoryPerByte is about what parsed values take for each byte that DynamoDB counts.
 	memoryPerByte = 4
 )
-
-// deferrals remembers each Retry-After by document, because one may outlast an invocation.
-type deferrals struct {
-	byID *lru.Cache[string, deferral]
-}
-
-type deferral struct {
-	until time.Time
-	cause error
-}
-
-func newDeferrals() deferrals {
-	const remembered = 4096
-	byID, _ := lru.New[string, deferral](remembered) // It fails only for a size below 1.
-	return deferrals{byID}
-}
-
-func (d deferrals) note(id string, err error) {
-	if wait := retry.RequestedDelay(err); wait > 0 {
-		d.byID.Add(id, deferral{time.Now().Add(wait), err})
-	}
-}
-
-// pending returns the failure that stands for a call which must not be made yet, or nil.
-func (d deferrals) pending(id string) error {
-	if last, ok := d.byID.Peek(id); ok && time.Now().Before(last.until) {
-		return retry.Again(last.cause, time.Until(last.until))
-	}
-	return nil
-}

@@ -131,6 +131,28 @@ func TestOutageOfTheServiceIsWaitedOut(t *testing.T) {
 	}
 }
 
+func TestRetryAfterThatIsGivenInAnOutageEndsWithIt(t *testing.T) {
+	for _, length := range []time.Duration{12 * time.Second, 45 * time.Second} {
+		for _, seconds := range []string{"25", "120"} {
+			w := downFor(length)
+			inMaintenance := http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) {
+				reply.Header().Set("Retry-After", seconds)
+				w.ServeHTTP(reply, request)
+			})
+			Virtual(t, Options{Pipeline: callsService, Service: inMaintenance}, func(t *testing.T, b *Bed) {
+				// The worker stays warm, and so remembers what each document was told.
+				for records, deliveries := b.Records(Many(1000, good)...), 0; len(records) > 0 && deliveries < 2; deliveries++ {
+					records = records[len(records)-b.Process(records).HandedBack:]
+				}
+				b.WantCounts("j", 1000, 0)
+				if last := w.done[len(w.done)-1]; last > length+10*time.Second {
+					t.Errorf("told to wait for %s s, the work ended %s after the outage", seconds, last-length)
+				}
+			})
+		}
+	}
+}
+
 // The last calls of a batch fail just after their neighbours succeeded, as a bad record's would.
 func TestOutageThatBeginsAtAnyMomentCostsNoRecord(t *testing.T) {
 	for begin := 5 * time.Millisecond; begin < 50*time.Millisecond; begin += 10 * time.Millisecond {

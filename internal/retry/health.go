@@ -40,10 +40,11 @@ type Health struct {
 	repeating       *witness
 
 	// outage lasts until something is served. Calls are stopped for only a part of that, if the hold ends first.
-	outage     *Outage
-	stoppedAt  time.Time // zero while calls go out
-	confirmed  bool
-	recoveries int
+	outage    *Outage
+	stoppedAt time.Time // zero while calls go out
+	confirmed bool
+	// recovered is closed, and replaced, when a confirmed outage ends.
+	recovered chan struct{}
 
 	waiters   []*waiter
 	probes    int
@@ -101,7 +102,7 @@ func (h *Health) outlasted() error {
 }
 
 // begin numbers a call. A call about the same subject ends a witness, which would otherwise undo it.
-func (h *Health) begin(subject string) (number uint64, recoveries int) {
+func (h *Health) begin(subject string) (number uint64, recovered <-chan struct{}) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for h.repeating != nil && h.repeating.subject == subject {
@@ -111,8 +112,10 @@ func (h *Health) begin(subject string) (number uint64, recoveries int) {
 		h.mu.Lock()
 	}
 	h.witnesses = slices.DeleteFunc(h.witnesses, func(w witness) bool { return w.subject == subject })
-	h.started++
-	return h.started, h.recoveries
+	if h.started++; h.recovered == nil {
+		h.recovered = make(chan struct{})
+	}
+	return h.started, h.recovered
 }
 
 // noteServed takes in a success. w has no repeat if the call cannot be a witness.
@@ -123,7 +126,8 @@ func (h *Health) noteServed(number uint64, w witness) {
 		h.witnesses = append(h.witnesses[max(len(h.witnesses)+1-keptWitnesses, 0):], w)
 	}
 	if h.confirmed {
-		h.recoveries++
+		close(h.recovered)
+		h.recovered = make(chan struct{})
 	}
 	h.served, h.servedAt, h.outage, h.confirmed = max(h.served, number), time.Now(), nil, false
 	h.reopen()

@@ -78,7 +78,9 @@ type loop struct {
 	call   Call
 	health *Health
 
-	calls, spent, recoveries int
+	calls, spent int
+	// recovered is closed if an outage has ended since the latest attempt began.
+	recovered <-chan struct{}
 	// since is when the first attempt began, or when the latest wait for an outage ended.
 	since time.Time
 	// The numbers that health gave to the last two attempts.
@@ -114,14 +116,14 @@ func (l *loop) admit(ctx context.Context) error {
 
 // attempt makes one call, and reports whether its result is the loop's.
 func (l *loop) attempt(ctx context.Context) (over bool, err error) {
-	number, recoveries := l.health.begin(l.call.Subject)
+	number, recovered := l.health.begin(l.call.Subject)
 	if l.calls++; l.calls == 1 {
 		l.since, l.latest = time.Now(), number
 	} else {
 		CountRetry(ctx)
 	}
-	if l.previous, l.latest = l.latest, number; recoveries != l.recoveries {
-		l.spent, l.recoveries = 0, recoveries // What failed during an outage was not the record's doing.
+	if l.previous, l.latest = l.latest, number; recovered != l.recovered {
+		l.spent, l.recovered = 0, recovered // What failed during an outage was not the record's doing.
 	}
 	err = l.policy.timed(ctx, l.call.Try)
 	// Health hears of the result first, so that the slot's next holder does not call into an outage.
@@ -181,11 +183,13 @@ func (l *loop) backOff(ctx context.Context) error {
 			l.health.await(ctx, l.calls, false)
 		}
 	}
-	if Sleep(ctx, delay) != nil {
+	switch err := sleep(ctx, delay, l.recovered); {
+	case closed(l.recovered): // What the dependency asked for while it was down no longer holds.
+		l.since = time.Now()
+	case err != nil:
 		return l.outOfTime(ctx, delay)
-	}
 	// The proof must come before the last attempt: an outage may end while that one hangs.
-	if l.blame == Unclear && l.spent >= l.policy.Attempts-1 {
+	case l.blame == Unclear && l.spent >= l.policy.Attempts-1:
 		l.health.blames(ctx, l.latest, l.last)
 	}
 	return nil
@@ -232,17 +236,4 @@ func (p Policy) timed(ctx context.Context, try func(context.Context) error) (err
 		}
 	}()
 	return try(ctx)
-}
-
-// Sleep waits, or returns ErrOutOfTime: at once if the wait would pass the context's deadline.
-func Sleep(ctx context.Context, wait time.Duration) error {
-	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= wait {
-		return ErrOutOfTime
-	}
-	select {
-	case <-time.After(wait):
-		return nil
-	case <-ctx.Done():
-		return ErrOutOfTime
-	}
 }
