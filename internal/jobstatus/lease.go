@@ -2,6 +2,7 @@ package jobstatus
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -17,39 +18,49 @@ import (
 // leaseTime is how long the turn of a redrive that was killed keeps the next one waiting.
 const leaseTime = 15 * time.Second
 
-// TakeTurn waits until no other redrive into the target table is running, and keeps others waiting until
-// release is called. waiting is called once if it has to wait. Turns only save work: nothing is wrong without them.
-func (t *Table) TakeTurn(ctx context.Context, target string, waiting func()) (release func(), _ error) {
+var errTurnLost = errors.New("another redrive has taken over, while this one could not reach the status table")
+
+// InTurn runs work once no other redrive into the target table is running, and keeps others waiting meanwhile.
+// waiting is called once if it has to wait. The work's context ends if the turn is lost.
+func (t *Table) InTurn(ctx context.Context, target string, waiting func(), work func(context.Context) error) error {
 	holder := newRevision()
+	if err := t.awaitTurn(ctx, target, holder, waiting); err != nil {
+		return err
+	}
+	turn, end := context.WithCancelCause(ctx)
+	var renewing sync.WaitGroup
+	renewing.Go(func() {
+		for retry.Sleep(turn, leaseTime/3) == nil {
+			if retry.ConditionFailed(t.lease(turn, target, holder, leaseTime)) {
+				end(errTurnLost)
+			}
+		}
+	})
+	err := work(turn)
+	end(nil)
+	renewing.Wait()
+	if err != nil && errors.Is(context.Cause(turn), errTurnLost) {
+		return errTurnLost
+	}
+	ctx, done := grace.Extend(ctx, t.Retry.Timeout)
+	defer done()
+	_ = t.lease(ctx, target, holder, 0) // It ends by itself.
+	return err
+}
+
+func (t *Table) awaitTurn(ctx context.Context, target, holder string, waiting func()) error {
 	for told := false; ; told = true {
 		err := t.lease(ctx, target, holder, leaseTime)
-		if err == nil {
-			break
-		}
 		if !retry.ConditionFailed(err) {
-			return nil, t.failed("writing", err)
+			return t.failed("writing", err)
 		}
 		if !told {
 			waiting()
 		}
 		if err := retry.Sleep(ctx, time.Second/2+rand.N(time.Second)); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	holding, stop := context.WithCancel(ctx)
-	var renewing sync.WaitGroup
-	renewing.Go(func() {
-		for retry.Sleep(holding, leaseTime/3) == nil {
-			_ = t.lease(holding, target, holder, leaseTime) // A turn that is lost costs another redrive's time.
-		}
-	})
-	return func() {
-		stop()
-		renewing.Wait()
-		ctx, done := grace.Extend(ctx, t.Retry.Timeout)
-		defer done()
-		_ = t.lease(ctx, target, holder, 0) // It ends by itself.
-	}, nil
 }
 
 func (t *Table) lease(ctx context.Context, target, holder string, lasts time.Duration) error {

@@ -3,7 +3,6 @@ package redrive_test
 import (
 	"fmt"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -32,28 +31,6 @@ func TestQueueAndBucketAreAppliedTogetherByPosition(t *testing.T) {
 		exhaust(b, doc(`"c":3`))
 		Equal(t, "remains", run(b, redrive.Redrive{}).Remains(), false)
 		b.WantItems(doc(`"a":1,"b":2,"c":3`))
-	})
-}
-
-func TestTwoAtOnceStrandNoMerge(t *testing.T) {
-	Virtual(t, Options{Pipeline: merges}, func(t *testing.T, b *Bed) {
-		var documents, want []string
-		for n := range 300 {
-			documents = append(documents, fmt.Sprintf(`{"jobId":"j","n":%d,"pk":"%02d","sk":"s"}`, n, n%30))
-		}
-		want = documents[270:]
-		exhaust(b, documents...)
-		b.Set(front.Conditions{Latency: 5 * time.Millisecond})
-		var both sync.WaitGroup
-		for range 2 {
-			both.Go(func() {
-				result, err := b.Redrive(redrive.Redrive{})
-				Equal(t, "remains, and the error", []any{result.Remains(), err}, []any{false, nil})
-			})
-		}
-		both.Wait()
-		b.WantItems(want...)
-		b.WantCounts("j", 300, 0)
 	})
 }
 

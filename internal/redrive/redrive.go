@@ -93,8 +93,17 @@ func (r *Redrive) Run(ctx context.Context) (Result, error) {
 		r.Worker.Appliers.Pace = rate.NewLimiter(rate.Limit(r.Rate), max(r.Rate/roundsPerSecond, 1))
 	}
 	p.applier = r.Worker.Appliers.Take()
-	err := p.run(ctx)
+	err := p.runInTurn(ctx)
 	return p.result, err
+}
+
+// runInTurn keeps out a second redrive where that would matter. Each would see a part of the queue, and so could
+// apply no merge. And if a document of the bucket failed for one, that would free the id that the other has counted.
+func (p *pass) runInTurn(ctx context.Context) error {
+	if traits := p.applier.Traits; p.DryRun || !traits.Merges && traits.DedupeFor == 0 {
+		return p.run(ctx)
+	}
+	return p.Worker.Status.InTurn(ctx, p.applier.Tables.Own, func() { p.waitingFor(retry.Outage{Dependency: "another redrive"}) }, p.run)
 }
 
 func (p *pass) waitingFor(outage retry.Outage) {
@@ -104,14 +113,6 @@ func (p *pass) waitingFor(outage retry.Outage) {
 }
 
 func (p *pass) run(ctx context.Context) (err error) {
-	// Two at once would each see a part of the queue, and so could apply no merge.
-	if p.applier.Traits.Merges && !p.DryRun {
-		release, err := p.Worker.Status.TakeTurn(ctx, p.applier.Tables.Own, func() { p.waitingFor(retry.Outage{Dependency: "another redrive"}) })
-		if err != nil {
-			return err
-		}
-		defer release()
-	}
 	if p.held, err = p.Worker.Queue.Hold(ctx, p.Reading); err != nil {
 		return err
 	}
