@@ -153,6 +153,11 @@ func (w *workload) reshard(parent, other *shard) {
 			w.home[k] = pick(w.Rand, children...)
 		}
 	}
+	for _, repeated := range children[0].waiting { // A lane's items stay with it.
+		for _, d := range repeated.documents {
+			w.home[d.key] = children[0]
+		}
+	}
 	w.clock = w.clock.Add(time.Second)
 }
 
