@@ -40,10 +40,12 @@ func (s *simulation) checkProgress(d delivery) {
 	w, cause := d.weather, d.summary.Cause
 	outage, waiting := errors.AsType[*retry.Outage](cause)
 	_, exhausted := errors.AsType[*retry.ExhaustedError](cause)
+	stuck, isStuck := errors.AsType[*retry.StuckError](cause)
 	switch {
 	case d.summary.HandedBack < len(d.records) || len(d.summary.Outcomes) > 0:
 	// A dependency is down, or the deployment is at fault.
 	case w.downCalls > 0 && time.Since(w.endsAt) < recovery:
+	case time.Since(time.UnixMilli(s.askedToWaitUntil.Load())) < recovery:
 	case s.waitsForDrain(cause):
 	// A record that breaks its call looks like an outage while it has no neighbour, but only for the hold.
 	case waiting && d.count(breaking) > 0 && time.Since(outage.Since) <= s.hold+d.timeout:
@@ -51,6 +53,8 @@ func (s *simulation) checkProgress(d delivery) {
 	case exhausted && (w.chance > 0 || w.limited && s.counters && retry.IsThrottle(errors.Unwrap(cause))):
 	// The invocation is too short for one document, between failures, a low limit and the pace that one has left.
 	case d.timeout < time.Minute && (w.chance > 0 || w.limited), d.timeout == time.Second && w.wrote && s.throttled:
+	// So is what an outage has left of it.
+	case isStuck && w.downCalls > 0 && w.chance > 0 && stuck.Since.After(w.endsAt):
 	default:
 		s.T.Fatalf("progress: nothing was settled, and no dependency is down: %v", cause)
 	}

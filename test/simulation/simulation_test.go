@@ -62,6 +62,8 @@ type simulation struct {
 	weather atomic.Pointer[weather]
 	// callsMended ends the failures of the documents that break their call.
 	callsMended atomic.Bool
+	// askedToWaitUntil is the end of the latest Retry-After of a maintenance, in epoch milliseconds.
+	askedToWaitUntil atomic.Int64
 	// queued is the ids of letters that were seen in the queue since the last redrive.
 	queued map[string]bool
 	// highest is the lowest rank that each item may still show, and present says whether it showed one last.

@@ -33,6 +33,7 @@ const (
 	tableThrottled
 	othersDown
 	callsHang
+	callsInMaintenance
 	callsDown
 )
 
@@ -220,8 +221,12 @@ const (
 	fails
 	hangs
 	defers // for a day
+	inMaintenance
 	refuses
 )
+
+// maintenanceWait is the Retry-After that every call gets during maintenance.
+const maintenanceWait = 40 * time.Second
 
 func (w *weather) answerTo(document []byte) answer {
 	w.mu.Lock()
@@ -234,10 +239,10 @@ func (w *weather) answerTo(document []byte) answer {
 	random := w.randomFor(string(document))
 	switch {
 	case w.outage >= callsHang && time.Now().Before(w.endsAt):
-		if w.downCalls++; w.outage == callsHang {
-			return hangs
+		if w.downCalls++; w.outage == callsInMaintenance {
+			w.s.askedToWaitUntil.Store(time.Now().Add(maintenanceWait).UnixMilli())
 		}
-		return fails
+		return map[outage]answer{callsHang: hangs, callsInMaintenance: inMaintenance, callsDown: fails}[w.outage]
 	case random.Float64() < w.chance:
 		return pick(random, fails, fails, hangs, refuses)
 	}
@@ -251,6 +256,8 @@ func (s *simulation) call(ctx context.Context, document []byte) error {
 		return retry.Again(errors.New("the API is busy"), 0)
 	case defers:
 		return retry.Again(errors.New("the API is busy"), 24*time.Hour)
+	case inMaintenance:
+		return retry.Again(errors.New("the API is in maintenance"), maintenanceWait)
 	case hangs:
 		<-ctx.Done()
 		return ctx.Err()
@@ -268,6 +275,9 @@ func (s *simulation) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case defers:
 		w.Header().Set("Retry-After", "86400")
 		w.WriteHeader(http.StatusTooManyRequests)
+	case inMaintenance:
+		w.Header().Set("Retry-After", fmt.Sprint(maintenanceWait.Seconds()))
+		w.WriteHeader(http.StatusServiceUnavailable)
 	case fails:
 		w.WriteHeader(http.StatusServiceUnavailable)
 	case hangs:
