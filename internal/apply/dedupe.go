@@ -68,7 +68,7 @@ func (a *Applier) release(ctx context.Context, tasks []Task) error {
 	})
 }
 
-// Release frees the id of a document that failed after it was settled.
+// Release frees the id of a document whose counter refused it, when none holds its adds.
 func (a *Applier) Release(ctx context.Context, d record.Document) error {
 	identity := a.Transform.Plan(d).Identity
 	if identity == "" {

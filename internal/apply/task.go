@@ -61,6 +61,8 @@ type History struct {
 	OnConflict change.OnConflict
 	// Settled says that another delivery has counted it, and so has judged whether it is a repeat.
 	Settled bool
+	// Added says that some counter holds its adds. It then keeps its id, or a copy would add them again.
+	Added bool
 }
 
 // Concluded is a task that needs no work.
@@ -133,7 +135,7 @@ func (t Task) admitted() Task {
 
 // failed ends the task with a failure, once any id that it may hold is free.
 func (t Task) failed(failure change.Result) Task {
-	if t.identity != "" {
+	if t.identity != "" && !t.history.Added {
 		t.stage, t.failure = releasing, failure
 	} else {
 		t.stage, t.Result = concluded, failure

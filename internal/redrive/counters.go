@@ -60,6 +60,23 @@ func (p *pass) count(ctx context.Context, group []attempt) error {
 	}
 }
 
+// releaseRefused frees the ids of the letters that no counter has taken, so that a corrected copy is no repeat.
+func (p *pass) releaseRefused(ctx context.Context, group []attempt) error {
+	ctx, cancel := context.WithTimeout(ctx, roundTime)
+	defer cancel()
+	for _, a := range group {
+		if a.standing != open || a.refusal == nil || len(a.failure.Added.Counters) > 0 {
+			continue
+		}
+		for _, task := range a.tasks {
+			if err := p.applier.Release(ctx, task.Document); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func (p *pass) owingOf(a *attempt) owing {
 	o, sums, order := owing{attempt: a}, map[change.Target]*counter.Sum{}, []change.Target(nil)
 	for _, task := range a.tasks {

@@ -82,7 +82,7 @@ func (p *pass) tasksOf(ctx context.Context, e *entry) (data []byte, tasks []appl
 	if unusable == nil && (letter.Unit == dlq.UnitRecord || p.applier.Traits.Expands && letter.Parent == nil) {
 		documents = p.applier.Transform.Split(record.Record{Data: letter.Data}).Documents
 	}
-	history := apply.History{Settled: e.standing == stray && time.Since(letter.FailedAt) < jobstatus.Lifetime}
+	history := apply.History{Settled: e.standing == stray && time.Since(letter.FailedAt) < jobstatus.Lifetime, Added: len(e.failure.Added.Counters) > 0}
 	if letter.Pipeline == p.applier.Traits.Version {
 		history.Applied = letter.Applied
 	}
@@ -116,7 +116,7 @@ func (p *pass) redriveGroup(ctx context.Context, group []attempt) error {
 			}
 		}
 		stop = p.apply(ctx, places)
-		stop = cmp.Or(stop, p.count(ctx, group))
+		stop = cmp.Or(stop, p.count(ctx, group), p.releaseRefused(ctx, group))
 	}
 	var done []*entry
 	for _, a := range group {
