@@ -54,14 +54,18 @@ func (s *simulation) checkProgress(d delivery) {
 	// The invocation is too short for one document, between failures, a low limit and the pace that one has left.
 	case d.timeout < time.Minute && (w.chance > 0 || w.limited), d.timeout == time.Second && w.wrote && s.throttled:
 	// So is what an outage has left of it.
-	case isStuck && w.downCalls > 0 && w.chance > 0 && stuck.Since.After(w.endsAt):
+	case w.downCalls > 0 && w.chance > 0 && (time.Since(w.endsAt) < unluckyRecovery || isStuck && stuck.Since.After(w.endsAt)):
 	default:
 		s.T.Fatalf("progress: nothing was settled, and no dependency is down: %v", cause)
 	}
 }
 
-// recovery is how soon work goes on after an outage.
-const recovery = 5 * time.Second
+const (
+	// recovery is how soon work goes on after an outage.
+	recovery = 5 * time.Second
+	// unluckyRecovery allows for six probes in a row that fail by chance, which look just like the outage.
+	unluckyRecovery = recovery + 15*time.Second
+)
 
 // checkOutageIsWaitedOut wants no dead letter from an outage within the hold, and few calls into it.
 func (s *simulation) checkOutageIsWaitedOut(d delivery) {
