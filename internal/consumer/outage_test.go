@@ -153,6 +153,25 @@ func TestRetryAfterThatIsGivenInAnOutageEndsWithIt(t *testing.T) {
 	}
 }
 
+// Which document probes first is random, so the test is repeated.
+func TestRetryAfterEndsWithAnOutageThatAnEarlierDeliveryMet(t *testing.T) {
+	for range 12 {
+		w := downFor(100 * time.Millisecond)
+		inMaintenance := http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) {
+			reply.Header().Set("Retry-After", "120")
+			w.ServeHTTP(reply, request)
+		})
+		Virtual(t, Options{Pipeline: callsService, Service: inMaintenance}, func(t *testing.T, b *Bed) {
+			records := b.Records(Many(2, good)...)
+			if summary := b.ProcessWithin(time.Second, records[:1]); summary.HandedBack != 1 {
+				t.Fatalf("the outage was not waited for: %+v", summary)
+			}
+			b.Process(records)
+			b.WantCounts("j", 2, 0)
+		})
+	}
+}
+
 // The last calls of a batch fail just after their neighbours succeeded, as a bad record's would.
 func TestOutageThatBeginsAtAnyMomentCostsNoRecord(t *testing.T) {
 	for begin := 5 * time.Millisecond; begin < 50*time.Millisecond; begin += 10 * time.Millisecond {

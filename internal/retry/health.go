@@ -42,7 +42,8 @@ type Health struct {
 	// outage lasts until something is served. Calls are stopped for only a part of that, if the hold ends first.
 	outage    *Outage
 	stoppedAt time.Time // zero while calls go out
-	confirmed bool
+	// An outage is confirmed once it has lasted, or by a delivery that was handed back for it.
+	confirmed, announced bool
 	// recovered is closed, and replaced, when a confirmed outage ends.
 	recovered chan struct{}
 
@@ -129,7 +130,8 @@ func (h *Health) noteServed(number uint64, w witness) {
 		close(h.recovered)
 		h.recovered = make(chan struct{})
 	}
-	h.served, h.servedAt, h.outage, h.confirmed = max(h.served, number), time.Now(), nil, false
+	h.served, h.servedAt, h.outage = max(h.served, number), time.Now(), nil
+	h.confirmed, h.announced = false, false
 	h.reopen()
 }
 
@@ -155,8 +157,8 @@ func (h *Health) noteFailure(err error, first bool) {
 		h.stop(err)
 	}
 	var news *Outage
-	if h.stopped() && !h.confirmed && time.Since(h.outage.Since) >= confirmAfter {
-		h.confirmed, news = true, new(*h.outage)
+	if h.stopped() && !h.announced && time.Since(h.outage.Since) >= confirmAfter {
+		h.confirmed, h.announced, news = true, true, new(*h.outage)
 	}
 	h.mu.Unlock()
 	if news != nil {

@@ -44,7 +44,7 @@ func (w *Watch) Resume(outages []Outage) {
 	defer w.mu.Unlock()
 	for _, o := range outages {
 		if w.healths[o.Dependency] == nil {
-			w.healths[o.Dependency] = &Health{name: o.Dependency, outage: &o, stoppedAt: time.Now(), probes: 3}
+			w.healths[o.Dependency] = &Health{name: o.Dependency, outage: &o, stoppedAt: time.Now(), confirmed: true, probes: 3}
 		}
 	}
 }
