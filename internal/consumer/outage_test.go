@@ -217,6 +217,27 @@ func TestOutageThatEndsAtAnyMomentCostsNoRecord(t *testing.T) {
 	}
 }
 
+// Calls that go out together reach the service in any order, so those that got through prove nothing against the rest.
+func TestCallsBesideTheFirstToMeetAnOutageDoNotBlameIt(t *testing.T) {
+	for _, settings := range []string{"timeout: 12s", "timeout: 16s", "timeout: 20s", "retry: {attempts: 1}", "retry: {attempts: 2}"} {
+		t.Run(settings, func(t *testing.T) {
+			var began time.Time
+			overtaken := http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+				if since := time.Since(began); since < 40*time.Second && (since > time.Second || request.URL.Path == "/1") {
+					<-request.Context().Done()
+				}
+				time.Sleep(100 * time.Millisecond)
+			})
+			pipeline := `service: {url: "http://127.0.0.1/{pk}", concurrency: 2, ` + settings + "}"
+			Virtual(t, Options{Pipeline: pipeline, Service: overtaken}, func(_ *testing.T, b *Bed) {
+				began = time.Now()
+				b.DeliverUntilSettled(Many(5, good)...)
+				b.WantCounts("j", 5, 0)
+			})
+		})
+	}
+}
+
 func TestProbesAreJittered(t *testing.T) {
 	w := downFor(45 * time.Second)
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {

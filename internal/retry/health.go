@@ -119,6 +119,12 @@ func (h *Health) begin(subject string) (number uint64, recovered <-chan struct{}
 	return h.started, h.recovered
 }
 
+func (h *Health) begun() uint64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.started
+}
+
 // noteServed takes in a success. w has no repeat if the call cannot be a witness.
 func (h *Health) noteServed(number uint64, w witness) {
 	h.mu.Lock()

@@ -83,7 +83,8 @@ type loop struct {
 	recovered <-chan struct{}
 	// since is when the first attempt began, or when the latest wait for an outage ended.
 	since time.Time
-	// The numbers that health gave to the last two attempts.
+	// How many calls had begun when each of the last two attempts failed. Only later ones prove anything:
+	// calls that go out together may fall on either side of an outage's start.
 	previous, latest uint64
 	last             error
 	blame            Blame
@@ -122,7 +123,7 @@ func (l *loop) attempt(ctx context.Context) (over bool, err error) {
 	} else {
 		CountRetry(ctx)
 	}
-	if l.previous, l.latest = l.latest, number; recovered != l.recovered {
+	if l.previous = l.latest; recovered != l.recovered {
 		l.spent, l.recovered = 0, recovered // What failed during an outage was not the record's doing.
 	}
 	err = l.policy.timed(ctx, l.call.Try)
@@ -142,6 +143,9 @@ func (l *loop) attempt(ctx context.Context) (over bool, err error) {
 		return true, err
 	case class == Deployment:
 		return true, err
+	}
+	if l.latest = l.health.begun(); l.calls == 1 {
+		l.previous = l.latest
 	}
 	if l.last, l.blame = err, Unclear; l.call.Blame != nil {
 		l.blame = l.call.Blame(err)
