@@ -52,9 +52,10 @@ func (s *simulation) checkProgress(d delivery) {
 	// A call that no document can be blamed for has failed in all its attempts.
 	case exhausted && (w.chance > 0 || w.limited && s.counters && retry.IsThrottle(errors.Unwrap(cause))):
 	// The invocation is too short for one document, between failures, a low limit and the pace that one has left.
-	case d.timeout < time.Minute && (w.chance > 0 || w.limited), d.timeout == time.Second && w.wrote && s.throttled:
+	case d.timeout < time.Minute && (w.chance > 0 || w.limited), d.timeout == time.Second && s.throttled && errors.Is(cause, retry.ErrOutOfTime):
 	// So is what an outage has left of it.
-	case w.downCalls > 0 && w.chance > 0 && (time.Since(w.endsAt) < unluckyRecovery || isStuck && stuck.Since.After(w.endsAt)):
+	case w.downCalls > 0 && w.chance > 0 && time.Since(w.endsAt) < unluckyRecovery:
+	case w.downCalls > 0 && (w.chance > 0 || d.count(breaking) > 0) && isStuck && stuck.Since.After(w.endsAt):
 	default:
 		s.T.Fatalf("progress: nothing was settled, and no dependency is down: %v", cause)
 	}

@@ -57,7 +57,6 @@ type weather struct {
 	failures map[string]int // by write
 	// downCalls counts the calls that met the outage.
 	downCalls int
-	wrote     bool
 }
 
 func (s *simulation) calm() *weather {
@@ -123,7 +122,6 @@ func (w *weather) script(_ context.Context, call front.Call) front.Fault {
 	if (w.writesTo(call, w.s.totals) || w.s.Commits(call)) && random.IntN(4) == 0 && w.s.mode != unguarded {
 		w.s.delay(call)
 	}
-	w.wrote = w.wrote || write
 	fault, down := w.outageFault(call)
 	if down {
 		w.downCalls++
