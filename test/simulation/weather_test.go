@@ -56,7 +56,8 @@ type weather struct {
 	seen     map[string]uint64
 	failures map[string]int // by write
 	// downCalls counts the calls that met the outage.
-	downCalls int
+	downCalls   int
+	throttledAt time.Time
 }
 
 func (s *simulation) calm() *weather {
@@ -124,7 +125,7 @@ func (w *weather) script(_ context.Context, call front.Call) front.Fault {
 	}
 	fault, down := w.outageFault(call)
 	if down {
-		w.downCalls++
+		w.countDownCall()
 	} else if random.Float64() < w.chance {
 		fault = pick(random, faults...)
 	}
@@ -139,6 +140,18 @@ func (w *weather) script(_ context.Context, call front.Call) front.Fault {
 		}
 	}
 	return fault
+}
+
+// pacedFor is how long a key or a table that has been admitting writes takes throttles for its rate.
+const pacedFor = 2 * time.Second
+
+func (w *weather) countDownCall() {
+	if w.outage == tableThrottled && w.throttledAt.IsZero() {
+		w.throttledAt = time.Now()
+	}
+	if time.Since(w.throttledAt) >= pacedFor {
+		w.downCalls++
+	}
 }
 
 func (w *weather) writesTo(call front.Call, table string) bool {
