@@ -79,8 +79,8 @@ func (s *simulation) checkOutageIsWaitedOut(d delivery) {
 	}
 	// What is in flight when it begins, and then a call a second; each of two tables has its own.
 	const firstProbes = 6
-	if allowed := 2 * (2*d.count() + firstProbes + int(d.took.Seconds())); w.downCalls > allowed {
-		s.T.Fatalf("outage: %d calls in %s, for %d documents", w.downCalls, d.took, d.count())
+	if allowed := 2 * (2*d.count() + firstProbes + int(d.took.Seconds())); w.downCalls-w.pacedCalls > allowed {
+		s.T.Fatalf("outage: %d calls in %s, for %d documents", w.downCalls-w.pacedCalls, d.took, d.count())
 	}
 }
 

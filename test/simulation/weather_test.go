@@ -55,9 +55,9 @@ type weather struct {
 	calls    int
 	seen     map[string]uint64
 	failures map[string]int // by write
-	// downCalls counts the calls that met the outage.
-	downCalls   int
-	throttledAt time.Time
+	// downCalls counts the calls that met the outage, and pacedCalls those of them that came before it was known as one.
+	downCalls, pacedCalls int
+	throttledAt           time.Time
 }
 
 func (s *simulation) calm() *weather {
@@ -149,8 +149,8 @@ func (w *weather) countDownCall() {
 	if w.outage == tableThrottled && w.throttledAt.IsZero() {
 		w.throttledAt = time.Now()
 	}
-	if time.Since(w.throttledAt) >= pacedFor {
-		w.downCalls++
+	if w.downCalls++; time.Since(w.throttledAt) < pacedFor {
+		w.pacedCalls++
 	}
 }
 
