@@ -47,6 +47,7 @@ func (l *Ledger) Commit(ctx context.Context, e *Entry) error {
 	}
 	for _, p := range e.parcels {
 		add(l.openParcel(p))
+		l.proposed = "" // A drain drops the parcel if it finds any state but the one that it was sent from.
 	}
 	for _, failure := range e.failures {
 		add(types.TransactWriteItem{Put: failure.put(t, l.shard.ShardKey())}, nil)
@@ -101,7 +102,7 @@ func (l *Ledger) commit(ctx context.Context, next mark, others []types.TransactW
 	err = l.table.transact(ctx, append([]types.TransactWriteItem{move}, others...))
 	if !retry.ConditionFailed(err) {
 		if err == nil {
-			l.mark = next
+			l.mark, l.proposed = next, ""
 		}
 		return l.table.failed("writing", err)
 	}

@@ -23,7 +23,9 @@ type Ledger struct {
 	target, replay string
 	shard          record.Position
 	mark           mark
-	lanes          map[string]lane
+	// proposed is a revision that the stored mark may have too: that of a note which has had no answer.
+	proposed string
+	lanes    map[string]lane
 	// met is the aggregates of this delivery so far.
 	met map[record.Label]bool
 	// incurred is the open debt, if it has been read or made.

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/jobstatus"
 	"github.com/sluice/sluice/internal/record"
@@ -39,6 +40,57 @@ func TestOnlyOneOfTwoLedgersCommits(t *testing.T) {
 			Equal(t, "the mark has moved", errors.Is(loser.Commit(t.Context(), entry(same)), jobstatus.ErrMarkMoved), true)
 			b.WantCounts("j", sequence, 0)
 		}
+	})
+}
+
+// A request that timed out may reach DynamoDB after the next delivery has made its notes.
+func TestLateRequestErasesNoNoteThatMustLast(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		first := entry(jobstatus.Counted{Position: at("a", 1)})
+		late, second := open(b, "a"), open(b, "a")
+		Check(t, open(b, "a").NoteDeletes(t.Context(), at("a", 5)))
+		Refused(t, late.Commit(t.Context(), first), "moved")
+		Refused(t, second.NoteDeletes(t.Context(), at("a", 2)), "moved")
+		Equal(t, "the deletes are known", open(b, "a").MayHaveDeletedAfter(at("a", 5)), true)
+
+		late, second = open(b, "a"), open(b, "a")
+		Check(t, open(b, "a").NoteReplayed(t.Context(), at("a", 5)))
+		Refused(t, late.Commit(t.Context(), first), "moved")
+		Check(t, second.NoteReplayed(t.Context(), at("a", 9)))
+		Equal(t, "both replays are known", open(b, "a").Covers(at("a", 9)), true)
+	})
+}
+
+func isNote(call front.Call) bool { return call.Operation == "UpdateItem" }
+
+func TestLedgerCommitsWhateverBecameOfItsOwnNote(t *testing.T) {
+	const always = 1000
+	for name, fault := range map[string]struct {
+		times   int64
+		applied bool
+	}{"one lost reply": {1, true}, "every reply lost": {always, true}, "never made": {always, false}} {
+		t.Run(name, func(t *testing.T) {
+			Virtual(t, Options{Pipeline: "retry: {hold: 0s}"}, func(t *testing.T, b *Bed) {
+				ledger := open(b, "a")
+				b.FailFirst(fault.times, isNote, front.Fault{Code: front.ServerError, Applied: fault.applied})
+				Equal(t, "the note failed", ledger.NoteDeletes(t.Context(), at("a", 5)) != nil, fault.times == always)
+				Check(t, ledger.Commit(t.Context(), entry(jobstatus.Counted{Position: at("a", 1)})))
+				Equal(t, "the deletes are known", open(b, "a").MayHaveDeletedAfter(at("a", 5)), true)
+			})
+		})
+	}
+}
+
+// A drain drops a parcel that is not open once the mark has left the state that it was sent from.
+func TestParcelOpensOnlyFromTheStateItWasSentFrom(t *testing.T) {
+	Virtual(t, Options{Pipeline: "retry: {hold: 0s}"}, func(t *testing.T, b *Bed) {
+		ledger := open(b, "a")
+		b.Fail(isNote, front.Fault{Code: front.ServerError, Applied: true})
+		Refused(t, ledger.NoteDeletes(t.Context(), at("a", 5)), "exhausted")
+		Equal(t, "the state is the same", open(b, "a").State() == ledger.State(), false)
+		parks := entry(jobstatus.Counted{Position: at("a", 1), Parked: true})
+		parks.Open(jobstatus.NewParcel(at("a", 1), 1, change.HotKey{}, change.AnyPartition))
+		Refused(t, ledger.Commit(t.Context(), parks), "moved")
 	})
 }
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
@@ -22,7 +21,7 @@ type mark struct {
 	// DocumentID is empty if nothing is counted yet.
 	DocumentID string `dynamodbav:"documentId,omitempty"`
 	place
-	// Revision is new with each commit, so that a commit can tell its own from another's.
+	// Revision is new with each commit and each note that must last, so that a ledger can tell its own from another's.
 	Revision string `dynamodbav:"revision,omitempty"`
 
 	Activity *Activity `dynamodbav:"activity,omitempty"`
@@ -74,21 +73,27 @@ func (l *Ledger) markKey() item.Item {
 func (l *Ledger) readMark(ctx context.Context) error {
 	m, err := read[mark](ctx, l.table, l.markKey())
 	if err == nil {
-		l.mark = m
+		l.mark, l.proposed = m, ""
 	}
 	return err
 }
 
-// unmoved is the condition that nobody has committed since the mark was read.
-func (l *Ledger) unmoved() (expression *string, values item.Item) {
+// unmoved is the condition that nobody else has given the mark a revision since it was read.
+func (l *Ledger) unmoved() (*string, item.Item) {
+	expression, values := "attribute_not_exists(documentId) AND attribute_not_exists(revision)", item.Item{}
 	switch m := l.mark; {
 	case m.Revision != "":
-		return aws.String("revision = :seen"), item.Item{":seen": item.String(m.Revision)}
+		expression, values[":seen"] = "revision = :seen", item.String(m.Revision)
 	case m.DocumentID != "":
-		return aws.String("documentId = :seen AND attribute_not_exists(revision)"), item.Item{":seen": item.String(m.DocumentID)}
-	default:
-		return aws.String("attribute_not_exists(documentId) AND attribute_not_exists(revision)"), nil
+		expression, values[":seen"] = "documentId = :seen AND attribute_not_exists(revision)", item.String(m.DocumentID)
 	}
+	if l.proposed != "" {
+		expression, values[":proposed"] = expression+" OR revision = :proposed", item.String(l.proposed)
+	}
+	if len(values) == 0 {
+		values = nil // DynamoDB refuses an empty map.
+	}
+	return &expression, values
 }
 
 // Mark is the last position counted, or nil.
@@ -111,11 +116,13 @@ func (l *Ledger) Covers(p record.Position) bool {
 // NoteReplayed stores that Lambda has gone past a record, if the mark does not show that yet. Letters that the
 // worker sent and never counted would otherwise wait for a count, on a closed shard for ever.
 func (l *Ledger) NoteReplayed(ctx context.Context, last record.Position) error {
-	if last.Index = record.MaxDocuments; l.Covers(last) {
-		return nil
-	}
-	if err := note(ctx, l, l.table.Retry, "replayedThrough", placeOf(last)); !errors.Is(err, ErrMarkMoved) {
-		return err
+	for last.Index = record.MaxDocuments; !l.Covers(last); {
+		if err := l.noteForGood(ctx, "replayedThrough", placeOf(last)); !errors.Is(err, ErrMarkMoved) {
+			return err
+		}
+		if err := l.readMark(ctx); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -154,10 +161,20 @@ func (l *Ledger) MayHaveDeletedAfter(p record.Position) bool {
 // NoteDeletes stores that deletes up to a position are about to be made.
 func (l *Ledger) NoteDeletes(ctx context.Context, through record.Position) error {
 	l.mark.DeletedThrough = new(placeOf(through))
-	return note(ctx, l, l.table.Retry, "deletedThrough", l.mark.DeletedThrough)
+	return l.noteForGood(ctx, "deletedThrough", *l.mark.DeletedThrough)
 }
 
-// note sets one attribute of the mark, and does not move it.
+// noteForGood is a note that gives the mark a new revision, so that no request which timed out earlier can erase it.
+func (l *Ledger) noteForGood(ctx context.Context, name string, through place) error {
+	l.proposed = newRevision()
+	err := note(ctx, l, l.table.Retry, name, through)
+	if err == nil {
+		l.mark.Revision, l.proposed = l.proposed, ""
+	}
+	return err
+}
+
+// note sets one attribute of the mark, and does not move it. A late commit may erase it.
 func note[Value any](ctx context.Context, l *Ledger, policy retry.Policy, name string, value Value) error {
 	stored, err := attributevalue.Marshal(value)
 	if err != nil {
@@ -166,9 +183,13 @@ func note[Value any](ctx context.Context, l *Ledger, policy retry.Policy, name s
 	condition, seen := l.unmoved()
 	values := item.Item{":note": stored, ":expiry": expiry(markLifetime)}
 	maps.Copy(values, seen)
+	update := "SET #note = :note, expiresAt = :expiry"
+	if l.proposed != "" {
+		update += ", revision = :proposed"
+	}
 	err = policy.Do(ctx, func(ctx context.Context) error {
 		_, err := l.table.Client.UpdateItem(ctx, &dynamodb.UpdateItemInput{
-			TableName: &l.table.Name, Key: l.markKey(), UpdateExpression: aws.String("SET #note = :note, expiresAt = :expiry"),
+			TableName: &l.table.Name, Key: l.markKey(), UpdateExpression: &update,
 			ConditionExpression: condition, ExpressionAttributeNames: map[string]string{"#note": name}, ExpressionAttributeValues: values,
 		})
 		return err

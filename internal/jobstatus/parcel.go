@@ -55,7 +55,7 @@ func (l *Ledger) ofParcel() bool { return strings.HasPrefix(l.replay, parcelPref
 // Parcel returns what the ledger's parcel has left, or nil if it is not open.
 func (l *Ledger) Parcel() *Parcel { return l.mark.Parcel }
 
-// State is a text that changes with each commit.
+// State is a text that changes with each revision of the mark.
 func (l *Ledger) State() string { return l.mark.Revision + l.mark.DocumentID }
 
 func (l *Ledger) openParcel(p Parcel) (types.TransactWriteItem, error) {

@@ -120,7 +120,7 @@ func (w *weather) script(_ context.Context, call front.Call) front.Fault {
 		return front.Fault{Code: front.Denied, Applied: w.calls == w.killAt && random.IntN(2) == 0 && !poisoned}
 	}
 	// Unguarded, a commit that comes late can end a replay that has taken an item back.
-	if (w.writesTo(call, w.s.totals) || w.s.Commits(call)) && random.IntN(4) == 0 && w.s.mode != unguarded {
+	if (w.writesTo(call, w.s.totals) || w.s.Commits(call) || notesForGood(call)) && random.IntN(4) == 0 && w.s.mode != unguarded {
 		w.s.delay(call)
 	}
 	fault, down := w.outageFault(call)
@@ -140,6 +140,10 @@ func (w *weather) script(_ context.Context, call front.Call) front.Fault {
 		}
 	}
 	return fault
+}
+
+func notesForGood(call front.Call) bool {
+	return call.Operation == "UpdateItem" && bytes.Contains(call.Body, []byte(", revision = :proposed"))
 }
 
 // pacedFor is how long a key or a table that has been admitting writes takes throttles for its rate.
