@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -104,6 +105,21 @@ func TestOutageOfTheTableIsWaitedOut(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestThrottlesAfterWritesWereAdmittedBecomeAnOutage(t *testing.T) {
+	// Two seconds of pacing, and then the first probes, which come quickly.
+	const known, length = 5 * time.Second, 30 * time.Second
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		w := &weather{stretches: [][2]time.Duration{{time.Millisecond, length}}}
+		w.strike(b, b.Writes, front.Fault{Code: front.Throughput, Reason: front.TableCapacity})
+		b.Deliver(Many(1000, good)...)
+		b.WantCounts("j", 1000, 0)
+		paced, _ := slices.BinarySearch(w.failed, known)
+		if probes := len(w.failed) - paced; probes > int((length - known).Seconds()) {
+			t.Errorf("%d calls in the last %s of an outage", probes, length-known)
+		}
+	})
 }
 
 func TestOutageOfTheStatusTableOrTheQueueIsWaitedOut(t *testing.T) {
