@@ -61,8 +61,6 @@ func TestLateRequestErasesNoNoteThatMustLast(t *testing.T) {
 	})
 }
 
-func isNote(call front.Call) bool { return call.Operation == "UpdateItem" }
-
 func TestLedgerCommitsWhateverBecameOfItsOwnNote(t *testing.T) {
 	const always = 1000
 	for name, fault := range map[string]struct {
@@ -72,7 +70,7 @@ func TestLedgerCommitsWhateverBecameOfItsOwnNote(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			Virtual(t, Options{Pipeline: "retry: {hold: 0s}"}, func(t *testing.T, b *Bed) {
 				ledger := open(b, "a")
-				b.FailFirst(fault.times, isNote, front.Fault{Code: front.ServerError, Applied: fault.applied})
+				b.FailFirst(fault.times, Operation("UpdateItem"), front.Fault{Code: front.ServerError, Applied: fault.applied})
 				Equal(t, "the note failed", ledger.NoteDeletes(t.Context(), at("a", 5)) != nil, fault.times == always)
 				Check(t, ledger.Commit(t.Context(), entry(jobstatus.Counted{Position: at("a", 1)})))
 				Equal(t, "the deletes are known", open(b, "a").MayHaveDeletedAfter(at("a", 5)), true)
@@ -85,7 +83,7 @@ func TestLedgerCommitsWhateverBecameOfItsOwnNote(t *testing.T) {
 func TestParcelOpensOnlyFromTheStateItWasSentFrom(t *testing.T) {
 	Virtual(t, Options{Pipeline: "retry: {hold: 0s}"}, func(t *testing.T, b *Bed) {
 		ledger := open(b, "a")
-		b.Fail(isNote, front.Fault{Code: front.ServerError, Applied: true})
+		b.Fail(Operation("UpdateItem"), front.Fault{Code: front.ServerError, Applied: true})
 		Refused(t, ledger.NoteDeletes(t.Context(), at("a", 5)), "exhausted")
 		Equal(t, "the state is the same", open(b, "a").State() == ledger.State(), false)
 		parks := entry(jobstatus.Counted{Position: at("a", 1), Parked: true})
