@@ -1,0 +1,164 @@
+// Package model states Sluice's one rule: the tables end as if each document had been applied alone, in order.
+// It shares no code with the engine, and knows nothing of batches, retries or crashes.
+package model
+
+import (
+	"maps"
+	"slices"
+)
+
+// Kind is a kind of write.
+type Kind int
+
+// The kinds of write.
+const (
+	Put Kind = iota
+	Merge
+	Delete
+	Update
+)
+
+// Condition is what a put or a merge does when its item is missing.
+type Condition int
+
+// The conditions.
+const (
+	Always     Condition = iota // It creates the item.
+	ExistsSkip                  // if: exists
+	ExistsFail                  // if: exists, with else: fail
+)
+
+// Key names an item of a table.
+type Key struct{ Table, Partition, Sort string }
+
+// Write is one change to one item.
+type Write struct {
+	Kind Kind
+	Key  Key
+	If   Condition
+	// Version orders a put or a delete in place of its position. Zero means none.
+	Version int64
+	// Set holds the attributes that a put, a merge or an update sets.
+	Set map[string]Value
+	// The counters of an update.
+	Add, Max, Min map[string]int64
+	Union         map[string]string
+}
+
+// Document is what one document asks for.
+type Document struct {
+	// ID is what dedupe knows it by. Empty means that dedupe does not apply.
+	ID string
+	// Text stands for its bytes. Two documents with one ID and one Text are exact repeats.
+	Text   string
+	Writes []Write
+}
+
+// Outcome is what became of a document.
+type Outcome int
+
+// The outcomes. All but Failed count as succeeded.
+const (
+	Applied   Outcome = iota
+	Missed            // A write was skipped because its item was missing.
+	Duplicate         // Dedupe skipped it.
+	Failed            // It is a dead letter.
+)
+
+// Tables is the state of all tables. The zero value is not usable: see New.
+type Tables struct {
+	Items map[Key]Item
+	// counted holds the items that an update has reached.
+	counted map[Key]bool
+	// versions holds the highest version of each item, and outlives a delete.
+	versions map[Key]int64
+	// owners holds the document that has each dedupe id.
+	owners map[string]owner
+}
+
+type owner struct {
+	text string
+	// leftNothing says that the document failed without changing any item.
+	leftNothing bool
+}
+
+// New returns empty tables.
+func New() *Tables {
+	return &Tables{Items: map[Key]Item{}, counted: map[Key]bool{}, versions: map[Key]int64{}, owners: map[string]owner{}}
+}
+
+// Expire removes an item as DynamoDB's time to live does, with all that Sluice kept in it.
+func (t *Tables) Expire(key Key) {
+	if t.Items[key] != nil {
+		delete(t.Items, key)
+		delete(t.counted, key)
+		delete(t.versions, key)
+	}
+}
+
+// Apply applies one document.
+//
+// A document's writes are not one transaction. If a put, a merge or a delete fails, the others of those kinds are
+// still made, but its updates are not. If an update fails, all its other writes are still made.
+func (t *Tables) Apply(d Document) Outcome {
+	if len(d.Writes) == 0 {
+		return Applied
+	}
+	// Only a corrected copy of a document that failed, and left nothing behind, may have the same id.
+	if first, known := t.owners[d.ID]; known && (!first.leftNothing || first.text == d.Text) {
+		return Duplicate
+	}
+	makesUpdates := !t.clone().failsBeforeUpdates(d)
+	var outcomes []Outcome
+	for _, w := range d.Writes {
+		if w.Kind != Update || makesUpdates {
+			outcomes = append(outcomes, t.write(w))
+		}
+	}
+	if d.ID != "" {
+		succeeded := func(o Outcome) bool { return o != Failed }
+		t.owners[d.ID] = owner{text: d.Text, leftNothing: !slices.ContainsFunc(outcomes, succeeded)}
+	}
+	return slices.Max(outcomes)
+}
+
+// failsBeforeUpdates applies the document's writes, and reports whether a put, a merge or a delete failed.
+func (t *Tables) failsBeforeUpdates(d Document) bool {
+	return slices.ContainsFunc(d.Writes, func(w Write) bool { return t.write(w) == Failed && w.Kind != Update })
+}
+
+// clone shares the items, which is safe because write replaces an item and never changes one.
+func (t *Tables) clone() *Tables {
+	return &Tables{Items: maps.Clone(t.Items), counted: maps.Clone(t.counted), versions: maps.Clone(t.versions)}
+}
+
+func (t *Tables) write(w Write) Outcome {
+	stored, exists := t.Items[w.Key]
+	switch {
+	case w.Version != 0 && w.Version < t.versions[w.Key]:
+		return Applied // The higher version stands for it.
+	case !exists && w.If == ExistsSkip:
+		return Missed
+	case !exists && w.If == ExistsFail:
+		return Failed
+	case t.counted[w.Key] && (w.Kind == Put || w.Kind == Delete):
+		return Failed // It would erase the counters.
+	}
+	next := Item{}
+	if w.Kind == Merge || w.Kind == Update {
+		maps.Copy(next, stored)
+	}
+	maps.Copy(next, w.Set)
+	if w.Kind == Update {
+		if !next.count(w) {
+			return Failed
+		}
+		t.counted[w.Key] = true
+	}
+	t.Items[w.Key] = next
+	if w.Kind == Delete {
+		delete(t.Items, w.Key)
+	}
+	t.versions[w.Key] = max(t.versions[w.Key], w.Version)
+	return Applied
+}
