@@ -11,7 +11,6 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
-	"github.com/sluice/sluice/internal/pipeline"
 )
 
 // Write is one change to one item, made by [Put], [Merge], [Delete] or [Update]. Its methods return a changed copy.
@@ -83,7 +82,7 @@ func (w Write) Table(name string) Write {
 func (w Write) Version(version any) Write {
 	value, err := marshal(version)
 	w.fail("version", err)
-	number, err := pipeline.Version(value)
+	number, err := item.Version(value)
 	if w.asked.Version = number.Sortable(); err != nil {
 		w.fail("version", fmt.Errorf("it %w", err))
 	}

@@ -41,7 +41,20 @@ type Write struct {
 	Version string
 	// IfExists skips the write unless its item is there.
 	IfExists bool
+	// MissFails makes the document a dead letter where IfExists would skip the write.
+	MissFails bool
+	// VersionSource says where Version is found in an item that another program wrote.
+	VersionSource VersionSource
 	Counters
+}
+
+// VersionSource says where an item holds its version. It is needed only for an item that has no guard to compare with.
+// The zero value means that nobody has said: the attributes of the write that equal its version are then taken for it.
+type VersionSource struct {
+	// Path leads to the attribute, through maps by name and through lists by index.
+	Path []string
+	// NotStored says that no item holds the version, as with the time of a change record.
+	NotStored bool
 }
 
 // Counters are an update's operations, by attribute. Add takes numbers, Max and Min numbers or strings,

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -223,4 +224,18 @@ func encodeLine(members map[string]any) ([]byte, error) {
 		return nil, fmt.Errorf("writing an item as JSON: %w", err)
 	}
 	return bytes.TrimSpace(line.Bytes()), nil
+}
+
+// ScalarText is the text of a string, number or boolean.
+func ScalarText(value Value) (text string, ok bool) {
+	switch v := value.(type) {
+	case *types.AttributeValueMemberS:
+		return v.Value, true
+	case *types.AttributeValueMemberN:
+		return v.Value, true
+	case *types.AttributeValueMemberBOOL:
+		return strconv.FormatBool(v.Value), true
+	default:
+		return "", false
+	}
 }

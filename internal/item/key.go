@@ -31,6 +31,8 @@ type Schema struct {
 	Indexed []KeyAttribute
 	// Indexes gives the partition key of each global index, by the index's name.
 	Indexes map[string]string
+	// RefusesTransactions is true of a global table with strong consistency.
+	RefusesTransactions bool
 }
 
 // SchemaOf reads a table's description.
@@ -47,6 +49,7 @@ func SchemaOf(table *types.TableDescription) Schema {
 		return attributes
 	}
 	schema := Schema{Key: read(table.KeySchema), Indexes: map[string]string{}}
+	schema.RefusesTransactions = table.MultiRegionConsistency == types.MultiRegionConsistencyStrong
 	if len(schema.Key) > 1 && schema.Key[0].Sort {
 		slices.Reverse(schema.Key)
 	}

@@ -37,6 +37,16 @@ type Status struct {
 	Succeeded int64     `json:"succeeded"`
 	Failed    int64     `json:"failed"`
 	UpdatedAt time.Time `json:"updatedAt"`
+	// Skipped breaks down the part of Succeeded that was not written whole.
+	Skipped Skips `json:"skipped"`
+}
+
+// Skips counts the documents that succeeded without all of their writes being made, by the reason.
+type Skips struct {
+	Unmatched  int64 `json:"unmatched"`
+	Missed     int64 `json:"missed"`
+	Duplicates int64 `json:"duplicates"`
+	ByRule     int64 `json:"byRule"`
 }
 
 // ErrNoJob means that the table has nothing about a job.
@@ -48,6 +58,10 @@ func (s *Status) add(stored item.Item) {
 	}
 	s.Succeeded += integer(stored["succeeded"])
 	s.Failed += integer(stored["failed"])
+	s.Skipped.Unmatched += integer(stored["unmatched"])
+	s.Skipped.Missed += integer(stored["missed"])
+	s.Skipped.Duplicates += integer(stored["duplicates"])
+	s.Skipped.ByRule += integer(stored["skippedByRule"])
 	s.Processed = s.Succeeded + s.Failed
 	if at := instant(stored["updatedAt"]); at.After(s.UpdatedAt) {
 		s.UpdatedAt = at

@@ -95,7 +95,7 @@ func decodeDecimal(value, scale item.Value) (item.Value, error) {
 	if _, isNumber := value.(*types.AttributeValueMemberN); isNumber { // The converter's decimal.format is NUMERIC.
 		return value, nil
 	}
-	scaleText, _ := ScalarText(scale)
+	scaleText, _ := item.ScalarText(scale)
 	places, badScale := strconv.ParseInt(scaleText, 10, 32)
 	encoded, _ := toBinary(value)
 	data, _ := encoded.(*types.AttributeValueMemberB)
@@ -111,7 +111,7 @@ func decodeDecimal(value, scale item.Value) (item.Value, error) {
 
 func decodeTime(value item.Value, unit time.Duration, format func(time.Time) string) (item.Value, error) {
 	const yearOne, yearTenThousand = -62135596800, 253402300800
-	text, _ := ScalarText(value)
+	text, _ := item.ScalarText(value)
 	count, err := strconv.ParseInt(text, 10, 64)
 	if err != nil {
 		return nil, errors.New("a time as a whole number")

@@ -77,7 +77,7 @@ func toString(value item.Value) (item.Value, error) {
 	if data, isBinary := value.(*types.AttributeValueMemberB); isBinary {
 		return item.String(base64.StdEncoding.EncodeToString(data.Value)), nil
 	}
-	text, ok := ScalarText(value)
+	text, ok := item.ScalarText(value)
 	if !ok {
 		return nil, errors.New("a string, number or boolean")
 	}
@@ -85,7 +85,7 @@ func toString(value item.Value) (item.Value, error) {
 }
 
 func toNumber(value item.Value) (item.Value, error) {
-	text, _ := ScalarText(value)
+	text, _ := item.ScalarText(value)
 	number, err := item.NumberOf(strings.TrimSpace(text))
 	switch {
 	case errors.Is(err, item.ErrNotNumber):
@@ -97,7 +97,7 @@ func toNumber(value item.Value) (item.Value, error) {
 }
 
 func toBool(value item.Value) (item.Value, error) {
-	text, _ := ScalarText(value)
+	text, _ := item.ScalarText(value)
 	switch strings.ToLower(strings.TrimSpace(text)) {
 	case "true", "yes", "1":
 		return item.Bool(true), nil

@@ -73,13 +73,13 @@ func (e *expiry) value(s scope, arrival time.Time) (_ item.Value, err error) {
 }
 
 func isZero(value item.Value) bool {
-	text, _ := ScalarText(value)
+	text, _ := item.ScalarText(value)
 	number, err := item.ParseDecimal(text)
 	return err == nil && number == item.Decimal{}
 }
 
 func (e *expiry) start(value item.Value) (time.Time, error) {
-	text, _ := ScalarText(value)
+	text, _ := item.ScalarText(value)
 	if instant, ok := parseCalendar(text); ok {
 		return instant, nil
 	}

@@ -76,7 +76,7 @@ func (c conversion) unlessNull(_ scope, value item.Value) (item.Value, error) {
 
 // lacking reports whether a value is missing, null or blank text.
 func lacking(value item.Value) bool {
-	text, isScalar := ScalarText(value)
+	text, isScalar := item.ScalarText(value)
 	return value == nil || item.IsNull(value) || isScalar && strings.TrimSpace(text) == ""
 }
 
@@ -120,7 +120,7 @@ var unsigned = regexp.MustCompile(`^\d+(?:\.\d+)?$`)
 // pad refuses what would not sort in its place: a negative number, and one that is too wide.
 func pad(width int) conversion {
 	return func(value item.Value) (item.Value, error) {
-		text, _ := ScalarText(value)
+		text, _ := item.ScalarText(value)
 		if number, err := item.ParseDecimal(text); err == nil {
 			text = number.String()
 		}

@@ -4,34 +4,15 @@ import (
 	"fmt"
 	"math/big"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/item"
 )
 
-// timestampLayouts are ISO 8601 as APIs and databases write it, extended and basic. A time with no offset is UTC.
-var timestampLayouts = func() (layouts []string) {
-	for _, local := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04", "20060102T150405", "20060102T1504"} {
-		layouts = append(layouts, local+"Z07:00", local+"Z0700", local+"Z07", local)
-	}
-	return append(layouts, time.DateOnly)
-}()
-
-func parseTimestamp(text string) (time.Time, bool) {
-	text = strings.ToUpper(strings.Replace(text, " ", "T", 1))
-	for _, layout := range timestampLayouts {
-		if instant, err := time.Parse(layout, text); err == nil {
-			return instant.UTC(), true
-		}
-	}
-	return time.Time{}, false
-}
-
 // parseCalendar also reads a date such as 20260301, which as an epoch time would lie in 1970.
 func parseCalendar(text string) (time.Time, bool) {
 	if !item.IsDigits(text) {
-		return parseTimestamp(text)
+		return item.ParseTimestamp(text)
 	}
 	const layout = "20060102"
 	if len(text) != len(layout) || text < "1900" || text > "2200" {
@@ -86,7 +67,7 @@ func (e epochTime) guess() (instant time.Time, unit epochUnit, ok bool) {
 
 // instantOf reads a timestamp, or an epoch time in any unit.
 func instantOf(value item.Value) (time.Time, bool) {
-	text, _ := ScalarText(value)
+	text, _ := item.ScalarText(value)
 	if instant, ok := parseCalendar(text); ok {
 		return instant, true
 	}
@@ -120,7 +101,7 @@ func versionOf(s scope, path Path) (item.Decimal, error) {
 	if err != nil {
 		return item.Decimal{}, err
 	}
-	number, err := Version(value)
+	number, err := item.Version(value)
 	if err != nil {
 		return number, fmt.Errorf("field %s is the version, and %w", path, err)
 	}

@@ -115,17 +115,3 @@ func (p Path) cutPrefix(prefix Path) (rest Path, found bool) {
 	}
 	return p[len(prefix):], true
 }
-
-// ScalarText is the text of a string, number or boolean.
-func ScalarText(value item.Value) (text string, ok bool) {
-	switch v := value.(type) {
-	case *types.AttributeValueMemberS:
-		return v.Value, true
-	case *types.AttributeValueMemberN:
-		return v.Value, true
-	case *types.AttributeValueMemberBOOL:
-		return strconv.FormatBool(v.Value), true
-	default:
-		return "", false
-	}
-}

@@ -60,7 +60,7 @@ func (p *Pipeline) read(d record.Document) *reading {
 
 func (r *reading) findJob(path Path) {
 	if r.job == "" {
-		r.job, _ = ScalarText(r.find(path))
+		r.job, _ = item.ScalarText(r.find(path))
 	}
 }
 

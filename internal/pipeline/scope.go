@@ -53,7 +53,7 @@ func missing(path Path, neededBy string) error {
 
 // quote shows a value in a message. What a record holds stands in quotes, by which logs know to leave it out.
 func quote(value item.Value) string {
-	if text, ok := ScalarText(value); ok {
+	if text, ok := item.ScalarText(value); ok {
 		return fmt.Sprintf("%.100q", text)
 	}
 	if value == nil {

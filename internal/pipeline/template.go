@@ -109,7 +109,7 @@ func (t template) fill(s scope, neededBy string, escape func(string) string) (st
 		if err != nil {
 			return "", err
 		}
-		text, ok := ScalarText(value)
+		text, ok := item.ScalarText(value)
 		if !ok {
 			return "", fmt.Errorf("field %s is %s, and %s needs a string, number or boolean", part.path, item.Kind(value), neededBy)
 		}

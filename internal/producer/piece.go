@@ -12,7 +12,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sluice/sluice/internal/item"
-	"github.com/sluice/sluice/internal/pipeline"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/transform"
 )
@@ -72,7 +71,7 @@ func (s *send) keyOf(line record.Line, d record.Document) string {
 			d.Data = line.Data
 		}
 		value, _, _ := item.Parse(d.Data) // A record that cannot be read has no key.
-		key, _ := pipeline.ScalarText(s.PartitionKey.Find(value))
+		key, _ := item.ScalarText(s.PartitionKey.Find(value))
 		return key
 	}
 	traits := s.Transform.Traits()

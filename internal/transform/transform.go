@@ -27,6 +27,8 @@ type Plan struct {
 	// Err is why the document is refused.
 	Err    error
 	Writes []change.Write
+	// Unmatched says that the document has no writes because no route matches it.
+	Unmatched bool
 	// Call, if set, gives the writes that count. Writes is then a forecast, if there can be one: it is
 	// checked before the call is made, and calls for one item are made in order.
 	Call func(context.Context) ([]change.Write, error)

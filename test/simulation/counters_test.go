@@ -10,7 +10,6 @@ import (
 	"github.com/sluice/sluice/internal/counter"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/jobstatus"
-	"github.com/sluice/sluice/internal/pipeline"
 )
 
 // checkCountersLeadCounts holds after every step: no document counts as succeeded before its adds are in the table.
@@ -25,7 +24,7 @@ func (s *simulation) checkCountersLeadCounts() {
 		}
 	}
 	for _, job := range jobs {
-		text, _ := pipeline.ScalarText(totals[key{"job " + job, "total"}]["sum"])
+		text, _ := item.ScalarText(totals[key{"job " + job, "total"}]["sum"])
 		added, _ := strconv.ParseInt(text, 10, 64)
 		if succeeded := s.Counts(job).Succeeded; succeeded-withoutAdds[job] > added {
 			s.T.Fatalf("counters: job %s has %d succeeded, of which %d add nothing, and its counter has %d", job, succeeded, withoutAdds[job], added)

@@ -8,7 +8,6 @@ import (
 
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/jobstatus"
-	"github.com/sluice/sluice/internal/pipeline"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/testbed"
 )
@@ -30,7 +29,7 @@ func (s *simulation) readQueue() map[string]bool {
 }
 
 func rankOf(stored item.Item) int {
-	text, _ := pipeline.ScalarText(stored["rank"])
+	text, _ := item.ScalarText(stored["rank"])
 	rank, err := strconv.Atoi(text)
 	if err != nil {
 		return -1
