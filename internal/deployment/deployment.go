@@ -37,7 +37,7 @@ type Deployment struct {
 
 // New makes the clients. c must come from LoadAWS or Tune.
 func New(c aws.Config, settings Settings, p *pipeline.Pipeline) *Deployment {
-	return &Deployment{Settings: settings, Pipeline: p, AWS: c, DynamoDB: newDynamoDB(c), SQS: sqs.NewFromConfig(c), S3: newS3(c)}
+	return &Deployment{Settings: settings, Pipeline: p, AWS: c, DynamoDB: dynamodb.NewFromConfig(c), SQS: sqs.NewFromConfig(c), S3: newS3(c)}
 }
 
 // Status is the status table.
