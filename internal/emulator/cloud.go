@@ -25,7 +25,7 @@ type Cloud struct {
 	Endpoint string
 }
 
-// New puts a front before an emulator.
+// New returns a Cloud that passes requests through a front to emulator.
 func New(emulator http.Handler) *Cloud { return &Cloud{Front: front.New(emulator)} }
 
 // Listen serves the cloud on loopback until ctx ends. Port 0 picks a free one.
@@ -37,7 +37,7 @@ func (c *Cloud) Listen(ctx context.Context, port int) error {
 	c.Endpoint = "http://" + listener.Addr().String()
 	server := &http.Server{Handler: c, ReadHeaderTimeout: time.Minute}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
-	go func() { _ = server.Serve(listener) }() // It always ends with an error.
+	go func() { _ = server.Serve(listener) }() // Serve returns an error even when it is closed normally.
 	return nil
 }
 

@@ -30,7 +30,8 @@ func TestQueuesFollowVirtualTime(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		start := time.Now()
 		receive := func() (int, time.Duration) {
-			out := Must(b.SQS.ReceiveMessage(t.Context(), &sqs.ReceiveMessageInput{QueueUrl: &b.QueueURL, WaitTimeSeconds: 20, VisibilityTimeout: 30}))(t)
+			poll := &sqs.ReceiveMessageInput{QueueUrl: &b.QueueURL, WaitTimeSeconds: 20, VisibilityTimeout: 30}
+			out := Must(b.SQS.ReceiveMessage(t.Context(), poll))(t)
 			return len(out.Messages), time.Since(start)
 		}
 		time.AfterFunc(3*time.Second, func() {
@@ -54,7 +55,9 @@ func TestObjectsAreDatedInVirtualTime(t *testing.T) {
 
 func TestAWriteCostsTheLargerOfTheOldAndNewItem(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
-		Check(t, errors.Join(put(b, b.Table, 3000), put(b, b.Table, 1), put(b, b.Table, 1)))
+		for _, size := range []int{3000, 1, 1} {
+			Check(t, put(b, b.Table, size))
+		}
 		Equal(t, "units", b.Usage(b.Table).Units, 3+3+1)
 	})
 }

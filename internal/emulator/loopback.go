@@ -46,7 +46,8 @@ func (l *loopback) connect() (*connection, error) {
 		l.idle = l.idle[:last]
 		return c, nil
 	}
-	conn, err := net.Dial("tcp", l.address) //nolint:noctx,gosec // The address is this process's own, and a virtual deadline means nothing to a socket.
+	//nolint:noctx,gosec // The address is this process's own, and a virtual deadline means nothing to a socket.
+	conn, err := net.Dial("tcp", l.address)
 	return &connection{conn, bufio.NewReader(conn)}, err
 }
 

@@ -21,7 +21,7 @@ const drainers, parcelVisibility = 4, 2 * timeout
 // ParcelHandler is the function as the parking queue's mapping invokes it. It must be safe for concurrent use.
 type ParcelHandler func(ctx context.Context, event []byte) (events.SQSEventResponse, error)
 
-// Drain acts as that mapping, until ctx ends or until shardsRead is closed and the queue is empty.
+// Drain acts as the parking queue's mapping, until ctx ends or until shardsRead is closed and the queue is empty.
 func (p Poller) Drain(ctx context.Context, shardsRead <-chan struct{}) error {
 	if p.Deployment.ParkQueueURL == "" {
 		return nil
@@ -48,7 +48,8 @@ func (p Poller) Drain(ctx context.Context, shardsRead <-chan struct{}) error {
 			})
 			continue
 		}
-		if slot.Give(); last && p.nothingParked(ctx) {
+		slot.Give()
+		if last && p.nothingParked(ctx) {
 			return nil
 		}
 		select {
@@ -60,11 +61,14 @@ func (p Poller) Drain(ctx context.Context, shardsRead <-chan struct{}) error {
 	return ctx.Err()
 }
 
-// receive gives nil on an error too: Lambda keeps polling.
+// receive returns the next message, or nil if there is none. It returns nil on an error too, because Lambda just keeps polling.
 func (p Poller) receive(ctx context.Context) *types.Message {
 	ctx, cancel := context.WithTimeout(ctx, retry.ForAWS().Timeout)
 	defer cancel()
-	out, err := p.Deployment.SQS.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{QueueUrl: &p.Deployment.ParkQueueURL, VisibilityTimeout: int32(parcelVisibility.Seconds())})
+	out, err := p.Deployment.SQS.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{
+		QueueUrl:          &p.Deployment.ParkQueueURL,
+		VisibilityTimeout: int32(parcelVisibility.Seconds()),
+	})
 	if err != nil || len(out.Messages) == 0 {
 		return nil
 	}
@@ -72,16 +76,23 @@ func (p Poller) receive(ctx context.Context) *types.Message {
 }
 
 func (p Poller) nothingParked(ctx context.Context) bool {
-	const waiting, inFlight = types.QueueAttributeNameApproximateNumberOfMessages, types.QueueAttributeNameApproximateNumberOfMessagesNotVisible
-	out, err := p.Deployment.SQS.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{QueueUrl: &p.Deployment.ParkQueueURL, AttributeNames: []types.QueueAttributeName{waiting, inFlight}})
+	const waiting = types.QueueAttributeNameApproximateNumberOfMessages
+	const inFlight = types.QueueAttributeNameApproximateNumberOfMessagesNotVisible
+	out, err := p.Deployment.SQS.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{
+		QueueUrl:       &p.Deployment.ParkQueueURL,
+		AttributeNames: []types.QueueAttributeName{waiting, inFlight},
+	})
 	return err == nil && out.Attributes[string(waiting)] == "0" && out.Attributes[string(inFlight)] == "0"
 }
 
 func (p Poller) deliverParcel(ctx context.Context, handler ParcelHandler, message types.Message) {
 	if InvokeWithParcel(ctx, handler, message, timeout) {
-		// A message that is not deleted comes again.
+		// Ignore the error: a message that is not deleted is delivered again, which is harmless.
 		_ = retry.ForAWS().Do(ctx, func(ctx context.Context) error {
-			_, err := p.Deployment.SQS.DeleteMessage(ctx, &sqs.DeleteMessageInput{QueueUrl: &p.Deployment.ParkQueueURL, ReceiptHandle: message.ReceiptHandle})
+			_, err := p.Deployment.SQS.DeleteMessage(ctx, &sqs.DeleteMessageInput{
+				QueueUrl:      &p.Deployment.ParkQueueURL,
+				ReceiptHandle: message.ReceiptHandle,
+			})
 			return err
 		})
 	}
@@ -90,7 +101,10 @@ func (p Poller) deliverParcel(ctx context.Context, handler ParcelHandler, messag
 // InvokeWithParcel makes one invocation, and reports whether Lambda would delete the message.
 func InvokeWithParcel(ctx context.Context, handler ParcelHandler, message types.Message, timeout time.Duration) bool {
 	event, err := json.Marshal(events.SQSEvent{Records: []events.SQSMessage{{
-		EventSource: "aws:sqs", MessageId: aws.ToString(message.MessageId), ReceiptHandle: aws.ToString(message.ReceiptHandle), Body: aws.ToString(message.Body),
+		EventSource:   "aws:sqs",
+		MessageId:     aws.ToString(message.MessageId),
+		ReceiptHandle: aws.ToString(message.ReceiptHandle),
+		Body:          aws.ToString(message.Body),
 	}}})
 	if err != nil {
 		return false

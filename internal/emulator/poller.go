@@ -83,7 +83,9 @@ func (p Poller) follow(ctx context.Context, client *kinesis.Client, checkpoint r
 		return err
 	}
 	for last := false; ; {
-		batch, err := retry.Fetch(ctx, retry.ForAWS(), func(ctx context.Context) ([]record.Record, error) { return p.read(ctx, client, checkpoint) })
+		batch, err := retry.Fetch(ctx, retry.ForAWS(), func(ctx context.Context) ([]record.Record, error) {
+			return p.read(ctx, client, checkpoint)
+		})
 		switch {
 		case err != nil:
 			return err
@@ -106,7 +108,11 @@ func (p Poller) follow(ctx context.Context, client *kinesis.Client, checkpoint r
 
 // read returns the batch that follows a checkpoint. An iterator kept from the last read could have expired.
 func (p Poller) read(ctx context.Context, client *kinesis.Client, after record.Position) ([]record.Record, error) {
-	from := &kinesis.GetShardIteratorInput{StreamName: &p.Deployment.Stream, ShardId: &after.Shard, ShardIteratorType: types.ShardIteratorTypeTrimHorizon}
+	from := &kinesis.GetShardIteratorInput{
+		StreamName:        &p.Deployment.Stream,
+		ShardId:           &after.Shard,
+		ShardIteratorType: types.ShardIteratorTypeTrimHorizon,
+	}
 	if after.Sequence != "" {
 		from.ShardIteratorType, from.StartingSequenceNumber = types.ShardIteratorTypeAfterSequenceNumber, &after.Sequence
 	}
@@ -114,7 +120,8 @@ func (p Poller) read(ctx context.Context, client *kinesis.Client, after record.P
 	if err != nil {
 		return nil, err
 	}
-	out, err := client.GetRecords(ctx, &kinesis.GetRecordsInput{ShardIterator: iterator.ShardIterator, Limit: aws.Int32(cmp.Or(p.BatchSize, batchSize))})
+	limit := cmp.Or(p.BatchSize, batchSize)
+	out, err := client.GetRecords(ctx, &kinesis.GetRecordsInput{ShardIterator: iterator.ShardIterator, Limit: &limit})
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +129,8 @@ func (p Poller) read(ctx context.Context, client *kinesis.Client, after record.P
 	var batch []record.Record
 	size := 0
 	for _, r := range out.Records {
-		if size += base64.StdEncoding.EncodedLen(len(r.Data)) + metadataBytes; size > maxEventBytes {
+		size += base64.StdEncoding.EncodedLen(len(r.Data)) + metadataBytes
+		if size > maxEventBytes {
 			break
 		}
 		position := after
@@ -134,11 +142,13 @@ func (p Poller) read(ctx context.Context, client *kinesis.Client, after record.P
 
 func (p Poller) deliver(ctx context.Context, handler Handler, batch []record.Record) error {
 	for fruitless := 0; ; {
-		settled := Invoke(ctx, handler, batch, timeout)
-		if batch = batch[settled:]; len(batch) == 0 {
+		checkpointed := Invoke(ctx, handler, batch, timeout)
+		batch = batch[checkpointed:]
+		if len(batch) == 0 {
 			return nil
 		}
-		if fruitless++; settled > 0 {
+		fruitless++
+		if checkpointed > 0 {
 			fruitless = 0
 		}
 		if fruitless >= p.Attempts && ctx.Err() == nil {
@@ -162,11 +172,12 @@ func Invoke(ctx context.Context, handler Handler, batch []record.Record, timeout
 	if err != nil || ctx.Err() != nil {
 		return 0
 	}
-	settled := len(batch)
+	checkpointed := len(batch)
 	for _, failure := range response.BatchItemFailures {
-		settled = min(settled, max(slices.IndexFunc(batch, func(r record.Record) bool { return r.Position.Sequence == failure.ItemIdentifier }), 0))
+		at := slices.IndexFunc(batch, func(r record.Record) bool { return r.Position.Sequence == failure.ItemIdentifier })
+		checkpointed = min(checkpointed, max(at, 0))
 	}
-	return settled
+	return checkpointed
 }
 
 // Abandon puts a batch in the on-failure bucket, as Lambda does when it gives up.
@@ -175,12 +186,17 @@ func Abandon(ctx context.Context, d *deployment.Deployment, batch []record.Recor
 	if err != nil {
 		return err
 	}
-	document, err := json.Marshal(map[string]string{"version": "1.0", "timestamp": time.Now().UTC().Format(time.RFC3339), "payload": string(event)})
+	document, err := json.Marshal(map[string]string{
+		"version":   "1.0",
+		"timestamp": time.Now().UTC().Format(time.RFC3339),
+		"payload":   string(event),
+	})
 	if err != nil {
 		return err
 	}
 	first := batch[0].Position
-	key := fmt.Sprintf("%slocal/%s/%s-%s", dlq.AbandonedPrefix, first.Shard, time.Now().UTC().Format("2006/01/02/2006-01-02T15.04.05"), first.Sequence)
+	date := time.Now().UTC().Format("2006/01/02/2006-01-02T15.04.05")
+	key := fmt.Sprintf("%slocal/%s/%s-%s", dlq.AbandonedPrefix, first.Shard, date, first.Sequence)
 	return retry.ForAWS().Do(ctx, func(ctx context.Context) error {
 		_, err := d.S3.PutObject(ctx, &s3.PutObjectInput{Bucket: &d.Bucket, Key: &key, Body: strings.NewReader(string(document))})
 		return err

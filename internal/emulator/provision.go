@@ -41,7 +41,12 @@ type Stack struct {
 
 // Provision creates what the template would.
 func (c *Cloud) Provision(ctx context.Context, stack Stack) (*deployment.Deployment, error) {
-	settings := deployment.Settings{Table: stack.Name + "-items", StatusTable: stack.Name + "-status", Bucket: stack.Name + "-payloads", Stream: stack.Name + "-records"}
+	settings := deployment.Settings{
+		Table:       stack.Name + "-items",
+		StatusTable: stack.Name + "-status",
+		Bucket:      stack.Name + "-payloads",
+		Stream:      stack.Name + "-records",
+	}
 	d := deployment.New(c.Config(), settings, stack.Pipeline)
 	stream := kinesis.NewFromConfig(d.AWS)
 	_, tableErr := d.DynamoDB.CreateTable(ctx, tableOf(d.Table, stack.Schema))
@@ -58,7 +63,9 @@ func (c *Cloud) Provision(ctx context.Context, stack Stack) (*deployment.Deploym
 	if err := errors.Join(tableErr, statusErr, bucketErr, streamErr, queueErr, parkingErr); err != nil {
 		return nil, fmt.Errorf("creating local resources: %w", err)
 	}
-	waiter := kinesis.NewStreamExistsWaiter(stream, func(o *kinesis.StreamExistsWaiterOptions) { o.MinDelay, o.MaxDelay = 100*time.Millisecond, time.Second })
+	waiter := kinesis.NewStreamExistsWaiter(stream, func(o *kinesis.StreamExistsWaiterOptions) {
+		o.MinDelay, o.MaxDelay = 100*time.Millisecond, time.Second
+	})
 	return d, waiter.Wait(ctx, &kinesis.DescribeStreamInput{StreamName: &d.Stream}, time.Minute)
 }
 
@@ -78,7 +85,10 @@ func createQueue(ctx context.Context, d *deployment.Deployment, name string) (st
 func tableOf(name string, schema item.Schema) *dynamodb.CreateTableInput {
 	table := &dynamodb.CreateTableInput{TableName: &name, BillingMode: types.BillingModePayPerRequest}
 	define := func(attribute item.KeyAttribute) types.KeySchemaElement {
-		table.AttributeDefinitions = append(table.AttributeDefinitions, types.AttributeDefinition{AttributeName: &attribute.Name, AttributeType: cmp.Or(attribute.Type, types.ScalarAttributeTypeS)})
+		table.AttributeDefinitions = append(table.AttributeDefinitions, types.AttributeDefinition{
+			AttributeName: &attribute.Name,
+			AttributeType: cmp.Or(attribute.Type, types.ScalarAttributeTypeS),
+		})
 		if attribute.Sort {
 			return types.KeySchemaElement{AttributeName: &attribute.Name, KeyType: types.KeyTypeRange}
 		}
@@ -121,7 +131,8 @@ func ItemsOf(ctx context.Context, d *deployment.Deployment, table string) ([]ite
 
 // Count counts a table's items.
 func Count(ctx context.Context, d *deployment.Deployment, table string) (count int, _ error) {
-	for pages := dynamodb.NewScanPaginator(d.DynamoDB, &dynamodb.ScanInput{TableName: &table, Select: types.SelectCount}); pages.HasMorePages(); {
+	scan := &dynamodb.ScanInput{TableName: &table, Select: types.SelectCount}
+	for pages := dynamodb.NewScanPaginator(d.DynamoDB, scan); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return 0, fmt.Errorf("reading table %s: %w", table, err)

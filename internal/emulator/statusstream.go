@@ -48,8 +48,13 @@ func (s *StatusStream) append(write front.Action) {
 	s.waiting = append(s.waiting, events.DynamoDBEventRecord{
 		EventSource: announce.StreamSource, EventSourceArn: s.arn, EventName: string(name),
 		Change: events.DynamoDBStreamRecord{
-			ApproximateCreationDateTime: events.SecondsEpochTime{Time: time.Now()}, SequenceNumber: fmt.Sprintf("%021d", s.sequence), StreamViewType: "KEYS_ONLY",
-			Keys: map[string]events.DynamoDBAttributeValue{"pk": events.NewStringAttribute(write.Partition), "sk": events.NewStringAttribute(write.Sort)},
+			ApproximateCreationDateTime: events.SecondsEpochTime{Time: time.Now()},
+			SequenceNumber:              fmt.Sprintf("%021d", s.sequence),
+			StreamViewType:              "KEYS_ONLY",
+			Keys: map[string]events.DynamoDBAttributeValue{
+				"pk": events.NewStringAttribute(write.Partition),
+				"sk": events.NewStringAttribute(write.Sort),
+			},
 		},
 	})
 }
@@ -71,11 +76,11 @@ func (s *StatusStream) Drain(ctx context.Context, function lambda.Handler) error
 		if len(batch) == 0 {
 			return nil
 		}
-		settled := invokeWithChanges(ctx, function, batch)
+		checkpointed := invokeWithChanges(ctx, function, batch)
 		s.mu.Lock()
-		s.waiting = s.waiting[settled:]
+		s.waiting = s.waiting[checkpointed:]
 		s.mu.Unlock()
-		if settled < len(batch) {
+		if checkpointed < len(batch) {
 			if err := retry.Sleep(ctx, afterFailure); err != nil {
 				return err
 			}
@@ -96,10 +101,10 @@ func invokeWithChanges(ctx context.Context, function lambda.Handler, batch []eve
 	if err != nil || ctx.Err() != nil || json.Unmarshal(reply, &response) != nil {
 		return 0
 	}
-	settled := len(batch)
+	checkpointed := len(batch)
 	for _, failure := range response.BatchItemFailures {
 		at := slices.IndexFunc(batch, func(r events.DynamoDBEventRecord) bool { return r.Change.SequenceNumber == failure.ItemIdentifier })
-		settled = min(settled, max(at, 0))
+		checkpointed = min(checkpointed, max(at, 0))
 	}
-	return settled
+	return checkpointed
 }

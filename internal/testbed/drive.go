@@ -62,7 +62,9 @@ func (b *Bed) DeliverUntilSettled(payloads ...string) (summaries []consumer.Summ
 	b.T.Helper()
 	for records := b.Records(payloads...); len(records) > 0; b.Restart() {
 		summary := b.Process(records)
-		if summaries, records = append(summaries, summary), records[len(records)-summary.HandedBack:]; len(summaries) > 100 {
+		summaries = append(summaries, summary)
+		records = records[len(records)-summary.HandedBack:]
+		if len(summaries) > 100 {
 			b.T.Fatalf("%d records are never settled: %v", len(records), summary.Cause)
 		}
 	}
@@ -116,7 +118,8 @@ func Lines(texts ...string) record.Lines {
 // Redrive makes a pass with a worker of its own.
 func (b *Bed) Redrive(pass redrive.Redrive) (redrive.Result, error) {
 	var err error
-	if pass.Worker, err = b.Consumer(slog.New(slog.DiscardHandler)); err != nil {
+	pass.Worker, err = b.Consumer(slog.New(slog.DiscardHandler))
+	if err != nil {
 		return redrive.Result{}, err
 	}
 	return pass.Run(b.T.Context())

@@ -17,7 +17,8 @@ func (b *Bed) TakeParcels() (messages []types.Message) {
 		if len(out.Messages) == 0 {
 			return messages
 		}
-		Must(b.SQS.DeleteMessage(b.T.Context(), &sqs.DeleteMessageInput{QueueUrl: &b.ParkQueueURL, ReceiptHandle: out.Messages[0].ReceiptHandle}))(b.T)
+		receipt := out.Messages[0].ReceiptHandle
+		Must(b.SQS.DeleteMessage(b.T.Context(), &sqs.DeleteMessageInput{QueueUrl: &b.ParkQueueURL, ReceiptHandle: receipt}))(b.T)
 		messages = append(messages, out.Messages...)
 	}
 }

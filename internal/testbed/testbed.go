@@ -81,7 +81,13 @@ func Live(t testing.TB, options Options) *Bed {
 
 func provision(t testing.TB, cloud *emulator.Cloud, options Options) *Bed {
 	t.Helper()
-	stack := emulator.Stack{Name: Name(), Schema: options.Schema, Others: options.Others, Shards: cmp.Or(options.Shards, 1), Pipeline: Pipeline(t, options.Pipeline)}
+	stack := emulator.Stack{
+		Name:     Name(),
+		Schema:   options.Schema,
+		Others:   options.Others,
+		Shards:   cmp.Or(options.Shards, 1),
+		Pipeline: Pipeline(t, options.Pipeline),
+	}
 	if stack.Schema.Key == nil {
 		stack.Schema.Key = emulator.StringKeys.Key
 	}

@@ -20,7 +20,8 @@ import (
 const version2Pipeline = `dedupe: {by: '{id | default ""}'}
 routes:
 - {when: {op: merge}, writes: [{write: merge, pick: [pk, sk, merged]}]}
-- {when: {op: add}, writes: [{write: update, set: {pk: total, sk: s}, add: {sum: "{n}"}}, {write: update, set: {pk: "{also}", sk: s}, add: {sum: "{n}"}}]}
+  - {when: {op: add}, writes: [{write: update, set: {pk: total, sk: s}, add: {sum: "{n}"}}, ` +
+	`{write: update, set: {pk: "{also}", sk: s}, add: {sum: "{n}"}}]}
 - {when: {op: two}, writes: [{pick: [pk, sk]}, {set: {pk: second}, pick: [sk]}]}
 - {writes: [{pick: [pk, sk, n]}]}
 `
@@ -38,25 +39,30 @@ func event(t *testing.T, name string) []record.Record {
 }
 
 func storedAt(b *Bed, pk string) string {
-	stored := Must(b.DynamoDB.GetItem(b.T.Context(), &dynamodb.GetItemInput{TableName: &b.Table, Key: item.Item{"pk": item.String(pk), "sk": item.String("s")}}))(b.T).Item
+	key := item.Item{"pk": item.String(pk), "sk": item.String("s")}
+	stored := Must(b.DynamoDB.GetItem(b.T.Context(), &dynamodb.GetItemInput{TableName: &b.Table, Key: key}))(b.T).Item
 	return string(Must(item.JSON(stored))(b.T))
 }
 
 func TestVersion2DebtIsPaidOnce(t *testing.T) {
 	withVersion2(t, func(t *testing.T, b *Bed) {
 		Check(t, b.Process(event(t, "event-owing.json")).Cause)
-		Equal(t, "the sum that was paid, and the one that was not", []string{storedAt(b, "total"), storedAt(b, "unpaid")}, []string{`{"pk":"total","sk":"s","sum":10.6}`, `{"pk":"unpaid","sk":"s","sum":10}`})
+		Equal(t, "the sum that was paid, and the one that was not",
+			[]string{storedAt(b, "total"), storedAt(b, "unpaid")},
+			[]string{`{"pk":"total","sk":"s","sum":10.6}`, `{"pk":"unpaid","sk":"s","sum":10}`})
 		b.WantCounts("owing", 1, 0)
 	})
 }
 
 func TestVersion2LettersRedriveWhatIsOwed(t *testing.T) {
 	withVersion2(t, func(t *testing.T, b *Bed) {
-		Must(b.DynamoDB.DeleteItem(t.Context(), &dynamodb.DeleteItemInput{TableName: &b.Table, Key: item.Item{"pk": item.String("broken"), "sk": item.String("s")}}))(t)
+		broken := item.Item{"pk": item.String("broken"), "sk": item.String("s")}
+		Must(b.DynamoDB.DeleteItem(t.Context(), &dynamodb.DeleteItemInput{TableName: &b.Table, Key: broken}))(t)
 		repeated := b.Fail(b.WritesWith("first"), front.Fault{})
 		Equal(t, "redriven, and writes repeated", []int{Must(b.Redrive(redrive.Redrive{}))(t).Redriven, int(repeated.Load())}, []int{3, 0})
 		Equal(t, "the items", []string{storedAt(b, "total"), storedAt(b, "broken"), storedAt(b, "second"), storedAt(b, "based")}, []string{
-			`{"pk":"total","sk":"s","sum":10.6}`, `{"pk":"broken","sk":"s","sum":0.5}`, `{"pk":"second","sk":"s"}`, `{"merged":"late","n":2,"pk":"based","sk":"s"}`,
+			`{"pk":"total","sk":"s","sum":10.6}`, `{"pk":"broken","sk":"s","sum":0.5}`,
+			`{"pk":"second","sk":"s"}`, `{"merged":"late","n":2,"pk":"based","sk":"s"}`,
 		})
 		b.WantCounts("fixture", 7, 0)
 	})
@@ -89,6 +95,8 @@ func TestVersion2SpillsAndUnsentEventsAreFound(t *testing.T) {
 		b.WantCounts("large", 5, 0)
 		latest := Must(b.Status().Publicity(t.Context(), "large"))(t).Latest
 		Contains(t, latest.Unsent.Detail, latest.ID)
-		Equal(t, "the end that was announced", []any{string(latest.State), latest.Total, latest.Unsent.HeldUntil.Second()}, []any{"completed", int64(5), 10})
+		Equal(t, "the end that was announced",
+			[]any{string(latest.State), latest.Total, latest.Unsent.HeldUntil.Second()},
+			[]any{"completed", int64(5), 10})
 	})
 }

@@ -67,15 +67,18 @@ func TestVersion1StatusOpens(t *testing.T) {
 		r := Must(b.Status().Status(t.Context(), "fixture"))(t)
 		open := map[int]jobstatus.Failure{}
 		for failure, err := range b.Status().Failures(t.Context(), "fixture") {
-			if Check(t, err); failure.Resolution == jobstatus.Open {
+			Check(t, err)
+			if failure.Resolution == jobstatus.Open {
 				open[failure.Line] = failure
 			}
 		}
-		Equal(t, "the job", []any{r.State, *r.Total, r.Succeeded, r.Failed, len(open)}, []any{jobstatus.CompletedWithFailures, int64(6), int64(2), int64(4), 4})
+		Equal(t, "the job",
+			[]any{r.State, *r.Total, r.Succeeded, r.Failed, len(open)},
+			[]any{jobstatus.CompletedWithFailures, int64(6), int64(2), int64(4), 4})
 		failure := open[4]
 		Equal(t, "a failure", []any{failure.Reason, failure.Excerpt, failure.Line, failure.FailedAt.Year()}, []any{"invalid", `{"cut`, 4, 2026})
 
-		// The mark knows a replay, and the lane knows a repeated put.
+		// The mark recognises a redelivery, and the lane recognises a repeated put.
 		records := Must(record.ParseEvent(fixture(t, "event.json")))(t)
 		repeated := records[0]
 		repeated.Position.Sequence += "0"

@@ -22,7 +22,7 @@ func TestPolicyGrantsExactlyTheOperatorsCalls(t *testing.T) {
 	policy := stackOf(t, parameters{"SecretArns": "secrets", "EventBusName": bus}).Policies()["OperatorPolicy"]
 	calls := callLog{needed: map[string]bool{}}
 	calls.operate(t)
-	calls.settle(t) // A redrive is a worker.
+	calls.work(t) // A redrive makes the worker's calls, with the operator's permissions.
 	delete(calls.needed, "s3:PutObject on payloads")
 	calls.needed["s3:PutObject on bucket"] = true
 	Equal(t, "what is granted, against what is called", grants(policy), slices.Sorted(maps.Keys(calls.needed)))
@@ -39,7 +39,8 @@ func (l *callLog) operate(t *testing.T) {
 	sluice := func(stdin, arguments string) string {
 		command := exec.CommandContext(t.Context(), binary, strings.Fields(arguments+" --stack sluice")...)
 		var stderr strings.Builder
-		command.Env, command.Stdin, command.Stderr = function.Environment(cloud.Environment(deployment.Settings{})), strings.NewReader(stdin), &stderr
+		command.Env = function.Environment(cloud.Environment(deployment.Settings{}))
+		command.Stdin, command.Stderr = strings.NewReader(stdin), &stderr
 		out, _ := command.Output()
 		if code := command.ProcessState.ExitCode(); code != 0 && code != 3 {
 			t.Fatalf("sluice %s: exit code %d: %s", arguments, code, &stderr)
@@ -52,7 +53,15 @@ func (l *callLog) operate(t *testing.T) {
 	b.Drain(b.NewHandler)
 	Check(t, emulator.Abandon(t.Context(), b.Deployment, b.Records(Aggregate(record.Label{Job: "k"}, `{"pk":"c","sk":"s"}`, "{"))))
 	sluice(strings.ReplaceAll(sluice("", "dlq export"), `"unsorted":`, `"sk":`), "redrive --from -")
-	for _, arguments := range []string{"check -", "status", "status k --total 2", "report j", "redrive", "dlq drop --all --yes", "doctor --probe --timeout 1ms"} {
+	for _, arguments := range []string{
+		"check -",
+		"status",
+		"status k --total 2",
+		"report j",
+		"redrive",
+		"dlq drop --all --yes",
+		"doctor --probe --timeout 1ms",
+	} {
 		sluice(`{"pk":"a","sk":"s"}`, arguments)
 	}
 	// The doctor asks for a table's TTL only if the pipeline has one, as its own tests show.
@@ -68,9 +77,11 @@ func withStack(b *Bed) http.HandlerFunc {
 		}
 		var outputs strings.Builder
 		for _, setting := range deployment.All {
-			fmt.Fprintf(&outputs, "<member><OutputKey>%s</OutputKey><OutputValue>%s</OutputValue></member>", setting.Output, *setting.Field(&b.Settings))
+			fmt.Fprintf(&outputs, "<member><OutputKey>%s</OutputKey><OutputValue>%s</OutputValue></member>",
+				setting.Output, *setting.Field(&b.Settings))
 		}
-		_, _ = fmt.Fprintf(w, "<DescribeStacksResponse><DescribeStacksResult><Stacks><member><Outputs>%s</Outputs></member></Stacks></DescribeStacksResult></DescribeStacksResponse>", &outputs)
+		_, _ = fmt.Fprintf(w, "<DescribeStacksResponse><DescribeStacksResult><Stacks><member><Outputs>%s</Outputs></member>"+
+			"</Stacks></DescribeStacksResult></DescribeStacksResponse>", &outputs)
 	}
 }
 

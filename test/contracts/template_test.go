@@ -1,4 +1,4 @@
-// Package contracts holds the worker to what it shares with others: the template, and stored formats.
+// Package contracts checks the worker against what it shares with others: the template, and stored formats.
 package contracts
 
 import (
@@ -27,7 +27,8 @@ func TestOtherTablesGetWhatTheTableGets(t *testing.T) {
 		others := policies[name].Find("OtherTables")
 		Equal(t, name+"'s actions", others.Action, policies[name].Find("Table").Action)
 		Equal(t, name+"'s tables", others.Resource, []string{"arn:*:dynamodb:*:*:table/totals", "arn:*:dynamodb:*:*:table/by-day"})
-		Equal(t, name+"'s condition", others.Condition["StringEquals"], parameters{"aws:ResourceAccount": "${AWS::AccountId}", "aws:RequestedRegion": "${AWS::Region}"})
+		Equal(t, name+"'s condition", others.Condition["StringEquals"],
+			parameters{"aws:ResourceAccount": "${AWS::AccountId}", "aws:RequestedRegion": "${AWS::Region}"})
 	}
 }
 
@@ -35,7 +36,8 @@ func TestTemplateGivesEverySetting(t *testing.T) {
 	stack := stackOf(t, parameters{"PipelineFile": "pipeline/p.yaml", "PipelineVariables": "A=1", "EventBusName": "jobs"})
 	for _, setting := range deployment.All {
 		output := stack.Outputs[setting.Output]
-		if Equal(t, "output "+setting.Output, output != "", true); setting.Variable != deployment.Stream.Variable {
+		Equal(t, "output "+setting.Output, output != "", true)
+		if setting.Variable != deployment.Stream.Variable {
 			Equal(t, "variable "+setting.Variable, stack.Text("Worker", "Environment", "Variables", setting.Variable), output)
 		}
 	}
@@ -46,7 +48,10 @@ func TestMappingKeepsThePromises(t *testing.T) {
 	for _, hours := range Must(cloudformation.Read("../../template.yaml"))(t).Parameters["StreamRetentionHours"].AllowedValues {
 		stack := stackOf(t, parameters{"StreamRetentionHours": hours})
 		for name, want := range map[string]string{
-			"FunctionResponseTypes": "[ReportBatchItemFailures]", "StartingPosition": "TRIM_HORIZON", "ParallelizationFactor": "1", "BisectBatchOnFunctionError": "true",
+			"FunctionResponseTypes":      "[ReportBatchItemFailures]",
+			"StartingPosition":           "TRIM_HORIZON",
+			"ParallelizationFactor":      "1",
+			"BisectBatchOnFunctionError": "true",
 		} {
 			Equal(t, name, stack.Text("Mapping", name), want)
 		}
@@ -65,7 +70,8 @@ func TestAParcelOutlastsItsInvocationAndItsMessage(t *testing.T) {
 	Equal(t, "a parcel that is handed back comes again", stack.Text("ParkMapping", "FunctionResponseTypes"), "[ReportBatchItemFailures]")
 	type rule struct{ Prefix, ExpirationInDays string }
 	for _, r := range cloudformation.Convert[struct{ Rules []rule }](stack.Resources["Bucket"].Properties["LifecycleConfiguration"]).Rules {
-		Equal(t, r.Prefix+" outlives its messages", Must(strconv.Atoi(r.ExpirationInDays))(t)*24*3600 > number("ParkQueue", "MessageRetentionPeriod"), true)
+		lifetime := Must(strconv.Atoi(r.ExpirationInDays))(t) * 24 * 3600
+		Equal(t, r.Prefix+" outlives its messages", lifetime > number("ParkQueue", "MessageRetentionPeriod"), true)
 	}
 }
 
@@ -103,7 +109,14 @@ func TestUpdatingAReleasedStackReplacesNothing(t *testing.T) {
 	for _, given := range []parameters{
 		{},
 		{"ExistingStreamName": "orders", "ExistingTableName": "shop", "PipelineFile": "pipeline/p.yaml", "SecretArns": "a,b"},
-		{"SortKeyName": "", "TtlAttribute": "ttl", "KmsKeyArn": "key", "ShardCount": "2", "StreamRetentionHours": "168", "AlarmTopicArn": "topic"},
+		{
+			"SortKeyName":          "",
+			"TtlAttribute":         "ttl",
+			"KmsKeyArn":            "key",
+			"ShardCount":           "2",
+			"StreamRetentionHours": "168",
+			"AlarmTopicArn":        "topic",
+		},
 	} {
 		before, after := Must(released.Resolve(given, nil))(t), stackOf(t, given)
 		for _, name := range []string{"Stream", "Table", "StatusTable", "DeadLetters", "Bucket", "Logs", "Mapping"} {

@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/test/internal/cloudformation"
 )
 
-// These read the module as text, and need no tool. make test-terraform compares every property of every resource.
+// These tests read the module as text, and need no tool. make test-terraform compares every property of every resource.
 
 func inModule(t *testing.T, file, pattern string) [][]string {
 	t.Helper()
@@ -38,10 +38,12 @@ func TestModuleHasTheTemplatesParametersAndOutputs(t *testing.T) {
 
 func TestModuleGrantsTheTemplatesActions(t *testing.T) {
 	policies := stackOf(t, parameters{
-		"OtherTableNames": "t", "SecretArns": "s", "KmsKeyArn": "k", "OtherKmsKeyArns": "k", "SubnetIds": "s", "EnhancedFanOut": "true", "EventBusName": "b",
+		"OtherTableNames": "t", "SecretArns": "s", "KmsKeyArn": "k", "OtherKmsKeyArns": "k",
+		"SubnetIds": "s", "EnhancedFanOut": "true", "EventBusName": "b",
 	}).Policies()
 	var want, got []string
-	for _, statement := range slices.Concat(policies["worker"].Statement, policies["platform"].Statement, policies["OperatorPolicy"].Statement) {
+	statements := slices.Concat(policies["worker"].Statement, policies["platform"].Statement, policies["OperatorPolicy"].Statement)
+	for _, statement := range statements {
 		if statement.Sid != "Stack" {
 			want = append(want, statement.Sid+": "+strings.Join(statement.Action, ", "))
 		}

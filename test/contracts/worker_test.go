@@ -46,7 +46,7 @@ func grants(policy cloudformation.Policy) (granted []string) {
 func TestPolicyGrantsExactlyTheWorkersCalls(t *testing.T) {
 	policy := stackOf(t, parameters{"SecretArns": "secrets", "EventBusName": bus}).Policies()["worker"]
 	calls := callLog{needed: map[string]bool{}}
-	calls.settle(t)
+	calls.work(t)
 	calls.park(t)
 	calls.announce(t)
 	Equal(t, "what is granted, against what is called", grants(policy), slices.Sorted(maps.Keys(calls.needed)))
@@ -73,20 +73,23 @@ func (l *callLog) worker(b *Bed) front.Conditions {
 	return front.Conditions{Script: l.script(func(call front.Call) []string { return needs(b, call) })}
 }
 
-// settle takes a worker down every way that makes a call, as far as a redrive can go too.
-func (l *callLog) settle(t *testing.T) {
+// work makes a worker take every path that calls AWS and that a redrive can take too.
+func (l *callLog) work(t *testing.T) {
 	api := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer api.Close()
 	secret := rand.Text()
-	for i, settings := range []string{fmt.Sprintf(`service: {url: %q, headers: {A: "${secret:%s}"}}`, api.URL, secret), "", "write: merge", "version: n", "guard: false"} {
+	service := fmt.Sprintf(`service: {url: %q, headers: {A: "${secret:%s}"}}`, api.URL, secret)
+	for i, settings := range []string{service, "", "write: merge", "version: n", "guard: false"} {
 		b := Live(t, Options{Pipeline: "delete_when: {op: delete}\n" + settings})
 		if i == 0 {
-			Must(secretsmanager.NewFromConfig(b.AWS).CreateSecret(t.Context(), &secretsmanager.CreateSecretInput{Name: &secret, SecretString: &secret}))(t)
+			secrets := secretsmanager.NewFromConfig(b.AWS)
+			Must(secrets.CreateSecret(t.Context(), &secretsmanager.CreateSecretInput{Name: &secret, SecretString: &secret}))(t)
 		}
 		b.Set(l.worker(b))
 		early := b.Records(`{"pk":"a","sk":"s","n":1,"early":true}`)
 		early[0].Position.Shard, early[0].Position.Arrival = "other", time.Now().Add(-time.Minute)
-		b.Deliver(Aggregate(record.Label{Job: "j", Lane: "l", Ordinal: 1}, `{"pk":"a","sk":"s","n":2}`, `{"pk":"b","sk":"s","n":2,"op":"delete"}`), strings.Repeat("!", 1<<20))
+		label := record.Label{Job: "j", Lane: "l", Ordinal: 1}
+		b.Deliver(Aggregate(label, `{"pk":"a","sk":"s","n":2}`, `{"pk":"b","sk":"s","n":2,"op":"delete"}`), strings.Repeat("!", 1<<20))
 		Check(t, b.Process(early).Cause)
 		b.Calm()
 	}
@@ -97,7 +100,7 @@ func (l *callLog) park(t *testing.T) {
 	Virtual(t, Options{Parking: true, Pipeline: "delete_when: {op: delete}"}, func(_ *testing.T, b *Bed) {
 		hot := Many(400, `{"pk":"hot","sk":"%d","text":"?"}`)
 		for i := range hot {
-			noise := make([]byte, 500) // It does not compress.
+			noise := make([]byte, 500) // Random bytes do not compress, so the parcel needs the bucket.
 			_, _ = rand.Read(noise)
 			hot[i] = strings.Replace(hot[i], "?", hex.EncodeToString(noise), 1)
 		}

@@ -28,7 +28,8 @@ func TestCountersAreExactToTheDigit(t *testing.T) {
 	for range 2 {
 		Check(t, b.Process(again).Cause)
 	}
-	b.WantItems(`{"count":4,"last":"c","max":9007199254740993,"min":-0.05,"name":"a","names":["a","b","c"],"numbers":[-0.05,0.1,0.2,9007199254740993],"pk":"a","sk":"s","sum":9007199254740993.25}`)
+	b.WantItems(`{"count":4,"last":"c","max":9007199254740993,"min":-0.05,"name":"a","names":["a","b","c"],` +
+		`"numbers":[-0.05,0.1,0.2,9007199254740993],"pk":"a","sk":"s","sum":9007199254740993.25}`)
 	b.WantCounts("j", 4, 0)
 }
 
@@ -38,7 +39,8 @@ func TestRefusedSumIsRedrivenOnce(t *testing.T) {
 	b.Fail(b.Writes, front.Fault{Code: front.Validation})
 	b.Deliver(amount("a", "1.5"), amount("b", "2"))
 	b.WantLetters("the counter's update was refused", "the counter's update was refused")
-	b.FailFirst(1, func(call front.Call) bool { return call.Operation == "TransactWriteItems" }, front.Fault{Code: front.ServerError, Applied: true})
+	transactions := func(call front.Call) bool { return call.Operation == "TransactWriteItems" }
+	b.FailFirst(1, transactions, front.Fault{Code: front.ServerError, Applied: true})
 	Equal(t, "redriven", Must(b.Redrive(redrive.Redrive{}))(t).Redriven, 2)
 	b.WantItems(`{"pk":"a","sk":"s","sum":13.5}`)
 	b.WantCounts("j", 3, 0)

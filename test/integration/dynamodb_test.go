@@ -19,13 +19,14 @@ import (
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
-// These tests hold the embedded DynamoDB and an independent emulator to the same answers.
+// These tests check that the embedded DynamoDB and an independent emulator give the same answers.
 
 const (
 	nines  = "99999999999999999999999999999999999999"
 	stored = `{"pk":{"S":"a"},"sk":{"S":"s"},"n":{"N":"0.1"},"big":{"N":"` + nines + `"},"s":{"S":"text"},"a, b.c":{"N":"1"},
 		"ss":{"SS":["x"]},"ns":{"NS":["1"]},"bs":{"BS":["AQ=="]},"m":{"M":{"k":{"N":"1"}}}}`
-	values = `{":one":{"N":"1"},":fifth":{"N":"0.2"},":tiny":{"N":"1e-38"},":back":{"N":"-1"},":minus":{"N":"-0.3"},":less":{"N":"99999999999999999999999999999999999998"},
+	values = `{":one":{"N":"1"},":fifth":{"N":"0.2"},":tiny":{"N":"1e-38"},":back":{"N":"-1"},":minus":{"N":"-0.3"},
+		":less":{"N":"99999999999999999999999999999999999998"},
 		":te":{"S":"te"},":N":{"S":"N"},":ss":{"SS":["x","y"]},":ns":{"NS":["1","2"]},":bs":{"BS":["AQ==","Ag=="]}}`
 )
 
@@ -67,7 +68,9 @@ func reset(b *Bed, t *testing.T) {
 func updateAlone(b *Bed, t *testing.T, u *types.Update) (*dynamodb.UpdateItemOutput, error) {
 	return b.DynamoDB.UpdateItem(t.Context(), &dynamodb.UpdateItemInput{
 		TableName: u.TableName, Key: u.Key, UpdateExpression: u.UpdateExpression, ConditionExpression: u.ConditionExpression,
-		ExpressionAttributeNames: u.ExpressionAttributeNames, ExpressionAttributeValues: u.ExpressionAttributeValues, ReturnValues: types.ReturnValueAllNew,
+		ExpressionAttributeNames:  u.ExpressionAttributeNames,
+		ExpressionAttributeValues: u.ExpressionAttributeValues,
+		ReturnValues:              types.ReturnValueAllNew,
 	})
 }
 
@@ -217,7 +220,8 @@ func TestQueryPagesInBothDirections(t *testing.T) {
 	b := setup(t, Options{})
 	for _, pk := range []string{"a", "b", "c"} {
 		for _, sk := range []string{"x2", "w", "x1", "x3", "y"} {
-			Must(b.DynamoDB.PutItem(t.Context(), &dynamodb.PutItemInput{TableName: &b.Table, Item: item.Item{"pk": item.String(pk), "sk": item.String(sk)}}))(t)
+			key := item.Item{"pk": item.String(pk), "sk": item.String(sk)}
+			Must(b.DynamoDB.PutItem(t.Context(), &dynamodb.PutItemInput{TableName: &b.Table, Item: key}))(t)
 		}
 	}
 	for forward, want := range map[bool]string{true: "bx1 bx2 bx3 ", false: "bx3 bx2 bx1 "} {

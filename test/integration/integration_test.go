@@ -42,7 +42,9 @@ func TestJobFromStreamToTable(t *testing.T) {
 	b.Drain(b.NewHandler)
 	b.Drain(b.NewHandler)
 	status := Must(b.Status().Status(t.Context(), job))(t)
-	Equal(t, "the status", fmt.Sprint(status.State, *status.Total, status.Succeeded, status.Failed), fmt.Sprint(jobstatus.CompletedWithFailures, 23, 22, 1))
+	Equal(t, "the status",
+		fmt.Sprint(status.State, *status.Total, status.Succeeded, status.Failed),
+		fmt.Sprint(jobstatus.CompletedWithFailures, 23, 22, 1))
 	Equal(t, "recent jobs", Must(b.Status().Recent(t.Context()))(t), []jobstatus.Status{status})
 	Equal(t, "the last item", b.Items()[20], doc(`"n":2`))
 	_, err := b.Send(producer.Sender{Job: job}, doc(`"n":3`))
@@ -54,7 +56,8 @@ func TestJobFromStreamToTable(t *testing.T) {
 
 func TestValuesArriveExactly(t *testing.T) {
 	b := setup(t, Options{})
-	exact := doc(`"big":9007199254740993,"code":"007","digits":12345678901234567890123456789012345678,"empty":"","list":[[],{},null,-0.5],"map":{"é":true},"none":null`)
+	exact := doc(`"big":9007199254740993,"code":"007","digits":12345678901234567890123456789012345678,` +
+		`"empty":"","list":[[],{},null,-0.5],"map":{"é":true},"none":null`)
 	b.Deliver(exact)
 	b.WantItems(exact)
 }
@@ -79,7 +82,9 @@ func TestGuardAgreesWithPositions(t *testing.T) {
 	}
 	pairs := [][2]place{
 		{{"a", "9", 0}, {"a", "10", 0}}, {{"a", "1", time.Second}, {"a", "2", 0}}, {{"a", "1", 10 * time.Minute}, {"a", "2", 0}},
-		{{"a", "99", 0}, {"a", "1", 10*time.Minute + time.Millisecond}}, {{"a", "99", 0}, {"b", "1", time.Millisecond}}, {{"b", "9", 0}, {"a", "10", 0}},
+		{{"a", "99", 0}, {"a", "1", 10*time.Minute + time.Millisecond}},
+		{{"a", "99", 0}, {"b", "1", time.Millisecond}},
+		{{"b", "9", 0}, {"a", "10", 0}},
 		{{"a", strings.Repeat("9", 128), 0}, {"a", "1" + strings.Repeat("0", 128), 0}},
 	}
 	var want []string
@@ -87,7 +92,12 @@ func TestGuardAgreesWithPositions(t *testing.T) {
 	for i, pair := range pairs {
 		for first := range 2 {
 			for _, n := range []int{first, 1 - first} {
-				position := record.Position{Stream: "s", Shard: pair[n].shard, Sequence: pair[n].sequence, Arrival: time.Unix(1_800_000_000, 0).Add(pair[n].arrival)}
+				position := record.Position{
+					Stream:   "s",
+					Shard:    pair[n].shard,
+					Sequence: pair[n].sequence,
+					Arrival:  time.Unix(1_800_000_000, 0).Add(pair[n].arrival),
+				}
 				text := fmt.Sprintf(`{"n":%d,"pk":"%d","sk":"%d"}`, n, i, first)
 				task := Must(applier.Prepare(t.Context(), record.Document{Position: position, Data: []byte(text)}, apply.History{}))(t)
 				tasks, _ := applier.Apply(t.Context(), []apply.Task{task}, apply.Round{})
@@ -155,7 +165,7 @@ func TestRedriveOfQueueAndBucket(t *testing.T) {
 	Check(t, emulator.Abandon(t.Context(), b.Deployment, b.Records(`{"pk":"c","sk":"s"}`)))
 	b.Deliver(doc(`"op":"delete"`))
 	result := Must(b.Redrive(redrive.Redrive{}))(t)
-	Equal(t, "redriven, still failing and replayed", []int{result.Redriven, result.StillFailing, result.Batches.Replayed}, []int{2, 1, 1})
+	Equal(t, "redriven, still failing, and batches", []int{result.Redriven, result.StillFailing, result.Batches.Replayed}, []int{2, 1, 1})
 	b.WantItems(`{"pk":"b","sk":"s"}`, `{"pk":"c","sk":"s"}`)
 	b.WantCounts(record.Unassigned, 4, 1)
 	b.WantLetters("bad JSON")
@@ -175,8 +185,10 @@ func TestServiceWithASecret(t *testing.T) {
 	}))
 	t.Cleanup(api.Close)
 	name := rand.Text()
-	b := setup(t, Options{Pipeline: fmt.Sprintf(`service: {url: "%s/v1/{place}", into: geo, headers: {X-Key: "${secret:%s#key}"}}`, api.URL, name)})
-	Must(secretsmanager.NewFromConfig(b.AWS).CreateSecret(t.Context(), &secretsmanager.CreateSecretInput{Name: &name, SecretString: new(`{"key":"k1"}`)}))(t)
+	service := fmt.Sprintf(`service: {url: "%s/v1/{place}", into: geo, headers: {X-Key: "${secret:%s#key}"}}`, api.URL, name)
+	b := setup(t, Options{Pipeline: service})
+	secrets := secretsmanager.NewFromConfig(b.AWS)
+	Must(secrets.CreateSecret(t.Context(), &secretsmanager.CreateSecretInput{Name: &name, SecretString: new(`{"key":"k1"}`)}))(t)
 	b.Deliver(`{"pk":"a","place":"../x?","sk":"s"}`)
 	b.WantItems(`{"geo":["/v1/..%2Fx%3F","k1"],"pk":"a","place":"../x?","sk":"s"}`)
 }

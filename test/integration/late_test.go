@@ -28,7 +28,9 @@ func TestLateWritesGoBeneathLaterMerges(t *testing.T) {
 }
 
 func TestParcelIsOpenedOvertakenAndDrained(t *testing.T) {
-	b := setup(t, Options{Parking: true, Pipeline: "park_after: 1ms\nroutes: [{when: {op: delete}, writes: [{write: delete}]}, {when: {op: merge}, writes: [{write: merge}]}, {writes: [{write: put}]}]"})
+	const routes = "routes: [{when: {op: delete}, writes: [{write: delete}]}, {when: {op: merge}, writes: [{write: merge}]}, " +
+		"{writes: [{write: put}]}]"
+	b := setup(t, Options{Parking: true, Pipeline: "park_after: 1ms\n" + routes})
 	b.Fail(b.Writes, front.Fault{Code: front.Throughput, Reason: front.HotKeyRange})
 	b.Worker.Appliers.Give(pacedApplier(b, "hot"))
 	summary := b.Deliver(Many(20, `{"jobId":"j","pk":"hot","sk":"%02d"}`)...)
@@ -38,13 +40,15 @@ func TestParcelIsOpenedOvertakenAndDrained(t *testing.T) {
 	Equal(t, "parked partitions", len(Must(b.Status().ParkedPartitions(t.Context(), b.Table))(t)), 1)
 	b.Drain(b.NewHandler)
 	b.WantCounts("j", 22, 0)
-	Equal(t, "items, and parked partitions", []int{len(b.Items()), len(Must(b.Status().ParkedPartitions(t.Context(), b.Table))(t))}, []int{20, 0})
+	parked := Must(b.Status().ParkedPartitions(t.Context(), b.Table))(t)
+	Equal(t, "items, and parked partitions", []int{len(b.Items()), len(parked)}, []int{20, 0})
 }
 
 // pacedApplier knows a key to be hot already, so that no clock decides whether it parks.
 func pacedApplier(b *Bed, key string) *apply.Applier {
 	applier := b.Worker.Appliers.Take()
-	Must(applier.Prepare(b.T.Context(), record.Document{Position: b.Records("")[0].Position, Data: []byte(doc(`"n":1`))}, apply.History{}))(b.T)
+	document := record.Document{Position: b.Records("")[0].Position, Data: []byte(doc(`"n":1`))}
+	Must(applier.Prepare(b.T.Context(), document, apply.History{}))(b.T)
 	applier.Tables.RecallPaces([]change.HotKey{{Table: b.Table, Key: key, Pace: 5, ThrottledAt: time.Now()}})
 	return applier
 }
@@ -60,7 +64,9 @@ func TestMergeKeepsABaseOnEveryFooting(t *testing.T) {
 	}
 	var bases []string
 	for _, stored := range Must(emulator.Items(t.Context(), b.Deployment))(t) {
-		bases = append(bases, fmt.Sprintf("%v %v %v", item.Plain(stored["n"]), item.Plain(stored["_sluiceBaseMerged"]), strings.HasPrefix(item.Text(stored["_sluiceBaseAt"]), "m")))
+		isFirst := strings.HasPrefix(item.Text(stored["_sluiceBaseAt"]), "m")
+		bases = append(bases, fmt.Sprintf("%v %v %v", item.Plain(stored["n"]), item.Plain(stored["_sluiceBaseMerged"]), isFirst))
 	}
-	Equal(t, "n, whether the base is a merge's, and whether it is the first write", bases, []string{"1 true false", "1 false true", "1 false false"})
+	Equal(t, "n, whether the base is a merge's, and whether it is the first write", bases,
+		[]string{"1 true false", "1 false true", "1 false false"})
 }

@@ -11,12 +11,12 @@ import (
 	"github.com/sluice/sluice/internal/record"
 )
 
-// Only a scan finds jobs, and it costs by the size of the status table. So the longer one takes, the
-// longer the next is put off: to 25 minutes after one that had to be cut short.
+// Only a scan finds jobs, and a scan's cost grows with the status table. So the longer a scan takes, the longer
+// the next one is put off. After a scan that had to be cut short, the next comes in 25 minutes.
 const (
 	longestScan, shortestRest = 5 * time.Second, 30 * time.Second
 	restPerScanTime           = 300
-	// followedJobs of the latest are read by their keys between scans.
+	// followedJobs is how many of the latest jobs are read by their keys between scans.
 	followedJobs = 10
 )
 
@@ -30,7 +30,7 @@ type jobs struct {
 	nextScan time.Time
 }
 
-// running lists the jobs that have not ended, from the one that had changed last at the scan.
+// running lists the jobs that have not ended. Those that had changed most recently at the last scan come first.
 func (j *jobs) running(ctx context.Context) (_ []jobstatus.Status, err error) {
 	if time.Now().Before(j.nextScan) {
 		err = j.follow(ctx)

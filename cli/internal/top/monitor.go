@@ -26,7 +26,7 @@ const (
 	longestRead = 30 * time.Second
 )
 
-// Monitor reads a deployment again and again, and remembers what spares it calls.
+// Monitor reads a deployment again and again. It keeps what it has learnt, so that later reads need fewer calls.
 type Monitor struct {
 	deployment *deployment.Deployment
 	status     *jobstatus.Table
@@ -45,14 +45,18 @@ func NewMonitor(ctx context.Context, d *deployment.Deployment) (*Monitor, error)
 	return m, m.stream.refresh(ctx)
 }
 
-// brief gives up soon: the next refresh tries again.
+// brief is a retry policy that gives up soon, because the next refresh tries again anyway.
 func brief() retry.Policy {
 	policy := retry.ForAWS()
 	policy.Attempts, policy.Hold = 3, 0
 	return policy
 }
 
-func fetch[In, Out, Options any](ctx context.Context, call func(context.Context, *In, ...func(*Options)) (*Out, error), in *In) (*Out, error) {
+func fetch[In, Out, Options any](
+	ctx context.Context,
+	call func(context.Context, *In, ...func(*Options)) (*Out, error),
+	in *In,
+) (*Out, error) {
 	return retry.Fetch(ctx, brief(), func(ctx context.Context) (*Out, error) { return call(ctx, in) })
 }
 
@@ -75,8 +79,9 @@ func (m *Monitor) Read(ctx context.Context) Snapshot {
 		}
 	}
 	s.At = time.Now().UTC().Truncate(time.Millisecond)
-	// In JSON, an empty list is not null.
-	s.Shards, s.HotKeys, s.Outages, s.Jobs, s.Problems = listed(s.Shards), listed(s.HotKeys), listed(s.Outages), listed(s.Jobs), listed(s.Problems)
+	// A script expects an empty list in the JSON, not null.
+	s.Shards, s.HotKeys, s.Outages = listed(s.Shards), listed(s.HotKeys), listed(s.Outages)
+	s.Jobs, s.Problems = listed(s.Jobs), listed(s.Problems)
 	return s
 }
 
@@ -95,23 +100,28 @@ func (m *Monitor) readShards(ctx context.Context) ([]reading, error) {
 		})
 	}
 	err := group.Wait()
-	if m.shards = present; err != nil {
+	m.shards = present
+	if err != nil {
 		failed := slices.DeleteFunc(slices.Clone(readings), func(r reading) bool { return r.err == nil })
 		err = fmt.Errorf("%s: %w", terminal.Some(len(failed), "shard"), err)
 	}
 	return slices.DeleteFunc(readings, func(r reading) bool { return r.finished }), err
 }
 
-// deadLetters also counts those that a command is holding.
+// deadLetters returns the queue's depth. It includes the letters that a running command has received and so hidden.
 func (m *Monitor) deadLetters(ctx context.Context) (*int, error) {
-	names := []types.QueueAttributeName{types.QueueAttributeNameApproximateNumberOfMessages, types.QueueAttributeNameApproximateNumberOfMessagesNotVisible}
-	out, err := fetch(ctx, m.deployment.SQS.GetQueueAttributes, &sqs.GetQueueAttributesInput{QueueUrl: &m.deployment.QueueURL, AttributeNames: names})
+	names := []types.QueueAttributeName{
+		types.QueueAttributeNameApproximateNumberOfMessages,
+		types.QueueAttributeNameApproximateNumberOfMessagesNotVisible,
+	}
+	request := &sqs.GetQueueAttributesInput{QueueUrl: &m.deployment.QueueURL, AttributeNames: names}
+	out, err := fetch(ctx, m.deployment.SQS.GetQueueAttributes, request)
 	if err != nil {
 		return nil, fmt.Errorf("reading the dead-letter queue: %w", err)
 	}
 	depth := 0
 	for _, name := range names {
-		count, _ := strconv.Atoi(out.Attributes[string(name)]) // SQS gives each that is asked for.
+		count, _ := strconv.Atoi(out.Attributes[string(name)]) // SQS gives a number for each attribute that is asked for.
 		depth += count
 	}
 	return &depth, nil

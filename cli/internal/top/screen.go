@@ -43,7 +43,7 @@ func watch(ctx context.Context, screen tcell.Screen, read func(context.Context) 
 		for ctx.Err() == nil {
 			select {
 			case snapshots <- read(ctx):
-				_ = retry.Sleep(ctx, interval) // The loop sees that ctx has ended.
+				_ = retry.Sleep(ctx, interval) // Sleep fails only when ctx ends, which the loop checks.
 			case <-ctx.Done():
 			}
 		}
@@ -83,7 +83,9 @@ func (v *view) handle(event tcell.Event) bool {
 		return false
 	case *tcell.EventKey:
 		v.first += map[tcell.Key]int{
-			tcell.KeyUp: -1, tcell.KeyDown: 1, tcell.KeyPgUp: -v.height(), tcell.KeyPgDn: v.height(), tcell.KeyHome: -farthest, tcell.KeyEnd: farthest,
+			tcell.KeyUp: -1, tcell.KeyDown: 1,
+			tcell.KeyPgUp: -v.height(), tcell.KeyPgDn: v.height(),
+			tcell.KeyHome: -farthest, tcell.KeyEnd: farthest,
 		}[e.Key()]
 		return e.Key() != tcell.KeyCtrlC && e.Key() != tcell.KeyEscape && e.Rune() != 'q'
 	}

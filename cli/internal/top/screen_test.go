@@ -33,7 +33,8 @@ func onScreen(t *testing.T, read func(context.Context) Snapshot, test func(t *te
 			var shown strings.Builder
 			cells, _, _ := screen.GetContents()
 			for i, cell := range cells {
-				if shown.WriteString(string(cell.Runes)); i%width == width-1 {
+				shown.WriteString(string(cell.Runes))
+				if i%width == width-1 {
 					shown.WriteByte('\n')
 				}
 			}
@@ -68,11 +69,14 @@ func TestTheScreenCanBeLeftWhileAReadHangs(t *testing.T) {
 
 func TestAProblemIsShownToItsEnd(t *testing.T) {
 	s := Snapshot{Problems: []string{strings.Repeat("reading: ", 20) + "denied"}}
-	onScreen(t, func(context.Context) Snapshot { return s }, func(t *testing.T, look func(...tcell.Key) string) { Contains(t, look(), "denied") })
+	onScreen(t, func(context.Context) Snapshot { return s }, func(t *testing.T, look func(...tcell.Key) string) {
+		Contains(t, look(), "denied")
+	})
 }
 
 func TestKeysStayText(t *testing.T) {
-	s := Snapshot{HotKeys: []HotKey{{KeyName: KeyName{Table: "t", Key: "\x1b[2J\n\u202e%s[red]\u200bend" + strings.Repeat("x", 2000)}, Pace: 7}}}
+	key := "\x1b[2J\n\u202e%s[red]\u200bend" + strings.Repeat("x", 2000)
+	s := Snapshot{HotKeys: []HotKey{{KeyName: KeyName{Table: "t", Key: key}, Pace: 7}}}
 	const spelled = `t \u001b[2J\n\u202e%s[red]`
 	Contains(t, text(s), spelled)
 	onScreen(t, func(context.Context) Snapshot { return s }, func(t *testing.T, look func(...tcell.Key) string) {

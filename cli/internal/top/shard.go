@@ -11,10 +11,11 @@ import (
 )
 
 const (
-	// While a mark moved this lately, its own age stands for the lag, and the shard's read quota is left to the worker.
+	// If the mark moved within justMoved, the age of its record is taken as the lag. That leaves the shard's
+	// read quota to a worker that is busy.
 	justMoved   = 5 * time.Second
 	behindAfter = time.Minute
-	// stuckAfter is two of the template's invocations.
+	// stuckAfter is twice the function's timeout in the template.
 	stuckAfter = 2 * time.Minute
 )
 
@@ -23,16 +24,16 @@ type follower struct {
 	stream *stream
 	id     string
 
-	mark     string // the id of the last one seen, and seenAt when it was first seen
-	seenAt   time.Time
-	search   *search // from that mark
+	mark     string    // the id of the last mark that was read
+	seenAt   time.Time // when that mark was first read
+	search   *search   // from that mark
 	finished bool
 }
 
 // reading is one look at a shard.
 type reading struct {
 	Shard
-	// stored is without what has gone stale.
+	// stored is what the status table says of the shard, less any activity that is out of date.
 	stored jobstatus.ShardView
 	// finished says that the shard is closed, and all of it is written.
 	finished bool
@@ -44,7 +45,8 @@ func (f *follower) read(ctx context.Context, status *jobstatus.Table, table stri
 	if r.finished {
 		return r
 	}
-	if r.stored, r.err = status.View(ctx, table, record.Position{Stream: f.stream.arn, Shard: f.id}); r.err != nil {
+	r.stored, r.err = status.View(ctx, table, record.Position{Stream: f.stream.arn, Shard: f.id})
+	if r.err != nil {
 		return r
 	}
 	r.Lag, r.err = f.lag(ctx, r.stored)
@@ -52,7 +54,7 @@ func (f *follower) read(ctx context.Context, status *jobstatus.Table, table stri
 	for _, backlog := range r.stored.Backlogs {
 		r.Parked += backlog.Documents
 	}
-	// A mark keeps its last activity for ever.
+	// A mark keeps its last rate and hot keys for ever. Drop them once they no longer describe the present.
 	if r.State == Idle || time.Since(r.stored.At) > stuckAfter {
 		r.stored.Activity = jobstatus.Activity{}
 	}

@@ -106,7 +106,11 @@ func (s *Snapshot) gather(readings []reading) {
 		}
 	}
 	slices.SortFunc(s.Shards, func(a, b Shard) int {
-		return cmp.Or(slices.Index(byUrgency, a.State)-slices.Index(byUrgency, b.State), cmp.Compare(b.lagMinutes(), a.lagMinutes()), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(
+			slices.Index(byUrgency, a.State)-slices.Index(byUrgency, b.State),
+			cmp.Compare(b.lagMinutes(), a.lagMinutes()),
+			cmp.Compare(a.ID, b.ID),
+		)
 	})
 	s.HotKeys = slices.SortedFunc(maps.Values(keys), func(a, b HotKey) int {
 		return cmp.Or(b.Parked-a.Parked, b.Pace-a.Pace, cmp.Compare(a.Table, b.Table), cmp.Compare(a.Index, b.Index), cmp.Compare(a.Key, b.Key))
@@ -124,7 +128,7 @@ func (s Shard) lagMinutes() time.Duration {
 	return s.Lag.duration().Truncate(time.Minute)
 }
 
-// earliest takes a zero known time for none.
+// earliest returns the earlier of two times. A zero known time means that there is none yet.
 func earliest(known, other time.Time) time.Time {
 	if known.IsZero() || other.Before(known) {
 		return other

@@ -28,9 +28,9 @@ type stream struct {
 	name   string
 
 	arn string
-	// oldest is the earliest arrival that the stream can still hold.
+	// oldest is the earliest arrival that the stream can still have.
 	oldest time.Time
-	// shards has the closed ones too, which may hold records that wait.
+	// shards includes the closed shards, which may have records that wait.
 	shards   []string
 	listedAt time.Time
 }
@@ -53,7 +53,8 @@ func (s *stream) refresh(ctx context.Context) error {
 		for _, shard := range listing.Shards {
 			shards = append(shards, aws.ToString(shard.ShardId))
 		}
-		if page = nil; aws.ToString(listing.NextToken) != "" {
+		page = nil
+		if aws.ToString(listing.NextToken) != "" {
 			page = &kinesis.ListShardsInput{NextToken: listing.NextToken, StreamARN: arn}
 		}
 	}
@@ -91,7 +92,7 @@ const (
 
 func (s *stream) search(shard string, mark *record.Position) *search {
 	if mark != nil && mark.Arrival.Before(s.oldest) {
-		mark = nil // Its record has expired, or was in an earlier stream of this name.
+		mark = nil // The mark's record has expired, or was in an earlier stream of this name.
 	}
 	return &search{stream: s, shard: shard, from: mark}
 }
@@ -115,7 +116,12 @@ func (s *search) advance(ctx context.Context) error {
 func (s *search) readPage(ctx context.Context) error {
 	name, arn := producer.Address(s.stream.name)
 	if s.iterator == nil || time.Since(s.readAt) > iteratorLife {
-		request := &kinesis.GetShardIteratorInput{StreamName: name, StreamARN: arn, ShardId: &s.shard, ShardIteratorType: types.ShardIteratorTypeTrimHorizon}
+		request := &kinesis.GetShardIteratorInput{
+			StreamName:        name,
+			StreamARN:         arn,
+			ShardId:           &s.shard,
+			ShardIteratorType: types.ShardIteratorTypeTrimHorizon,
+		}
 		if s.from != nil {
 			request.ShardIteratorType, request.StartingSequenceNumber = types.ShardIteratorTypeAtSequenceNumber, &s.from.Sequence
 		}
@@ -125,13 +131,15 @@ func (s *search) readPage(ctx context.Context) error {
 		}
 		s.iterator = out.ShardIterator
 	}
-	// Two records are the mark's own and the next. One attempt, because a throttle means that the worker needs the quota.
+	// Ask for two records: the mark's own and the next. Make one attempt, because a throttle means that the worker
+	// needs the quota.
 	once := brief()
 	once.Attempts = 1
 	page, err := retry.Fetch(ctx, once, func(ctx context.Context) (*kinesis.GetRecordsOutput, error) {
 		return s.stream.client.GetRecords(ctx, &kinesis.GetRecordsInput{ShardIterator: s.iterator, StreamARN: arn, Limit: aws.Int32(2)})
 	})
-	if s.iterator, s.readAt = nil, time.Now(); err != nil {
+	s.iterator, s.readAt = nil, time.Now()
+	if err != nil {
 		return err
 	}
 	for _, r := range page.Records {
@@ -140,7 +148,8 @@ func (s *search) readPage(ctx context.Context) error {
 			return nil
 		}
 	}
-	switch s.iterator = page.NextShardIterator; {
+	s.iterator = page.NextShardIterator
+	switch {
 	case aws.ToString(s.iterator) == "":
 		s.outcome = ended
 	case aws.ToInt64(page.MillisBehindLatest) == 0:
@@ -149,7 +158,11 @@ func (s *search) readPage(ctx context.Context) error {
 	return nil
 }
 
-// covers opens an aggregate, because a mark can stand inside one. Only the pipeline could split a record further.
+// covers reports whether the mark has passed all of r. It opens an aggregate, because a mark can stand inside one.
+// It cannot see documents that only the pipeline would split out of a record.
 func (s *search) covers(r types.Record) bool {
-	return s.from != nil && aws.ToString(r.SequenceNumber) == s.from.Sequence && s.from.Index+1 >= len(record.SplitRaw(record.Record{Data: r.Data}).Documents)
+	if s.from == nil || aws.ToString(r.SequenceNumber) != s.from.Sequence {
+		return false
+	}
+	return s.from.Index+1 >= len(record.SplitRaw(record.Record{Data: r.Data}).Documents)
 }

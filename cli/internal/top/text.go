@@ -30,7 +30,7 @@ const (
 
 var tones = map[State]tone{Waiting: alarm, Stuck: alarm, Unread: alarm, Unknown: caution, Behind: caution}
 
-// shownRows of hot keys and of jobs leave the shards in sight.
+// shownRows limits the tables of hot keys and of jobs on the screen, so that the shards stay in sight.
 const shownRows = 5
 
 // Print writes the whole snapshot as plain text.

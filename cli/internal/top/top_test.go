@@ -27,7 +27,7 @@ import (
 type rig struct {
 	*Bed
 	created time.Time
-	// shards hold a nil for each empty page.
+	// shards has each shard's records, and a nil for each empty page.
 	shards  [][]*record.Record
 	closed  map[int]bool
 	monitor *Monitor
@@ -40,7 +40,14 @@ type rig struct {
 
 func withRig(t *testing.T, shards int, test func(*testing.T, *rig)) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
-		r := &rig{Bed: b, created: time.Now(), shards: make([][]*record.Record, shards), closed: map[int]bool{}, calls: map[string]int{}, faults: map[string]front.Fault{}}
+		r := &rig{
+			Bed:     b,
+			created: time.Now(),
+			shards:  make([][]*record.Record, shards),
+			closed:  map[int]bool{},
+			calls:   map[string]int{},
+			faults:  map[string]front.Fault{},
+		}
 		cloud := emulator.New(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 			if strings.HasPrefix(request.Header.Get("X-Amz-Target"), "Kinesis") {
 				r.kinesis().ServeHTTP(w, request)
@@ -49,7 +56,8 @@ func withRig(t *testing.T, shards int, test func(*testing.T, *rig)) {
 			}
 		}))
 		cloud.Set(front.Conditions{Script: func(_ context.Context, call front.Call) front.Fault {
-			if !slices.Contains(strings.Fields("DescribeStreamSummary ListShards GetShardIterator GetRecords GetItem Query Scan GetQueueAttributes"), call.Operation) {
+			const reads = "DescribeStreamSummary ListShards GetShardIterator GetRecords GetItem Query Scan GetQueueAttributes"
+			if !slices.Contains(strings.Fields(reads), call.Operation) {
 				t.Errorf("top called %s", call.Operation)
 			}
 			r.mu.Lock()
@@ -77,7 +85,8 @@ func (r *rig) kinesis() jsonrpc.Service {
 	return jsonrpc.Service{
 		"DescribeStreamSummary": serve(func(context.Context, *request) (members, error) {
 			arn := "arn:aws:kinesis:us-east-1:000000000000:stream/" + r.Stream
-			return members{"StreamDescriptionSummary": members{"StreamARN": arn, "RetentionPeriodHours": 24, "StreamCreationTimestamp": r.created.Unix()}}, nil
+			summary := members{"StreamARN": arn, "RetentionPeriodHours": 24, "StreamCreationTimestamp": r.created.Unix()}
+			return members{"StreamDescriptionSummary": summary}, nil
 		}),
 		"ListShards": serve(func(_ context.Context, in *request) (members, error) {
 			if at, _ := strconv.Atoi(in.NextToken); at < len(r.shards) {
@@ -87,8 +96,8 @@ func (r *rig) kinesis() jsonrpc.Service {
 		}),
 		"GetShardIterator": serve(func(_ context.Context, in *request) (members, error) {
 			shard := Must(strconv.Atoi(strings.TrimPrefix(in.Shard, "shardId-")))(r.T)
-			for at, held := range r.shards[shard] {
-				if held != nil && held.Position.Sequence == in.StartingSequenceNumber {
+			for at, stored := range r.shards[shard] {
+				if stored != nil && stored.Position.Sequence == in.StartingSequenceNumber {
 					return members{"ShardIterator": iterator(shard, at)}, nil
 				}
 			}
@@ -100,19 +109,25 @@ func (r *rig) kinesis() jsonrpc.Service {
 		"GetRecords": serve(func(_ context.Context, in *request) (members, error) {
 			var shard, at int
 			var issued int64
-			if Must(fmt.Sscan(in.ShardIterator, &shard, &at, &issued))(r.T); time.Since(time.Unix(issued, 0)) > 5*time.Minute {
+			Must(fmt.Sscan(in.ShardIterator, &shard, &at, &issued))(r.T)
+			if time.Since(time.Unix(issued, 0)) > 5*time.Minute {
 				return nil, jsonrpc.Errorf("ExpiredIteratorException", "expired")
 			}
-			records, held := []members{}, r.shards[shard]
-			for at < len(held) && len(records) < in.Limit {
-				next := held[at]
-				if at++; next == nil {
+			records, stored := []members{}, r.shards[shard]
+			for at < len(stored) && len(records) < in.Limit {
+				next := stored[at]
+				at++
+				if next == nil {
 					break
 				}
-				records = append(records, members{"SequenceNumber": next.Position.Sequence, "Data": next.Data, "ApproximateArrivalTimestamp": float64(next.Position.Arrival.UnixMilli()) / 1000})
+				records = append(records, members{
+					"SequenceNumber":              next.Position.Sequence,
+					"Data":                        next.Data,
+					"ApproximateArrivalTimestamp": float64(next.Position.Arrival.UnixMilli()) / 1000,
+				})
 			}
-			page := members{"Records": records, "MillisBehindLatest": len(held) - at}
-			if at < len(held) || !r.closed[shard] {
+			page := members{"Records": records, "MillisBehindLatest": len(stored) - at}
+			if at < len(stored) || !r.closed[shard] {
 				page["NextShardIterator"] = iterator(shard, at)
 			}
 			return page, nil
@@ -217,7 +232,8 @@ func TestAMarkThatTheStreamNoLongerHoldsIsNotAskedFor(t *testing.T) {
 	for name, age := range map[string]time.Duration{"expired": 25 * time.Hour, "of an earlier stream": time.Hour} {
 		withRig(t, 1, func(_ *testing.T, r *rig) {
 			r.work(r.put(0, good))
-			if time.Sleep(age); name != "expired" {
+			time.Sleep(age)
+			if name != "expired" {
 				r.created = time.Now()
 			}
 			r.shards[0] = nil
@@ -254,7 +270,8 @@ func TestOutagesLettersAndJobs(t *testing.T) {
 		rest := r.put(1, Aggregate(record.Label{Job: "import"}, good, good))
 		r.Process(rest)
 		s := r.monitor.Read(t.Context())
-		Contains(t, text(s), "2 shards: 1 waiting, 1 idle.", "1 dead letter.", "with 1 shard waiting: table "+r.Table, "2            4          1")
+		Contains(t, text(s), "2 shards: 1 waiting, 1 idle.", "1 dead letter.",
+			"with 1 shard waiting: table "+r.Table, "2            4          1")
 		Equal(t, "running jobs", len(s.Jobs), 1)
 
 		r.Calm()
@@ -295,7 +312,10 @@ func TestKeysAndOutagesAreSummedOverShards(t *testing.T) {
 			Outages:  []retry.Outage{{Dependency: "the service", Since: time.Unix(since, 0)}},
 		}}
 	}
-	s.gather([]reading{shard("a", 990, jobstatus.HotKey{Table: "t", Pace: 900}), shard("b", 900, jobstatus.HotKey{Table: "t", Index: "day", Key: "parked", Pace: 500})})
+	s.gather([]reading{
+		shard("a", 990, jobstatus.HotKey{Table: "t", Pace: 900}),
+		shard("b", 900, jobstatus.HotKey{Table: "t", Index: "day", Key: "parked", Pace: 500}),
+	})
 	Contains(t, text(s), "Down for 1m40s, with 2 shards waiting: the service", `
     UNITS/S       PARKED     OLDEST  HOT KEY
          80        1,200      1m40s  t parked

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Attribute is a DynamoDB value as it travels. The zero Attribute is an absent one.
+// Attribute is a DynamoDB value in its wire format. The zero Attribute is an absent one.
 type Attribute struct {
 	S    *string     `json:",omitzero"`
 	N    *string     `json:",omitzero"`
@@ -21,7 +21,7 @@ type Attribute struct {
 	BS   [][]byte    `json:",omitzero"`
 }
 
-// Item is a DynamoDB item as it travels. A stored one never changes: an update makes a copy.
+// Item is a DynamoDB item in its wire format. A stored one never changes: an update makes a copy.
 type Item map[string]Attribute
 
 // DynamoDB's limits for an item.
@@ -147,7 +147,7 @@ func (a Attribute) members() map[string]Attribute {
 	return members
 }
 
-// setOf is the reverse of members. A set of nothing is absent.
+// setOf is the reverse of members. With no members it returns an absent attribute, because DynamoDB has no empty sets.
 func setOf(members map[string]Attribute) (set Attribute) {
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		switch member := members[name]; member.kind() {

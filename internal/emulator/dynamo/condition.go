@@ -9,10 +9,10 @@ import (
 // condition is a compiled condition, filter or key condition. An item that does not exist is nil.
 type condition func(Item) bool
 
-// holds takes a condition that was not given as true.
+// holds reports whether item meets the condition. A request without a condition always passes.
 func (c condition) holds(item Item) bool { return c == nil || c(item) }
 
-// operand is one side of a comparison. Of no item, it gives a placeholder's value and nothing else.
+// operand is one side of a comparison. Given a nil item, a placeholder still has its value, and a path has none.
 type operand func(Item) Attribute
 
 var (

@@ -68,7 +68,8 @@ func (s *store) getBatch(b *struct{ RequestItems map[string]getRequest }) (batch
 	reply, seen := batchReply{Responses: map[string][]Item{}}, 0
 	for name, r := range b.RequestItems {
 		r.TableName, reply.Responses[name] = name, nil
-		if seen += len(r.Keys); len(r.Keys) == 0 || seen > maxKeys {
+		seen += len(r.Keys)
+		if len(r.Keys) == 0 || seen > maxKeys {
 			return reply, invalid("A BatchGetItem call must have 1 to %d keys", maxKeys)
 		}
 		for i, attributes := range r.Keys {

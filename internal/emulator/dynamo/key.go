@@ -30,13 +30,13 @@ type entry struct {
 }
 
 func newEntry(k key, item Item) entry {
-	packed, _ := json.Marshal(item) // It came as JSON.
+	packed, _ := json.Marshal(item) // This cannot fail: the item was decoded from JSON.
 	return entry{k, packed}
 }
 
 func (e entry) item() (item Item) {
 	if e.packed != nil {
-		_ = json.Unmarshal(e.packed, &item) // newEntry wrote it.
+		_ = json.Unmarshal(e.packed, &item) // This cannot fail: newEntry encoded it.
 	}
 	return item
 }
@@ -55,7 +55,7 @@ func (k key) compare(other key) int {
 	})
 }
 
-// keyOf is shorter than the schema if the item lacks a part of it.
+// keyOf returns the item's key. The key is shorter than the schema if the item lacks one of its attributes.
 func (s keySchema) keyOf(item Item) key {
 	k := make(key, 0, len(s))
 	for _, element := range s {
@@ -116,7 +116,8 @@ func (t *table) checkKeyValue(element keyElement, value Attribute) error {
 	case value.kind() == absent:
 		return nil
 	case value.kind() != t.types[name]:
-		return invalid("One or more parameter values were invalid: Type mismatch for key %s expected: %s actual: %s", name, t.types[name], value.kind())
+		return invalid("One or more parameter values were invalid: Type mismatch for key %s expected: %s actual: %s",
+			name, t.types[name], value.kind())
 	case value.size() == 0 || value.size() > maxKeyBytes[element.KeyType]:
 		return invalid("One or more parameter values were invalid: The key %s must have 1 to %d bytes", name, maxKeyBytes[element.KeyType])
 	}

@@ -39,7 +39,8 @@ func parse[Compiled any](p *parser, member string, expression *string, rule func
 	}
 	p.member, p.rest, p.operators = member, *expression, 0
 	p.next()
-	if compiled = rule(p); p.token != "" {
+	compiled = rule(p)
+	if p.token != "" {
 		p.syntaxError()
 	}
 	if p.operators > maxOperators {
@@ -64,7 +65,8 @@ func (p *parser) finish() error {
 			unused = append(unused, name)
 		}
 	}
-	return invalid("Value provided in ExpressionAttributeNames or ExpressionAttributeValues unused in expressions: keys: {%s}", strings.Join(unused, ", "))
+	return invalid("Value provided in ExpressionAttributeNames or ExpressionAttributeValues unused in expressions: keys: {%s}",
+		strings.Join(unused, ", "))
 }
 
 func (p *parser) fail(problem string) {

@@ -43,7 +43,8 @@ func (p path) set(parent, value Attribute) (_ Attribute, err error) {
 	if len(p) > 1 {
 		child := s.into(parent)
 		child.M, child.L = maps.Clone(child.M), slices.Clone(child.L)
-		if value, err = p[1:].set(child, value); err != nil {
+		value, err = p[1:].set(child, value)
+		if err != nil {
 			return parent, err
 		}
 	}

@@ -37,7 +37,10 @@ func (s *store) search(r *searchRequest) (page, error) {
 	inRange := parse(p, "KeyConditionExpression", r.KeyConditionExpression, (*parser).condition)
 	filter := parse(p, "FilterExpression", r.FilterExpression, (*parser).condition)
 	wanted := parse(p, "ProjectionExpression", r.ProjectionExpression, (*parser).projection)
-	if err := cmp.Or(p.finish(), r.ExclusiveStartKey.check(1)); err != nil {
+	if err := p.finish(); err != nil {
+		return page{}, err
+	}
+	if err := r.ExclusiveStartKey.check(1); err != nil {
 		return page{}, err
 	}
 	v, err := s.view(r.TableName, r.IndexName)
@@ -46,7 +49,8 @@ func (s *store) search(r *searchRequest) (page, error) {
 	}
 	var partition key
 	if inRange != nil {
-		if partition = v.schema[:1].keyOf(r.equalities()); len(partition) == 0 {
+		partition = v.schema[:1].keyOf(r.equalities())
+		if len(partition) == 0 {
 			return page{}, invalid("Query condition missed key schema element: %s", v.schema[0].AttributeName)
 		}
 	}
@@ -59,12 +63,14 @@ func (s *store) search(r *searchRequest) (page, error) {
 			result.Items = append(result.Items, wanted.of(item))
 		}
 		result.ScannedCount++
-		if size += item.Size(); result.ScannedCount == r.Limit || size >= maxPageBytes {
+		size += item.Size()
+		if result.ScannedCount == r.Limit || size >= maxPageBytes {
 			result.LastEvaluatedKey = item.only(v.schema.names())
 			break
 		}
 	}
-	if result.Count = len(result.Items); r.Select == "COUNT" {
+	result.Count = len(result.Items)
+	if r.Select == "COUNT" {
 		result.Items = nil
 	}
 	return result, nil

@@ -118,7 +118,8 @@ type expiryStatus struct {
 
 func (s *store) describeTimeToLive(r *tableName) (reply struct{ TimeToLiveDescription expiryStatus }, _ error) {
 	t, err := s.table(r.TableName)
-	if reply.TimeToLiveDescription.TimeToLiveStatus = "DISABLED"; err == nil && t.expiry.Enabled {
+	reply.TimeToLiveDescription.TimeToLiveStatus = "DISABLED"
+	if err == nil && t.expiry.Enabled {
 		reply.TimeToLiveDescription = expiryStatus{"ENABLED", t.expiry.AttributeName}
 	}
 	return reply, err

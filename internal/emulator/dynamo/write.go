@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/emulator/jsonrpc"
 )
 
-// SizesHeader is on the reply to a write, a batch's aside. It gives, for each action, the size in
+// SizesHeader is on the reply to every write but BatchWriteItem. It gives, for each action, the size in
 // bytes by which AWS charges it: that of the old or the new item, whichever is larger.
 const SizesHeader = "X-Charged-Sizes"
 
@@ -86,21 +86,25 @@ func (s *store) prepare(v verb, r *writeRequest) (w write, err error) {
 		condition: parse(p, "ConditionExpression", r.ConditionExpression, (*parser).condition),
 		update:    parse(p, "UpdateExpression", r.UpdateExpression, (*parser).update),
 	}
-	if err = p.finish(); err != nil {
+	err = p.finish()
+	if err != nil {
 		return w, err
 	}
-	if w.table, err = s.table(r.TableName); err != nil {
+	w.table, err = s.table(r.TableName)
+	if err != nil {
 		return w, err
 	}
 	if v == put {
-		if err = w.table.checkItem(r.Item); err == nil {
+		err = w.table.checkItem(r.Item)
+		if err == nil {
 			w.key = w.table.KeySchema.keyOf(r.Item)
 		}
 		return w, err
 	}
 	for _, a := range w.update {
 		if _, inKey := r.Key[a.at[0].name]; inKey {
-			return w, invalid("One or more parameter values were invalid: Cannot update attribute %s. This attribute is part of the key", a.at[0].name)
+			return w, invalid("One or more parameter values were invalid: Cannot update attribute %s. This attribute is part of the key",
+				a.at[0].name)
 		}
 	}
 	w.key, err = w.table.locate(r.Key)
@@ -123,10 +127,12 @@ func (w write) try() (e effect, err error) {
 	case inspect:
 		e.next = e.old
 	case modify:
-		if e.next = e.old; e.old == nil {
+		e.next = e.old
+		if e.old == nil {
 			e.next = w.Key
 		}
-		if e.next, err = w.update.apply(e.next); err == nil {
+		e.next, err = w.update.apply(e.next)
+		if err == nil {
 			err = w.table.checkItem(e.next)
 		}
 	}
@@ -184,7 +190,8 @@ func (s *store) writeBatch(b *batch) (reply struct{ UnprocessedItems jsonrpc.Non
 	for name, requests := range b.RequestItems {
 		for _, request := range requests {
 			v, r := put, cmp.Or(request.PutRequest, request.DeleteRequest, new(writeRequest))
-			if r.TableName = name; request.PutRequest == nil {
+			r.TableName = name
+			if request.PutRequest == nil {
 				v = remove
 			}
 			w, err := s.prepare(v, r)

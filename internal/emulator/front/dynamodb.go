@@ -80,7 +80,8 @@ func (e *exchange) readActions(request *tableRequest) (bulk []bulkRequest, refus
 	defer e.mu.Unlock()
 	add := func(name string, r *tableRequest, cost int) {
 		if r != nil {
-			refusal = cmp.Or(refusal, e.addAction(name, r, cost))
+			actionRefusal := e.addAction(name, r, cost)
+			refusal = cmp.Or(refusal, actionRefusal)
 		}
 	}
 	switch e.Operation {
@@ -128,7 +129,8 @@ func (e *exchange) addAction(name string, r *tableRequest, cost int) (refusal st
 		_ = json.Unmarshal(r.ExpressionAttributeValues, &action.Item) // An update need not have values.
 	}
 	if names := e.keys[r.TableName]; len(names) > 0 {
-		if action.Partition = key[names[0]].Text(); len(names) > 1 {
+		action.Partition = key[names[0]].Text()
+		if len(names) > 1 {
 			action.Sort = key[names[1]].Text()
 		}
 	}
@@ -172,7 +174,8 @@ func (e *exchange) charge(action Action) (reason string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	usage := e.usage[action.Table]
-	if usage.Writes++; reason == "" {
+	usage.Writes++
+	if reason == "" {
 		usage.Units += action.Units
 	} else {
 		usage.Throttled++
@@ -196,7 +199,7 @@ func (e *exchange) demands(action Action, units int) []demand {
 // surcharge takes what the actions cost beyond what they sent, from the sizes that the emulator reports.
 func (e *exchange) surcharge(sizes []string) {
 	for i, text := range sizes {
-		size, _ := strconv.Atoi(text) // The emulator wrote a number.
+		size, _ := strconv.Atoi(text) // The emulator puts only numbers in this header.
 		action, units := e.Actions[i], unitsOf(size)
 		if e.Operation == "TransactWriteItems" {
 			units *= 2

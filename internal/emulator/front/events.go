@@ -29,7 +29,7 @@ func (e *exchange) putEvents(w http.ResponseWriter) {
 	const maxEvents = 10
 	var request struct{ Entries []Event }
 	if err := json.Unmarshal(e.Body, &request); err != nil || len(request.Entries) == 0 || len(request.Entries) > maxEvents {
-		e.fail(w, Validation, "Entries must hold 1 to 10 events")
+		e.fail(w, Validation, "Entries must have 1 to 10 events")
 		return
 	}
 	e.mu.Lock()
@@ -41,7 +41,8 @@ func (e *exchange) putEvents(w http.ResponseWriter) {
 	}
 	for i, event := range request.Entries {
 		result := e.judgeEvent(i, event)
-		if reply.Entries = append(reply.Entries, result); result.ErrorCode != "" {
+		reply.Entries = append(reply.Entries, result)
+		if result.ErrorCode != "" {
 			reply.FailedEntryCount++
 		} else if receive != nil {
 			receive(event)

@@ -53,7 +53,7 @@ type Conditions struct {
 	PartitionUnits, TableUnits int
 	// HideReasons leaves ThrottlingReasons out of throttles.
 	HideReasons bool
-	// ShardLimits holds each shard to 1,000 records and 1 MB a second.
+	// ShardLimits limits each shard to 1,000 records and 1 MB a second.
 	ShardLimits bool
 	// Script is asked about each call, from many goroutines.
 	Script func(context.Context, Call) Fault
@@ -81,7 +81,13 @@ type Front struct {
 
 // New returns a front for an emulator. Tables and streams must be created through it.
 func New(backend http.Handler) *Front {
-	f := &Front{backend: backend, keys: map[string][]string{}, shards: map[string]int{}, usage: map[string]Usage{}, streams: map[string]func(Action){}}
+	f := &Front{
+		backend: backend,
+		keys:    map[string][]string{},
+		shards:  map[string]int{},
+		usage:   map[string]Usage{},
+		streams: map[string]func(Action){},
+	}
 	f.Set(Conditions{})
 	return f
 }

@@ -76,7 +76,8 @@ func (e *exchange) putRecords(w http.ResponseWriter) {
 		}
 	}
 	var stored recordResults
-	if results.FailedRecordCount = len(batch.Records) - len(admitted.Records); results.FailedRecordCount == 0 {
+	results.FailedRecordCount = len(batch.Records) - len(admitted.Records)
+	if results.FailedRecordCount == 0 {
 		e.pass(w)
 	} else if len(admitted.Records) == 0 || relay(e, w, admitted, &stored) {
 		for i, result := range results.Records {
@@ -102,5 +103,7 @@ func (e *exchange) shardTakes(stream string, entry recordEntry, size int) bool {
 	count := big.NewInt(int64(e.shards[stream]))
 	e.mu.Unlock()
 	shard := strconv.FormatInt(hash.Rsh(hash.Mul(hash, count), 8*md5.Size).Int64(), 10)
-	return e.take(demand{bucketName{stream, "bytes " + shard}, ShardBytes, size}, demand{bucketName{stream, "records " + shard}, shardRecords, 1}) < 0
+	bytesWanted := demand{bucketName{stream, "bytes " + shard}, ShardBytes, size}
+	recordsWanted := demand{bucketName{stream, "records " + shard}, shardRecords, 1}
+	return e.take(bytesWanted, recordsWanted) < 0
 }

@@ -15,7 +15,7 @@ type demand struct {
 	perSecond, amount int
 }
 
-// take meets all demands, or none and returns the index of the first that it cannot. It returns -1 for all.
+// take meets either all demands or none. It returns the index of the first one that it cannot meet, or -1 if it met all.
 func (f *Front) take(demands ...demand) int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -40,7 +40,7 @@ func (f *Front) take(demands ...demand) int {
 	return -1
 }
 
-// owe takes more from limits that a write has already passed, if need be from their next second.
+// owe charges a write that has already been let through. What the limits cannot give now comes out of their next second.
 func (f *Front) owe(demands ...demand) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

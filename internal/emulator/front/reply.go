@@ -71,7 +71,8 @@ func (e *exchange) answerWith(w http.ResponseWriter, fault Fault) {
 	body := errorBody{Type: code, Message: message}
 	switch {
 	case code == Throughput && e.Operation == "TransactWriteItems":
-		body.Type, body.Cancellations = "TransactionCanceledException", slices.Repeat([]cancellation{{"None"}}, max(len(e.Actions), fault.Action+1))
+		body.Type = "TransactionCanceledException"
+		body.Cancellations = slices.Repeat([]cancellation{{"None"}}, max(len(e.Actions), fault.Action+1))
 		body.Cancellations[fault.Action].Code = "ThrottlingError"
 	case fault.Reason == "" || e.conditions.HideReasons:
 	case code == Throttling:

@@ -43,7 +43,8 @@ func (e *exchange) sendMessageBatch(w http.ResponseWriter) {
 	entries, size := batch.Entries, 0
 	batch.Entries = nil
 	for i, entry := range entries {
-		switch size += len(entry.MessageBody); {
+		size += len(entry.MessageBody)
+		switch {
 		case strings.ContainsFunc(entry.MessageBody, forbiddenInMessage):
 			failed = append(failed, messageFailure{entry.ID, "InvalidMessageContents", "the message holds a character that SQS refuses", true})
 		case e.entryFails(i):

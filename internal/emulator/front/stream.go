@@ -24,7 +24,8 @@ func (v *verdict) WriteHeader(status int) {
 
 func (e *exchange) passAndStream(w http.ResponseWriter) {
 	reply := &verdict{ResponseWriter: w}
-	if e.pass(reply); reply.refused {
+	e.pass(reply)
+	if reply.refused {
 		return
 	}
 	for _, action := range e.Actions {

@@ -12,7 +12,8 @@ type Transport struct{ Handler http.Handler }
 func (t Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	ctx, reply := r.Context(), httptest.NewRecorder()
 	inbound := r.Clone(ctx)
-	if inbound.Host, inbound.RequestURI = r.URL.Host, r.URL.RequestURI(); r.Body == nil {
+	inbound.Host, inbound.RequestURI = r.URL.Host, r.URL.RequestURI()
+	if r.Body == nil {
 		inbound.Body = http.NoBody
 	}
 	if ctx.Err() == nil {

@@ -24,7 +24,7 @@ func (s Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// Error is a refusal as it travels. An error that embeds it travels with its other fields.
+// Error is a refusal in its wire format. An error that embeds it is sent with its other fields too.
 type Error struct {
 	Code    string `json:"__type"`
 	Message string `json:"message"`

@@ -76,7 +76,8 @@ func batch(serve func(*queue, entry) result) func(*queue, *request) (results, er
 		}
 		for _, e := range r.Entries {
 			done := serve(q, e)
-			if done.ID = e.ID; done.Code == "" {
+			done.ID = e.ID
+			if done.Code == "" {
 				all.Successful = append(all.Successful, done)
 			} else {
 				all.Failed = append(all.Failed, done)
@@ -154,7 +155,8 @@ type poll struct {
 
 func (s *store) receive(ctx context.Context, r *request) (poll, error) {
 	if r.MaxNumberOfMessages > maxBatch || r.WaitTimeSeconds > maxWaitSeconds {
-		return poll{}, jsonrpc.Errorf("InvalidParameterValue", "A receive takes up to %d messages, and waits up to %d seconds.", maxBatch, maxWaitSeconds)
+		return poll{}, jsonrpc.Errorf("InvalidParameterValue", "A receive takes up to %d messages, and waits up to %d seconds.",
+			maxBatch, maxWaitSeconds)
 	}
 	deadline := time.Now().Add(seconds(r.WaitTimeSeconds))
 	for {
@@ -184,7 +186,10 @@ func (q *queue) take(r *request, deadline time.Time) poll {
 			m.receives, m.visibleAt = m.receives+1, now.Add(seconds(hidden))
 			found.Messages = append(found.Messages, delivery{
 				MessageID: m.id, ReceiptHandle: m.receipt(), Body: m.body, MD5OfBody: m.digest, MessageAttributes: m.attributes,
-				Attributes: map[string]string{"ApproximateReceiveCount": strconv.Itoa(m.receives), "SentTimestamp": strconv.FormatInt(m.sent.UnixMilli(), 10)},
+				Attributes: map[string]string{
+					"ApproximateReceiveCount": strconv.Itoa(m.receives),
+					"SentTimestamp":           strconv.FormatInt(m.sent.UnixMilli(), 10),
+				},
 			})
 		case m.visibleAt.Before(found.next):
 			found.next = m.visibleAt

@@ -69,7 +69,7 @@ type address struct {
 	URL string `json:"QueueUrl"`
 }
 
-// addressOf has a host of no meaning: a queue is found by the end of its URL.
+// addressOf returns a queue's URL. Its host is arbitrary, because a queue is found by the last part of the path.
 func addressOf(name string) address { return address{"http://127.0.0.1/" + account + "/" + name} }
 
 func (r *request) name() string { return cmp.Or(r.QueueName, path.Base(r.URL)) }

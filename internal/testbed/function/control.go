@@ -50,8 +50,12 @@ func Control(functions []*Deployed, others http.Handler) http.Handler {
 	})
 	routes.HandleFunc("GET /2015-03-31/functions/{name}", func(w http.ResponseWriter, r *http.Request) {
 		_ = json.NewEncoder(w).Encode(map[string]any{
-			"Code":          map[string]string{"Location": "http://" + r.Host + "/code/" + r.PathValue("name")},
-			"Configuration": map[string]any{"FunctionName": r.PathValue("name"), "Timeout": 60, "Environment": map[string]any{"Variables": named(r).Variables}},
+			"Code": map[string]string{"Location": "http://" + r.Host + "/code/" + r.PathValue("name")},
+			"Configuration": map[string]any{
+				"FunctionName": r.PathValue("name"),
+				"Timeout":      60,
+				"Environment":  map[string]any{"Variables": named(r).Variables},
+			},
 		})
 	})
 	routes.HandleFunc("GET /code/{name}", func(w http.ResponseWriter, r *http.Request) {

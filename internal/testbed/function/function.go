@@ -22,7 +22,8 @@ import (
 // Build compiles one of the module's commands into dir, and returns the binary's name.
 func Build(ctx context.Context, command, dir string) (string, error) {
 	binary := filepath.Join(dir, command)
-	out, err := exec.CommandContext(ctx, "go", "build", "-tags=lambda.norpc", "-o", binary, "github.com/sluice/sluice/cmd/"+command).CombinedOutput()
+	source := "github.com/sluice/sluice/cmd/" + command
+	out, err := exec.CommandContext(ctx, "go", "build", "-tags=lambda.norpc", "-o", binary, source).CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", command, err, out)
 	}
@@ -78,7 +79,7 @@ func Start(ctx context.Context, binary string, environment []string, log io.Writ
 	}
 	f.Process = command.Process
 	go func() {
-		_ = command.Wait() // It only ever ends by a kill or a crash.
+		_ = command.Wait() // The error says nothing: a worker only ends by a kill or a crash.
 		api.Close()
 		close(f.exited)
 	}()
@@ -102,7 +103,7 @@ func (f *Function) finish(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusAccepted)
 }
 
-// Handle is a emulator.Handler. ctx must have a deadline, at which the process is killed.
+// Handle is an emulator.Handler. ctx must have a deadline, at which the process is killed.
 func (f *Function) Handle(ctx context.Context, event []byte) (response events.KinesisEventResponse, err error) {
 	defer context.AfterFunc(ctx, f.Kill)()
 	deadline, _ := ctx.Deadline()
