@@ -20,7 +20,7 @@ import (
 const version2Pipeline = `dedupe: {by: '{id | default ""}'}
 routes:
 - {when: {op: merge}, writes: [{write: merge, pick: [pk, sk, merged]}]}
-  - {when: {op: add}, writes: [{write: update, set: {pk: total, sk: s}, add: {sum: "{n}"}}, ` +
+- {when: {op: add}, writes: [{write: update, set: {pk: total, sk: s}, add: {sum: "{n}"}}, ` +
 	`{write: update, set: {pk: "{also}", sk: s}, add: {sum: "{n}"}}]}
 - {when: {op: two}, writes: [{pick: [pk, sk]}, {set: {pk: second}, pick: [sk]}]}
 - {writes: [{pick: [pk, sk, n]}]}
