@@ -4,13 +4,16 @@ run:
   build-tags: [rie, terraform]
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, errorlint, gocritic, gosec, misspell, nilerr, noctx, nolintlint, revive, unconvert, unparam, usetesting]
+  enable: [bodyclose, copyloopvar, errorlint, gocritic, gosec, lll, misspell, nilerr, noctx, nolintlint, revive, unconvert, unparam, usetesting]
   settings:
     errcheck:
       exclude-functions: [(io.ReadCloser).Close]
     gosec:
       # Jitter and simulations need no secure random numbers.
       excludes: [G404]
+    lll:
+      line-length: 140
+      tab-width: 1
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -41,6 +41,8 @@ bench:
 
 lint:
 	golangci-lint run ./...
+	go -C tools test ./initclause
+	go -C tools run ./initclause ..
 	go vet ./...
 
 # sam build calls this.

@@ -1,4 +1,5 @@
-// The programs that the tests run. They have a module of their own, so that Sluice's importers do not inherit them.
+// The programs that the tests and the linter run.
+// They have a module of their own, so that Sluice's importers do not inherit them.
 module github.com/sluice/sluice/tools
 
 go 1.26.6
