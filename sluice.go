@@ -108,8 +108,8 @@ func (t Transform) call(ctx context.Context, d record.Document) ([]change.Write,
 	}
 	asked := make([]change.Write, len(writes))
 	for i, w := range writes {
-		if w.err != nil {
-			return nil, w.err
+		if err := w.check(); err != nil {
+			return nil, err
 		}
 		asked[i] = w.asked
 	}

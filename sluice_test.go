@@ -69,6 +69,10 @@ func TestUnfitWriteIsItsDocumentsDeadLetter(t *testing.T) {
 		"needs a number":              sluice.Update(key).Add("n", "1"),
 		"a put has no counters":       sluice.Put(key).Add("n", 1),
 		"the put's version":           sluice.Put(key).Version("soon"),
+		"ElseFail without IfExists":   sluice.Merge(key).ElseFail(),
+		"delete cannot have ElseFail": sluice.Delete(key).IfExists().ElseFail(),
+		"VersionIn without Version":   sluice.Put(key).VersionIn("v"),
+		"VersionIn needs":             sluice.Put(key).Version(1).VersionIn(""),
 		"pk is missing":               {},
 	} {
 		result := apply(t, write, sluice.Put(sluice.Key{"pk": "next"}))

@@ -89,10 +89,43 @@ func (w Write) Version(version any) Write {
 	return w
 }
 
-// IfExists skips a put or a merge unless its item is there. The document still succeeds.
+// VersionIn names the attribute in which items store the value given to [Write.Version]. It is read only from an item
+// that another program wrote, which lacks Sluice's guard attributes. Without VersionIn, a write that meets such an item
+// compares with those of its own attributes that equal its version, and is a dead letter if it has none, as a delete seldom does.
+func (w Write) VersionIn(attribute string) Write {
+	if attribute == "" {
+		w.fail("version", errors.New("VersionIn needs an attribute's name"))
+	}
+	w.asked.VersionSource = change.VersionSource{Path: []string{attribute}}
+	return w
+}
+
+// IfExists skips a put or a merge unless its item is there. The document still succeeds, unless [Write.ElseFail] is used too.
 func (w Write) IfExists() Write {
 	w.asked.IfExists = true
 	return w
+}
+
+// ElseFail makes the document a dead letter where [Write.IfExists] would skip the write. Use it when the item should be
+// there: if the document that creates it is still a dead letter, a redrive then applies both in order.
+func (w Write) ElseFail() Write {
+	w.asked.MissFails = true
+	return w
+}
+
+// check reports the write's first error. Methods that need one another are checked only here, so that their order is free.
+func (w Write) check() error {
+	switch {
+	case w.err != nil:
+		return w.err
+	case w.asked.MissFails && w.asked.Op == change.Delete:
+		return errors.New("a delete cannot have ElseFail: it succeeds whether or not its item is there")
+	case w.asked.MissFails && !w.asked.IfExists:
+		return fmt.Errorf("the %s has ElseFail without IfExists, so it has no condition that could fail", w.asked.Op)
+	case w.asked.VersionSource.Path != nil && w.asked.Version == "":
+		return fmt.Errorf("the %s has VersionIn without Version, so it has no version to compare", w.asked.Op)
+	}
+	return nil
 }
 
 func newWrite(op change.Op, attributes any) Write {

@@ -72,7 +72,7 @@ func (c *compiler) compile(f file) (*Pipeline, error) {
 		c.refers(key{"job"}, p.job)
 	}
 	if c.choice(key{"unmatched"}, f.Unmatched, "invalid", "skip") == "skip" {
-		p.unmatched = errSkipped
+		p.unmatched = errUnmatchedSkipped
 		c.shapes(key{"unmatched"}, "skip")
 	}
 	p.references, p.readsElement = c.references, c.readsElement

@@ -31,13 +31,12 @@ func (r *reading) spend(memory int) error {
 
 // build makes a write as op, which differs from its own where the document is a delete or only part of a row.
 func (r *reading) build(w *write, op change.Op) (built change.Write, err error) {
-	built = change.Write{Op: op, Table: w.table, IfExists: w.ifExists}
+	built = change.Write{Op: op, Table: w.table, IfExists: w.ifExists, MissFails: w.missFails && op != change.Delete}
 	if w.version != nil {
-		version, err := versionOf(r.scope, w.version)
+		built.Version, built.VersionSource, err = r.version(w)
 		if err != nil {
 			return built, err
 		}
-		built.Version = version.Sortable()
 	}
 	if built.Fields, err = r.copied(w, op); err != nil {
 		return built, err

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"fmt"
 	"math/big"
 	"slices"
 	"time"
@@ -93,17 +92,4 @@ func clockLayout(instant time.Time) string {
 	default:
 		return "15:04:05.000000000"
 	}
-}
-
-// versionOf reads a number, or a timestamp as its epoch milliseconds.
-func versionOf(s scope, path Path) (item.Decimal, error) {
-	value, err := s.require(path, "the pipeline's version")
-	if err != nil {
-		return item.Decimal{}, err
-	}
-	number, err := item.Version(value)
-	if err != nil {
-		return number, fmt.Errorf("field %s is the version, and %w", path, err)
-	}
-	return number, nil
 }

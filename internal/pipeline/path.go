@@ -109,8 +109,17 @@ func (p Path) graft(fields item.Item, value item.Value) {
 	}
 }
 
+// cutPrefix is like below, but never finds an empty prefix, which stands for a setting that was not given.
 func (p Path) cutPrefix(prefix Path) (rest Path, found bool) {
-	if len(prefix) == 0 || len(p) < len(prefix) || !slices.Equal(p[:len(prefix)], prefix) {
+	if len(prefix) == 0 {
+		return p, false
+	}
+	return p.below(prefix)
+}
+
+// below returns the part of the path that follows prefix, or the whole path if it does not start so.
+func (p Path) below(prefix Path) (rest Path, found bool) {
+	if len(p) < len(prefix) || !slices.Equal(p[:len(prefix)], prefix) {
 		return p, false
 	}
 	return p[len(prefix):], true

@@ -35,6 +35,10 @@ func (p *Pipeline) Plan(d record.Document) (plan transform.Plan) {
 func (p *Pipeline) fill(plan *transform.Plan, d record.Document, r *reading) error {
 	route, err := p.admit(r)
 	switch {
+	case errors.Is(err, errUnmatchedSkipped):
+		plan.Writes = p.vacated(r)
+		plan.Unmatched = len(plan.Writes) == 0
+		return nil
 	case errors.Is(err, errSkipped), errors.Is(err, record.ErrNoElements):
 		plan.Writes = p.vacated(r)
 		return nil
@@ -98,7 +102,10 @@ func (p *Pipeline) writes(route *route, r *reading) ([]change.Write, error) {
 		if err != nil {
 			return nil, err
 		}
-		built.Version = cmp.Or(built.Version, p.changeVersion(r.row, op))
+		if w.version == nil {
+			built.Version = p.changeVersion(r.row, op)
+			built.VersionSource.NotStored = built.Version != ""
+		}
 		writes = append(writes, built)
 	}
 	return append(p.vacated(r), writes...), nil
@@ -135,7 +142,13 @@ func (p *Pipeline) vacated(r *reading) (deletes []change.Write) {
 		if err != nil {
 			return nil
 		}
-		deletes = append(deletes, change.Write{Op: change.Delete, Table: built.Table, Fields: built.Fields, Version: r.row.version.Sortable()})
+		deletes = append(deletes, change.Write{
+			Op:            change.Delete,
+			Table:         built.Table,
+			Fields:        built.Fields,
+			Version:       r.row.version.Sortable(),
+			VersionSource: change.VersionSource{NotStored: true},
+		})
 	}
 	return deletes
 }

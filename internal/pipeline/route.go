@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
@@ -23,7 +24,11 @@ type route struct {
 	references []reference
 }
 
-var errUnmatched = errors.New("no route matches the document; unmatched: skip lets such documents pass")
+var (
+	errUnmatched = errors.New("no route matches the document; unmatched: skip lets such documents pass")
+	// errUnmatchedSkipped takes the place of errUnmatched under unmatched: skip.
+	errUnmatchedSkipped = fmt.Errorf("%w: no route matches the document", errSkipped)
+)
 
 // routeOf returns the first route that matches, or nil.
 func (p *Pipeline) routeOf(s scope) *route {
@@ -56,6 +61,7 @@ func (c *compiler) routes(f file) (routes []*route) {
 		r.references = c.referencesOf(func() { r.writes = c.writes(k.child("writes"), written.Writes, version) })
 		routes = append(routes, r)
 	}
+	matchDeletes(routes)
 	return routes
 }
 

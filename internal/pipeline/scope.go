@@ -27,13 +27,38 @@ func (s scope) find(path Path) item.Value {
 		return path[1:].Find(s.reply)
 	case len(path) == 0 || path[:1].Find(s.document) != nil:
 		return path.Find(s.document)
-	case path[:1].Find(s.envelope) != nil:
+	case s.inEnvelope(path):
 		return path.Find(s.envelope)
 	}
 	if rest, inElement := path.cutPrefix(s.each); inElement && s.parent != nil {
 		return rest.Find(s.document)
 	}
 	return path.Find(s.parent)
+}
+
+// newImages are the places at which a change record has its document.
+var newImages = []Path{{"after"}, {"dynamodb", "NewImage"}, {"NewImage"}}
+
+// inDocument shortens a path that reaches the document from outside, such as after.id, to start at the document.
+func (s scope) inDocument(path Path) Path {
+	if len(path) == 0 || path[:1].Find(s.document) != nil {
+		return path
+	}
+	if !s.inEnvelope(path) {
+		rest, _ := path.cutPrefix(s.each)
+		return rest
+	}
+	for _, image := range newImages {
+		if rest, found := path.below(image); found {
+			return rest
+		}
+	}
+	return path
+}
+
+// inEnvelope reports whether a path is looked up in the change record around the document.
+func (s scope) inEnvelope(path Path) bool {
+	return len(path) > 0 && path[:1].Find(s.document) == nil && path[:1].Find(s.envelope) != nil
 }
 
 func (p Path) inReply() bool { return len(p) > 0 && p[0] == replyRoot }

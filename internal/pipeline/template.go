@@ -75,7 +75,11 @@ func parsePlaceholder(text string) (*placeholder, error) {
 }
 
 func (p *placeholder) value(s scope, neededBy string) (item.Value, error) {
-	value := s.find(p.path)
+	return p.filter(s, s.find(p.path), neededBy)
+}
+
+// filter passes the field's value, which is nil if it is missing, through the placeholder's filters.
+func (p *placeholder) filter(s scope, value item.Value, neededBy string) (item.Value, error) {
 	for _, f := range p.filters {
 		filtered, err := f.apply(s, value)
 		if err != nil {
@@ -138,6 +142,11 @@ func (t template) paths() (paths []Path) {
 }
 
 func (t template) isLone() bool { return len(t) == 1 && t[0].placeholder != nil }
+
+// sameText reports whether two templates differ only in their placeholders.
+func (t template) sameText(other template) bool {
+	return slices.EqualFunc(t, other, func(a, b part) bool { return a.text == b.text })
+}
 
 func verbatim(text string) string { return text }
 

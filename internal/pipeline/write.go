@@ -19,6 +19,7 @@ type writeFile struct {
 	Table   scalar            `yaml:"table"`
 	Write   scalar            `yaml:"write"`
 	If      scalar            `yaml:"if"`
+	Else    scalar            `yaml:"else"`
 	Item    scalar            `yaml:"item"`
 	Pick    scalars           `yaml:"pick"`
 	Omit    scalars           `yaml:"omit"`
@@ -35,12 +36,14 @@ type writeFile struct {
 type write struct {
 	op                   change.Op
 	table                string
-	ifExists             bool
+	ifExists, missFails  bool
 	item, version        Path
 	pick, omit           []Path
 	set                  []assignment
 	ttl                  *expiry
 	add, max, min, union []assignment
+	// matchingPut is, for a versioned delete, the put that says where its items store their version. It may be nil.
+	matchingPut *write
 }
 
 // assignment computes one attribute, from a template or as a constant.
@@ -89,6 +92,7 @@ func (c *compiler) write(k key, f writeFile) *write {
 	if w.ifExists {
 		c.shapes(k.child("if"), "exists")
 	}
+	w.missFails = c.missFails(k.child("else"), f.Else, w)
 	if w.pick != nil && w.omit != nil {
 		c.fail(k.child("omit"), "cannot go with pick, which leaves out all that it does not name")
 	}
@@ -98,6 +102,20 @@ func (c *compiler) write(k key, f writeFile) *write {
 		c.fail(k.child(counters[0].operation), "needs write: update")
 	}
 	return w
+}
+
+// missFails compiles else, which says what a write does when its item is not there.
+func (c *compiler) missFails(k key, s scalar, w *write) bool {
+	fails := c.choice(k, s, "skip", "fail") == "fail"
+	switch {
+	case s.given() && !w.ifExists:
+		c.fail(k, "needs if: exists, because it says what happens when the item is not there")
+	case fails && w.op == change.Delete:
+		c.fail(k, "fail cannot go with write: delete, which succeeds whether or not its item is there")
+	case fails:
+		c.shapes(k, "fail")
+	}
+	return fails
 }
 
 func (w *write) counters() []assignment { return slices.Concat(w.add, w.max, w.min, w.union) }

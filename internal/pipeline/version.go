@@ -1,0 +1,125 @@
+package pipeline
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/item"
+)
+
+// version reads a write's version, and says where an item that another program wrote would have it.
+func (r *reading) version(w *write) (sortable string, stored change.VersionSource, err error) {
+	value, err := r.require(w.version, "the pipeline's version")
+	if err != nil {
+		return "", stored, err
+	}
+	number, err := item.Version(value)
+	if err != nil {
+		return "", stored, fmt.Errorf("field %s is the version, and %w", w.version, err)
+	}
+	put := cmp.Or(w.matchingPut, w)
+	field := put.version
+	if field == nil {
+		field = w.version
+	}
+	return number.Sortable(), r.whereStored(put, r.inDocument(field), value), nil
+}
+
+// whereStored finds the attribute in which a put stores the version's field. version is that field's value in this document.
+func (r *reading) whereStored(put *write, field Path, version item.Value) change.VersionSource {
+	own, inItem := field.below(r.inDocument(put.item))
+	inItem = inItem && len(own) > 0
+	inEnvelope := r.inEnvelope(field)
+	replaced := inItem && put.computes(own[0])
+	if inItem && !replaced && put.copiesPath(own, inEnvelope) {
+		return change.VersionSource{Path: own}
+	}
+	for _, a := range put.set {
+		if !a.template.isLone() {
+			continue
+		}
+		rest, quotesField := field.below(r.inDocument(a.template[0].path))
+		if quotesField && r.keepsVersion(a.template[0].placeholder, version) {
+			return change.VersionSource{Path: slices.Concat(Path{a.name}, rest)}
+		}
+	}
+	switch {
+	case !inItem || inEnvelope:
+		return change.VersionSource{NotStored: true}
+	case replaced:
+		// The attribute of that name has another value, perhaps in another unit. Comparing with it would pick the wrong winner.
+		return change.VersionSource{}
+	default:
+		// This put leaves the field out, but the program that wrote the stored item may have kept it.
+		return change.VersionSource{Path: own}
+	}
+}
+
+// keepsVersion reports whether a placeholder's filters leave a version as it compares. The filter iso does so for
+// a timestamp, but not for epoch seconds, and date never does.
+func (r *reading) keepsVersion(p *placeholder, version item.Value) bool {
+	if len(p.filters) == 0 {
+		return true
+	}
+	filtered, err := p.filter(r.scope, version, "")
+	if err != nil {
+		return false
+	}
+	before, _ := item.Version(version)
+	after, err := item.Version(filtered)
+	return err == nil && after == before
+}
+
+// computes reports whether set or ttl gives the attribute its value.
+func (w *write) computes(attribute string) bool {
+	if w.ttl != nil && w.ttl.attribute == attribute {
+		return true
+	}
+	return slices.ContainsFunc(w.set, func(a assignment) bool { return a.name == attribute })
+}
+
+// copiesPath reports whether the write takes the field at path, which starts at its item, as it is.
+// Only pick takes a field from the change record around the document.
+func (w *write) copiesPath(path Path, inEnvelope bool) bool {
+	covers := func(selected Path) bool {
+		_, found := path.below(selected)
+		return found
+	}
+	if w.pick != nil {
+		return slices.ContainsFunc(w.pick, covers)
+	}
+	return !inEnvelope && !slices.ContainsFunc(w.omit, covers)
+}
+
+// matchDeletes gives each versioned delete the put that most likely wrote its items: of the puts to its table, the first
+// that shares the most set entries with it. A delete stores nothing, so only that put can tell where the version is.
+func matchDeletes(routes []*route) {
+	var writes []*write
+	for _, r := range routes {
+		writes = append(writes, r.writes...)
+	}
+	for _, w := range writes {
+		if w.op != change.Delete || w.version == nil {
+			continue
+		}
+		for _, put := range writes {
+			isCandidate := put.op == change.Put && put.table == w.table
+			if isCandidate && (w.matchingPut == nil || w.sharedSets(put) > w.sharedSets(w.matchingPut)) {
+				w.matchingPut = put
+			}
+		}
+	}
+}
+
+// sharedSets is the number of attributes that both writes set from the same text, whatever fields they fill in.
+func (w *write) sharedSets(other *write) (shared int) {
+	for _, a := range w.set {
+		same := func(b assignment) bool { return a.name == b.name && a.template.sameText(b.template) }
+		if slices.ContainsFunc(other.set, same) {
+			shared++
+		}
+	}
+	return shared
+}
