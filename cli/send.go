@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/cli/internal/terminal"
 	"github.com/sluice/sluice/internal/deployment"
 	"github.com/sluice/sluice/internal/item"
-	"github.com/sluice/sluice/internal/pipeline"
+	"github.com/sluice/sluice/internal/pipeline/field"
 	"github.com/sluice/sluice/internal/producer"
 	"github.com/sluice/sluice/internal/record"
 )
@@ -121,7 +121,7 @@ func (c sendCommand) sender(ctx context.Context) (*producer.Sender, error) {
 	if c.PartitionKey == "" {
 		schema, err = d.Schema(ctx)
 	} else {
-		sender.PartitionKey, err = pipeline.ParsePath(c.PartitionKey)
+		sender.PartitionKey, err = field.ParsePath(c.PartitionKey)
 	}
 	if err != nil {
 		return nil, err

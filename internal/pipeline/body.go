@@ -5,6 +5,7 @@ import (
 	"github.com/goccy/go-yaml/ast"
 
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/template"
 )
 
 // bodyFile is the service's body as written: any nesting of mappings and lists, with templates for its leaves.
@@ -56,10 +57,10 @@ func (c *compiler) bodyLeaf(k key, node ast.Node) body {
 	}
 	a := c.assignment(k, leaf)
 	if a.setting = "the service's body"; a.readsReply {
-		c.fail(k, "cannot read %s, which is the answer to it", replyRoot)
+		c.fail(k, "cannot read %s, which is the answer to it", template.ReplyRoot)
 	}
 	return func(r *reading) (item.Value, error) {
-		value, err := a.value(r.scope)
+		value, err := a.value(r.Scope)
 		if err != nil {
 			return nil, err
 		}

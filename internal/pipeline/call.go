@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/template"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/internal/transform"
@@ -50,7 +51,7 @@ func (p *Pipeline) addCall(plan *transform.Plan, d record.Document, route *route
 
 func (s *api) request(d record.Document, r *reading) (request service.Request, err error) {
 	request = service.Request{IdempotencyKey: service.IdempotencyKey(d), Body: item.TrimBOM(d.Data)}
-	if request.URL, err = s.url(r.scope); err != nil {
+	if request.URL, err = s.url(r.Scope); err != nil {
 		return request, err
 	}
 	if r.memory += len(request.URL); s.body == nil {
@@ -69,8 +70,8 @@ func (p *Pipeline) answered(route *route, r reading, forecast []change.Write, re
 		return forecast, nil
 	}
 	empty := len(bytes.TrimSpace(reply)) == 0
-	if r.reply = item.Null(); !empty {
-		if r.reply, _, err = item.Parse(reply); err != nil {
+	if r.Reply = item.Null(); !empty {
+		if r.Reply, _, err = item.Parse(reply); err != nil {
 			return nil, errors.New("the service's reply is not valid JSON")
 		}
 	}
@@ -78,17 +79,17 @@ func (p *Pipeline) answered(route *route, r reading, forecast []change.Write, re
 	for i, w := range writes {
 		if p.service.into != "" && !empty && (w.Op == change.Put || w.Op == change.Merge) {
 			writes[i].Fields = maps.Clone(w.Fields)
-			writes[i].Fields[p.service.into] = r.reply
+			writes[i].Fields[p.service.into] = r.Reply
 		}
 	}
 	return writes, err
 }
 
 // url fills in the address. Values are escaped, so each stays inside its own segment or parameter.
-func (s *api) url(in scope) (string, error) {
+func (s *api) url(in template.Scope) (string, error) {
 	const neededBy, maxLength = "the service's url", 8192
 	emptyValue := false
-	path, err := s.path.fill(in, neededBy, func(text string) string {
+	path, err := s.path.Fill(in, neededBy, func(text string) string {
 		emptyValue = emptyValue || text == ""
 		return escape(text)
 	})
@@ -99,7 +100,7 @@ func (s *api) url(in scope) (string, error) {
 	if segments := strings.Split(path, "/"); emptyValue || slices.Contains(segments, ".") || slices.Contains(segments, "..") {
 		return "", errors.New("a field in the path of the service's url is empty or only dots, which would call another path")
 	}
-	query, err := s.query.fill(in, neededBy, escape)
+	query, err := s.query.Fill(in, neededBy, escape)
 	if err == nil && len(path)+len(query) > maxLength {
 		err = fmt.Errorf("the service's url would be over %d bytes long", maxLength)
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/pipeline/format"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
 )
@@ -39,7 +40,7 @@ func (p *Pipeline) WithCode(code Code) (*Pipeline, error) {
 	if len(p.shaped) > 0 {
 		return nil, fmt.Errorf("the pipeline file has %s, which a Go transform would ignore; beside one it can give %s", strings.Join(p.shaped, ", "), strings.Join(keysForCode, ", "))
 	}
-	if p.format != formatJSON && p.format != formatRaw {
+	if p.format != format.JSON && p.format != format.Raw {
 		return nil, fmt.Errorf("the pipeline file has format: %s, and a Go transform reads the message itself; beside one, format can be raw", p.format)
 	}
 	code.Concurrency = cmp.Or(code.Concurrency, defaultCodeConcurrency)

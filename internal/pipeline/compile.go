@@ -15,6 +15,9 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/field"
+	"github.com/sluice/sluice/internal/pipeline/format"
+	"github.com/sluice/sluice/internal/pipeline/template"
 	"github.com/sluice/sluice/internal/retry"
 )
 
@@ -44,9 +47,9 @@ func (c *compiler) compile(f file) (*Pipeline, error) {
 	}
 	c.hasService = f.Service != nil
 	p := &Pipeline{
-		format:      format(c.choice(key{"format"}, f.Format, string(formatJSON), string(formatDynamoDB), string(formatDebezium), string(formatRaw))),
+		format:      c.format(f.Format),
 		each:        c.each(f.Each),
-		job:         Path{"jobId"},
+		job:         field.Path{"jobId"},
 		conversions: c.conversions(f.Parse, f.Types),
 		skipWhen:    c.rule(key{"skip_when"}, f.SkipWhen),
 		deleteWhen:  c.rule(key{"delete_when"}, f.DeleteWhen),
@@ -64,7 +67,7 @@ func (c *compiler) compile(f file) (*Pipeline, error) {
 	if f.ParkAfter.text != "off" {
 		p.parkAfter = c.duration(key{"park_after"}, f.ParkAfter, defaultParkAfter)
 	}
-	if p.format != formatJSON {
+	if p.format != format.JSON {
 		c.shapes(key{"format"}, string(p.format))
 	}
 	if f.Job.given() {
@@ -86,11 +89,16 @@ func (c *compiler) compile(f file) (*Pipeline, error) {
 	return p, nil
 }
 
-func (c *compiler) each(s scalar) Path {
+func (c *compiler) format(s scalar) format.Format {
+	names := []string{string(format.JSON), string(format.DynamoDB), string(format.Debezium), string(format.Raw)}
+	return format.Format(c.choice(key{"format"}, s, names...))
+}
+
+func (c *compiler) each(s scalar) field.Path {
 	if !s.given() {
 		return nil
 	}
-	path, err := ParsePath(s.text)
+	path, err := field.ParsePath(s.text)
 	if err != nil || len(path) == 0 {
 		c.fail(key{"each"}, "%q is not a path to an array, such as detail.items; a record that is an array of objects needs no each", s.text)
 	}
@@ -102,20 +110,20 @@ func (c *compiler) checkCombination(p *Pipeline) {
 	if p.deleteWhen != nil && p.anyWrite(func(w *write) bool { return w.op == change.Update }) {
 		c.fail(key{"delete_when"}, "cannot go with write: update, because a delete would erase sums that other shards are adding to")
 	}
-	for _, conversion := range p.conversions {
-		if _, leadsToArray := p.each.cutPrefix(conversion.path); leadsToArray && len(conversion.path) < len(p.each) {
-			c.fail(key{"each"}, "cannot lead into field %s: a record is split before parse and types see it", conversion.path)
+	for _, converted := range p.conversions {
+		if _, leadsToArray := p.each.CutPrefix(converted.path); leadsToArray && len(converted.path) < len(p.each) {
+			c.fail(key{"each"}, "cannot lead into field %s: a record is split before parse and types see it", converted.path)
 		}
 	}
-	if p.format == formatRaw && (p.each != nil || p.dedupe.by != nil) {
+	if p.format == format.Raw && (p.each != nil || p.dedupe.by != nil) {
 		c.fail(key{"format"}, "raw cannot go with each or dedupe: it reads no fields")
 	}
 }
 
-func (c *compiler) fail(k key, format string, arguments ...any) {
+func (c *compiler) fail(k key, message string, arguments ...any) {
 	if c.err == nil {
 		at := c.place(k)
-		c.err = fmt.Errorf("line %d: %s: %s", at.line, at.key, fmt.Sprintf(format, arguments...))
+		c.err = fmt.Errorf("line %d: %s: %s", at.line, at.key, fmt.Sprintf(message, arguments...))
 	}
 }
 
@@ -124,16 +132,16 @@ func (c *compiler) place(k key) place {
 }
 
 // refers notes that a setting reads a path, so that a survey can tell if no document has it.
-func (c *compiler) refers(k key, paths ...Path) {
+func (c *compiler) refers(k key, paths ...field.Path) {
 	for _, path := range paths {
 		c.readsBeforeCall(k, path)
 		c.references = append(c.references, reference{c.place(k), path})
 	}
 }
 
-func (c *compiler) readsBeforeCall(k key, path Path) {
-	if c.readsElement = c.readsElement || len(path) == 0; c.hasService && path.inReply() {
-		c.fail(k, "cannot read %s: only set, add, max, min and union are computed after the call", replyRoot)
+func (c *compiler) readsBeforeCall(k key, path field.Path) {
+	if c.readsElement = c.readsElement || len(path) == 0; c.hasService && template.InReply(path) {
+		c.fail(k, "cannot read %s: only set, add, max, min and union are computed after the call", template.ReplyRoot)
 	}
 }
 
@@ -151,15 +159,15 @@ func (c *compiler) shapes(k key, values ...string) {
 	c.shape = append(c.shape, fmt.Sprintf("%q=%q", k, values))
 }
 
-func (c *compiler) path(k key, text string) Path {
-	path, err := ParsePath(text)
+func (c *compiler) path(k key, text string) field.Path {
+	path, err := field.ParsePath(text)
 	if err != nil {
 		c.fail(k, "%v", err)
 	}
 	return path
 }
 
-func (c *compiler) shapingPath(k key, s scalar) Path {
+func (c *compiler) shapingPath(k key, s scalar) field.Path {
 	if !s.given() {
 		return nil
 	}
@@ -222,14 +230,14 @@ func (c *compiler) attributeName(k key, name string) string {
 }
 
 // template compiles a template that is filled before the service is called.
-func (c *compiler) template(k key, text string) template {
+func (c *compiler) template(k key, text string) template.Template {
 	parsed := c.parseTemplate(k, text)
-	c.refers(k, parsed.paths()...)
+	c.refers(k, parsed.Paths()...)
 	return parsed
 }
 
-func (c *compiler) parseTemplate(k key, text string) template {
-	parsed, err := parseTemplate(text)
+func (c *compiler) parseTemplate(k key, text string) template.Template {
+	parsed, err := template.Parse(text)
 	if err != nil {
 		c.fail(k, "%v", err)
 	}

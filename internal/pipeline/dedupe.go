@@ -3,6 +3,8 @@ package pipeline
 import (
 	"strings"
 	"time"
+
+	"github.com/sluice/sluice/internal/pipeline/template"
 )
 
 type dedupeFile struct {
@@ -12,7 +14,7 @@ type dedupeFile struct {
 
 // dedupe says how a producer's repeats are known. It is not in the hash: it shapes no item.
 type dedupe struct {
-	by     template
+	by     template.Template
 	window time.Duration
 }
 
@@ -29,13 +31,13 @@ func (c *compiler) dedupe(f *dedupeFile) dedupe {
 		by = "{" + by + " | required}"
 	}
 	d := dedupe{by: c.template(k.child("by"), by), window: c.duration(k.child("for"), f.For, defaultWindow)}
-	if paths := d.by.paths(); len(paths) == 0 {
+	if paths := d.by.Paths(); len(paths) == 0 {
 		c.fail(k.child("by"), "names no field, so every document would repeat the first")
 	}
 	return d
 }
 
 // identity is empty if there is no dedupe.
-func (d dedupe) identity(s scope) (string, error) {
-	return d.by.fill(s, "dedupe.by", verbatim)
+func (d dedupe) identity(s template.Scope) (string, error) {
+	return d.by.Text(s, "dedupe.by")
 }

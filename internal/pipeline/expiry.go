@@ -2,11 +2,13 @@ package pipeline
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/field"
+	"github.com/sluice/sluice/internal/pipeline/template"
+	"github.com/sluice/sluice/internal/pipeline/timestamp"
 )
 
 type ttlFile struct {
@@ -20,8 +22,8 @@ type ttlFile struct {
 // expiry computes a TTL attribute.
 type expiry struct {
 	attribute string
-	from      Path // nil means the record's arrival
-	unit      epochUnit
+	from      field.Path // nil means the record's arrival
+	unit      timestamp.Unit
 	after     time.Duration
 	optional  bool
 }
@@ -34,7 +36,7 @@ func (c *compiler) expiry(k key, f *ttlFile) *expiry {
 	e := &expiry{
 		attribute: c.attributeName(k.child("attribute"), f.Attribute.text),
 		from:      c.shapingPath(k.child("from"), f.From),
-		unit:      epochUnits[max(0, slices.IndexFunc(epochUnits, func(u epochUnit) bool { return u.name == unit }))],
+		unit:      timestamp.UnitNamed(unit),
 		after:     c.duration(k.child("after"), f.After, 0),
 		optional:  c.choice(k.child("optional"), f.Optional, "false", "true") == "true",
 	}
@@ -51,18 +53,18 @@ func (c *compiler) expiry(k key, f *ttlFile) *expiry {
 }
 
 // value is in epoch seconds. An optional expiry is nil if its field is missing, and null if that is null, empty or 0.
-func (e *expiry) value(s scope, arrival time.Time) (_ item.Value, err error) {
+func (e *expiry) value(s template.Scope, arrival time.Time) (_ item.Value, err error) {
 	start := arrival
 	if e.from != nil {
-		value, missing := s.require(e.from, "the pipeline's ttl")
+		value, absent := s.Require(e.from, "the pipeline's ttl")
 		switch {
-		case e.optional && missing != nil:
+		case e.optional && absent != nil:
 			return nil, nil //nolint:nilerr // The field may be missing.
-		case e.optional && (lacking(value) || isZero(value)):
+		case e.optional && (field.IsBlank(value) || isZero(value)):
 			return item.Null(), nil
-		case missing != nil:
-			return nil, missing
-		case lacking(value):
+		case absent != nil:
+			return nil, absent
+		case field.IsBlank(value):
 			return nil, fmt.Errorf("field %s is null or blank, and the pipeline's ttl needs it; with optional: true that means no expiry", e.from)
 		}
 		if start, err = e.start(value); err != nil {
@@ -80,14 +82,15 @@ func isZero(value item.Value) bool {
 
 func (e *expiry) start(value item.Value) (time.Time, error) {
 	text, _ := item.ScalarText(value)
-	if instant, ok := parseCalendar(text); ok {
+	if instant, ok := timestamp.ParseCalendar(text); ok {
 		return instant, nil
 	}
-	if epoch, ok := parseEpoch(text); ok {
-		if likely, unit, ok := epoch.guess(); ok && unit != e.unit && likely.Unix() >= earliestPlainSecond {
-			return time.Time{}, fmt.Errorf("field %s is %s, which is an epoch time in %s, and the ttl's unit is %s", e.from, quote(value), unit.name, e.unit.name)
+	if epoch, ok := timestamp.ParseEpoch(text); ok {
+		if unit, ok := epoch.PlainUnit(); ok && unit != e.unit {
+			return time.Time{}, fmt.Errorf("field %s is %s, which is an epoch time in %s, and the ttl's unit is %s",
+				e.from, field.Quote(value), unit.Name, e.unit.Name)
 		}
-		if instant, ok := epoch.in(e.unit); ok && instant.Unix() >= 0 {
+		if instant, ok := epoch.In(e.unit); ok && instant.Unix() >= 0 {
 			return instant, nil
 		}
 	}

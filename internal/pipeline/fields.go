@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/field"
 )
 
 const (
@@ -66,7 +67,7 @@ func (r *reading) build(w *write, op change.Op) (built change.Write, err error) 
 }
 
 func (r *reading) value(a assignment) (item.Value, error) {
-	value, err := a.value(r.scope)
+	value, err := a.value(r.Scope)
 	return value, cmp.Or(r.spend(fieldMemory+len(item.Text(value))), err)
 }
 
@@ -76,7 +77,7 @@ func excused(op change.Op, err error) bool {
 	if errors.Is(err, errTooMuchBuilt) {
 		return false
 	}
-	return op == change.Delete || op != change.Put && errors.Is(err, errMissing) || errors.Is(err, errAwaitsReply)
+	return op == change.Delete || op != change.Put && errors.Is(err, field.ErrMissing) || errors.Is(err, errAwaitsReply)
 }
 
 // copied returns the attributes that come from the document as they are, in a map that the write may add to.
@@ -91,8 +92,8 @@ func (r *reading) copied(w *write, op change.Op) (item.Item, error) {
 		return nil, err
 	case w.pick != nil:
 		for _, path := range w.pick {
-			if value := r.find(slices.Concat(w.item, path)); value != nil {
-				path.graft(fields, value)
+			if value := r.Find(slices.Concat(w.item, path)); value != nil {
+				path.Graft(fields, value)
 			}
 		}
 		return fields, r.spend(len(w.pick) * fieldMemory)
@@ -105,14 +106,14 @@ func (r *reading) copied(w *write, op change.Op) (item.Item, error) {
 		for depth := range path[1:] {
 			r.memory += len(item.Fields(path[:depth+1].Find(item.Object(fields)))) * fieldMemory
 		}
-		path.graft(fields, nil)
+		path.Graft(fields, nil)
 	}
 	return fields, r.spend(len(fields) * fieldMemory)
 }
 
 // source is the object at the write's item. An element that is a single value has no fields of its own.
 func (r *reading) source(w *write, op change.Op) (item.Item, error) {
-	source := r.find(w.item)
+	source := r.Find(w.item)
 	switch fields := item.Fields(source); {
 	case fields != nil:
 		return fields, nil
@@ -121,7 +122,7 @@ func (r *reading) source(w *write, op change.Op) (item.Item, error) {
 	case op == change.Delete && len(w.set) > 0 && (source == nil || item.IsNull(source)):
 		return item.Item{}, nil // Change feeds often send no image with a delete.
 	case source == nil:
-		return nil, missing(w.item, "the pipeline's item")
+		return nil, field.Missing(w.item, "the pipeline's item")
 	case strings.HasPrefix(strings.TrimSpace(item.Text(source)), "{"):
 		return nil, fmt.Errorf("field %s is a string, and the pipeline's item needs an object; parse: [%[1]s] reads the JSON in it", w.item)
 	default:
@@ -131,7 +132,7 @@ func (r *reading) source(w *write, op change.Op) (item.Item, error) {
 
 // expire sets the TTL attribute. Where there is to be no expiry, a put leaves it out, and the others clear a stored one.
 func (r *reading) expire(ttl *expiry, built change.Write) error {
-	value, err := ttl.value(r.scope, r.arrival)
+	value, err := ttl.value(r.Scope, r.arrival)
 	switch {
 	case err != nil:
 	case value == nil, item.IsNull(value) && built.Op == change.Put:

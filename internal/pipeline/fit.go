@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/field"
 )
 
 // Fit is what the file alone says of how its writes meet a table's key.
@@ -36,7 +37,7 @@ func (p *Pipeline) Fit(table string, schema item.Schema) (fit Fit) {
 			}
 		}
 		for _, name := range []string{"pk", "sk"} {
-			if _, isSet := w.assignmentOf(name); isSet && !slices.ContainsFunc(keys, func(k item.KeyAttribute) bool { return k.Name == name }) {
+			if _, isSet := w.assignmentOf(name); isSet && !hasAttribute(keys, name) {
 				fit.Unused = append(fit.Unused, name)
 			}
 		}
@@ -53,6 +54,10 @@ func (p *Pipeline) ExpiryAttributes(table string) (names []string) {
 		}
 	}
 	return distinct(names)
+}
+
+func hasAttribute(keys []item.KeyAttribute, name string) bool {
+	return slices.ContainsFunc(keys, func(k item.KeyAttribute) bool { return k.Name == name })
 }
 
 func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
@@ -76,7 +81,7 @@ func (w *write) assignmentOf(name string) (assignment, bool) {
 }
 
 func (w *write) copies(name string) bool {
-	whole := func(path Path) bool { return slices.Equal(path, Path{name}) }
+	whole := func(path field.Path) bool { return slices.Equal(path, field.Path{name}) }
 	if w.pick != nil || w.op == change.Update {
 		return slices.ContainsFunc(w.pick, whole)
 	}
@@ -92,9 +97,9 @@ func (a assignment) misfit(key item.KeyAttribute) error {
 		_, err := item.Schema{Key: []item.KeyAttribute{key}}.ConformKey(item.Item{key.Name: a.constant})
 		return err
 	}
-	for _, part := range a.template {
-		if key.Type == types.ScalarAttributeTypeN && strings.Trim(part.text, "0123456789.eE+-") != "" {
-			return fmt.Errorf("%s holds the text %q, so it is never a number", a.setting, part.text)
+	for _, text := range a.template.Literals() {
+		if key.Type == types.ScalarAttributeTypeN && strings.Trim(text, "0123456789.eE+-") != "" {
+			return fmt.Errorf("%s holds the text %q, so it is never a number", a.setting, text)
 		}
 	}
 	return nil

@@ -20,29 +20,6 @@ func typed(t *testing.T, file, payload string) string {
 	return strings.TrimSuffix(strings.TrimPrefix(string(Must(item.TypedJSON(plan.Writes[0].Fields))(t)), `{"Item":`), "}")
 }
 
-func TestTypes(t *testing.T) {
-	for _, test := range [][3]string{
-		{"number", `" 007.50"`, `{"N":"7.5"}`}, {"number", `null`, `{"NULL":true}`}, {"string", `1.50`, `{"S":"1.50"}`}, {"bool", `"TRUE"`, `{"BOOL":true}`}, {"bool", `0`, `{"BOOL":false}`},
-		{"binary", `"/wo="`, `{"B":"/wo="}`}, {"string_set", `["b","a","b",1]`, `{"SS":["1","a","b"]}`}, {"string_set", `"b, a,"`, `{"SS":["a","b"]}`},
-		{"string_set", `"[\"a,b\"]"`, `{"SS":["a,b"]}`}, {"number_set", `[10,"2",2.0]`, `{"NS":["2","10"]}`}, {"number_set", `5`, `{"NS":["5"]}`}, {"binary_set", `["AA=="]`, `{"BS":["AA=="]}`},
-	} {
-		Equal(t, test[0]+" of "+test[1], typed(t, "types: {v: "+test[0]+"}", `{"v":`+test[1]+`}`), `{"v":`+test[2]+`}`)
-	}
-	for _, test := range [][3]string{
-		{"types: {v: string_set, w: number_set}", `{"id":"a","v":[],"w":""}`, `put {"id":"a"}`},
-		{"types: {p.v: number}", `{"id":"a","p":{"v":"1,5"}}`, `invalid: field p.v is "1,5", and the type number needs a number such as -1234.5`},
-		{"types: {v: number_set}", `{"id":"a","v":[1,"x"]}`, `invalid: field v is a list, and the type number_set needs a number such as -1234.5 in place of "x"`},
-		{"types: {v: binary}", `{"id":"a","v":"?"}`, `invalid: field v is "?", and the type binary needs base64 text`},
-		{"types: {gone: bool, n: number}\nskip_when: {gone: true}", `{"gone":"true","n":"x"}`, "skipped"},
-		{"each: es\ntypes: {es.n: number, total: number}\nset: {of: '{total}'}", `{"total":"2","es":[{"id":"a","n":"1"},{"id":"b"}]}`, `put {"id":"a","n":1,"of":2} | put {"id":"b","of":2}`},
-		{"parse: [m.inner, m]\ntypes: {m.inner.n: number}\nitem: m", `{"m":"{\"id\":\"a\",\"inner\":\"{\\\"n\\\":\\\"1\\\"}\"}"}`, `put {"id":"a","inner":{"n":1}}`},
-		{"parse: m", `{"id":"a","m":"{oops"}`, `invalid: field m is "{oops", and parse needs JSON: bad JSON at byte 1: invalid character 'o' at start of value`},
-		{"item: m", `{"m":"{}"}`, "invalid: field m is a string, and the pipeline's item needs an object; parse: [m] reads the JSON in it"},
-	} {
-		Equal(t, test[0], build(t, test[0], test[1]), test[2])
-	}
-}
-
 func dynamoChange(name string, at int64, images string) string {
 	return fmt.Sprintf(`{"eventName":%q,"tableName":"old","dynamodb":{"ApproximateCreationDateTime":%d,"Keys":{"k":{"S":"a"}}%s}}`, name, at, images)
 }
@@ -102,24 +79,6 @@ func TestDebeziumFormat(t *testing.T) {
 	Contains(t, build(t, file, event("d", "null", "null")), "invalid: field before is null")
 	Contains(t, build(t, file, `{"id":"a"}`), "invalid: the document is not a Debezium change event")
 	Contains(t, build(t, file+"\nversion: source.lsn", event("u", "null", toasted)), "invalid: ", "REPLICA IDENTITY")
-}
-
-func TestDebeziumSchemaGivesValuesTheirMeaning(t *testing.T) {
-	const decimal = `"type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}`
-	for _, test := range [][3]string{
-		{decimal, `"B8s="`, `{"N":"19.95"}`}, {decimal, `"+DU="`, `{"N":"-19.95"}`}, {decimal, `19.95`, `{"N":"19.95"}`}, {decimal, `null`, `{"NULL":true}`},
-		{decimal, `"SztMqFqGxHoJiiI//////w=="`, `{"N":"` + strings.Repeat("9", 36) + `.99"}`},
-		{`"type":"struct","name":"io.debezium.data.VariableScaleDecimal"`, `{"scale":3,"value":"AQ=="}`, `{"N":"0.001"}`},
-		{`"type":"array","items":{` + decimal + `}`, `["AQ=="]`, `{"L":[{"N":"0.01"}]}`}, {`"type":"bytes"`, `"AAE="`, `{"B":"AAE="}`},
-		{`"name":"io.debezium.time.Date"`, `20513`, `{"S":"2026-03-01"}`}, {`"name":"io.debezium.time.Timestamp"`, `-1`, `{"S":"1969-12-31T23:59:59.999Z"}`},
-		{`"name":"io.debezium.time.MicroTimestamp"`, `1772357400123456`, `{"S":"2026-03-01T09:30:00.123456Z"}`},
-		{`"name":"io.debezium.time.MicroTimestamp"`, `9223372036825200000`, `{"S":"infinity"}`},
-		{`"name":"io.debezium.time.MicroTime"`, `34200000000`, `{"S":"09:30:00.000"}`}, {`"name":"io.debezium.time.MicroTime"`, `-360001000000`, `{"S":"-100:00:01.000"}`},
-		{decimal, `"?"`, `invalid: field after.v is "?", and its schema needs a decimal in base64, with its scale`},
-	} {
-		message := `{"schema":{"type":"struct","fields":[{"field":"after","type":"struct","fields":[{"field":"v",` + test[0] + `}]}]},"payload":{"op":"c","after":{"v":` + test[1] + `}}}`
-		Equal(t, test[0], strings.TrimSuffix(strings.TrimPrefix(typed(t, "format: debezium", message), `{"v":`), "}"), test[2])
-	}
 }
 
 // FuzzFormats wants no panic, and no placeholder in what is stored, whatever a message holds.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/pipeline/field"
+	"github.com/sluice/sluice/internal/pipeline/format"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/service"
@@ -24,8 +26,8 @@ type Pipeline struct {
 	parkAfter time.Duration
 
 	// The steps, in the order in which a document takes them.
-	format               format
-	each, job            Path
+	format               format.Format
+	each, job            field.Path
 	conversions          []fieldConversion
 	skipWhen, deleteWhen *rule
 	schema               *validator
@@ -51,7 +53,7 @@ type Pipeline struct {
 
 // Connect returns a copy for one worker, whose calls can be made.
 func (p *Pipeline) Connect(access service.Access) (_ *Pipeline, err error) {
-	if p.format == formatRaw && p.code == nil {
+	if p.format == format.Raw && p.code == nil {
 		return nil, errRawNeedsCode
 	}
 	connected := *p
@@ -64,7 +66,7 @@ func (p *Pipeline) Connect(access service.Access) (_ *Pipeline, err error) {
 
 // Split unwraps a Kinesis record into this pipeline's documents.
 func (p *Pipeline) Split(r record.Record) record.Contents {
-	if p.format == formatRaw {
+	if p.format == format.Raw {
 		return record.SplitRaw(r)
 	}
 	return record.Split(r, p.each)
@@ -99,8 +101,8 @@ func (p *Pipeline) addTraits(t *transform.Traits, w *write) {
 	if w.table != "" && !slices.Contains(t.Tables, w.table) {
 		t.Tables = append(t.Tables, w.table)
 	}
-	followsDeletes := p.deleteWhen != nil || p.format == formatDynamoDB || p.format == formatDebezium
-	mergesPartialRows := p.format == formatDebezium && p.Guard && w.version == nil
+	followsDeletes := p.deleteWhen != nil || p.format == format.DynamoDB || p.format == format.Debezium
+	mergesPartialRows := p.format == format.Debezium && p.Guard && w.version == nil
 	t.Puts = t.Puts || w.op == change.Put
 	t.Merges = t.Merges || w.op == change.Merge || w.op == change.Put && mergesPartialRows
 	t.Deletes = t.Deletes || w.op == change.Delete || w.op != change.Update && followsDeletes

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/format"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/transform"
 )
@@ -51,7 +52,7 @@ func (p *Pipeline) fill(plan *transform.Plan, d record.Document, r *reading) err
 			return err
 		}
 	}
-	if plan.Identity, err = p.dedupe.identity(r.scope); err != nil || p.service == nil {
+	if plan.Identity, err = p.dedupe.identity(r.Scope); err != nil || p.service == nil {
 		return err
 	}
 	return p.addCall(plan, d, route, r)
@@ -62,17 +63,17 @@ func (p *Pipeline) admit(r *reading) (*route, error) {
 	switch {
 	case r.unreadable != nil:
 		return nil, r.unreadable
-	case p.skipWhen.matches(r.scope):
+	case p.skipWhen.matches(r.Scope):
 		return nil, errSkipped
 	case r.flaw != nil:
 		return nil, r.flaw
 	}
-	if p.schema != nil && r.row.state != deleted {
-		if err := p.schema.validate(r.document); err != nil {
+	if p.schema != nil && r.row.State != format.Deleted {
+		if err := p.schema.validate(r.Document); err != nil {
 			return nil, err
 		}
 	}
-	if route := p.routeOf(r.scope); route != nil {
+	if route := p.routeOf(r.Scope); route != nil {
 		return route, nil
 	}
 	return nil, p.unmatched
@@ -81,19 +82,19 @@ func (p *Pipeline) admit(r *reading) (*route, error) {
 var errPartialRow = errors.New("the row lacks a large column that did not change, and only a merge could keep it, which cannot go with version or guard: false; set the table's REPLICA IDENTITY to FULL")
 
 func (p *Pipeline) writes(route *route, r *reading) ([]change.Write, error) {
-	state := r.row.state
-	if p.deleteWhen.matches(r.scope) {
-		state = deleted
+	state := r.row.State
+	if p.deleteWhen.matches(r.Scope) {
+		state = format.Deleted
 	}
 	writes := make([]change.Write, 0, len(route.writes))
 	for _, w := range route.writes {
 		op := w.op
 		switch {
-		case state == deleted && op == change.Update:
+		case state == format.Deleted && op == change.Update:
 			continue
-		case state == deleted:
+		case state == format.Deleted:
 			op = change.Delete
-		case state == partial && op == change.Put:
+		case state == format.Partial && op == change.Put:
 			if op = change.Merge; w.version != nil || !p.Guard {
 				return nil, errPartialRow
 			}
@@ -113,25 +114,25 @@ func (p *Pipeline) writes(route *route, r *reading) ([]change.Write, error) {
 
 // changeVersion is the version that format: dynamodb gives a write. A line of an export needs none where
 // none can be stored; a change does, and the engine refuses it there.
-func (p *Pipeline) changeVersion(r row, op change.Op) string {
-	exported := r.version == item.Decimal{}
-	if p.format != formatDynamoDB || op == change.Update || exported && (op == change.Merge || !p.Guard) {
+func (p *Pipeline) changeVersion(row format.Row, op change.Op) string {
+	exported := row.Version == item.Decimal{}
+	if p.format != format.DynamoDB || op == change.Update || exported && (op == change.Merge || !p.Guard) {
 		return ""
 	}
-	return r.version.Sortable()
+	return row.Version.Sortable()
 }
 
 // vacated deletes what a changed item's old image was stored as, since the change may give it another key or route.
 // The engine drops a delete that a put of the same item follows.
 func (p *Pipeline) vacated(r *reading) (deletes []change.Write) {
-	if r.row.before == nil || !p.movesItems {
+	if r.row.Before == nil || !p.movesItems {
 		return nil
 	}
-	old := &reading{scope: r.scope, arrival: r.arrival, memory: r.memory}
-	old.document = r.row.before
+	old := &reading{Scope: r.Scope, arrival: r.arrival, memory: r.memory}
+	old.Document = r.row.Before
 	defer func() { r.memory = old.memory }()
 	route, err := p.admit(old)
-	if err != nil || p.deleteWhen.matches(old.scope) {
+	if err != nil || p.deleteWhen.matches(old.Scope) {
 		return nil // It was never stored.
 	}
 	for _, w := range route.writes {
@@ -146,7 +147,7 @@ func (p *Pipeline) vacated(r *reading) (deletes []change.Write) {
 			Op:            change.Delete,
 			Table:         built.Table,
 			Fields:        built.Fields,
-			Version:       r.row.version.Sortable(),
+			Version:       r.row.Version.Sortable(),
 			VersionSource: change.VersionSource{NotStored: true},
 		})
 	}

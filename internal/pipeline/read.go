@@ -10,13 +10,21 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/field"
+	"github.com/sluice/sluice/internal/pipeline/format"
+	"github.com/sluice/sluice/internal/pipeline/template"
 	"github.com/sluice/sluice/internal/record"
+)
+
+var (
+	errSkipped      = errors.New("skipped by a rule")
+	errRawNeedsCode = errors.New("format: raw needs a Go transform, which alone can read the bytes")
 )
 
 // reading is a document that has been parsed, decoded and converted, as far as that went.
 type reading struct {
-	scope
-	row     row
+	template.Scope
+	row     format.Row
 	job     string
 	arrival time.Time
 	memory  int
@@ -26,28 +34,28 @@ type reading struct {
 
 // read finds the document's job even if the document is refused.
 func (p *Pipeline) read(d record.Document) *reading {
-	r := &reading{scope: scope{each: p.each}, job: d.Job, arrival: d.Position.Arrival}
+	r := &reading{Scope: template.Scope{Each: p.each}, job: d.Job, arrival: d.Position.Arrival}
 	switch {
-	case p.format.isTombstone(d.Data):
+	case p.format.IsTombstone(d.Data):
 		r.unreadable = errSkipped
 		return r
-	case p.format == formatRaw && p.code == nil:
+	case p.format == format.Raw && p.code == nil:
 		r.unreadable = errRawNeedsCode
 		return r
-	case p.format == formatRaw:
+	case p.format == format.Raw:
 		r.unreadable = d.Err
 		return r
 	}
 	if d.Parent != nil {
 		parent := p.parentOf(d.Parent)
-		r.parent, r.unreadable, r.flaw, r.memory = parent.value, parent.unreadable, parent.flaw, r.memory+parent.memory
+		r.Parent, r.unreadable, r.flaw, r.memory = parent.value, parent.unreadable, parent.flaw, r.memory+parent.memory
 	}
 	message, memory, err := item.Parse(d.Data)
 	if err != nil {
 		message, _, _ = item.Parse(d.Data, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	}
-	r.document, r.memory = message, r.memory+memory
-	r.findJob(Path{record.JobField})
+	r.Document, r.memory = message, r.memory+memory
+	r.findJob(field.Path{record.JobField})
 	delete(item.Fields(message), record.JobField)
 	if errors.Is(d.Err, record.ErrNoArray) && err == nil {
 		r.flaw = d.Err
@@ -58,31 +66,36 @@ func (p *Pipeline) read(d record.Document) *reading {
 	return r
 }
 
-func (r *reading) findJob(path Path) {
+func (r *reading) findJob(path field.Path) {
 	if r.job == "" {
-		r.job, _ = item.ScalarText(r.find(path))
+		r.job, _ = item.ScalarText(r.Find(path))
 	}
 }
 
 // decode applies format, parse and types.
 func (p *Pipeline) decode(r *reading, messageMemory int) {
 	var err error
-	if r.row, err = p.format.decode(r.document); err != nil {
+	r.row, err = p.format.Decode(r.Document)
+	switch {
+	case errors.Is(err, format.ErrNoRow):
+		r.flaw = errSkipped
+		return
+	case err != nil:
 		r.flaw = err
 		return
 	}
-	if p.format != formatJSON {
+	if p.format != format.JSON {
 		r.memory += messageMemory
 	}
-	r.envelope = r.row.envelope
-	if r.row.before != nil {
-		if r.row.before, err = p.convert(r.row.before, &r.memory); err != nil {
-			r.row.before = nil // It was refused in its time.
+	r.Envelope = r.row.Envelope
+	if r.row.Before != nil {
+		if r.row.Before, err = p.convert(r.row.Before, &r.memory); err != nil {
+			r.row.Before = nil // It was refused in its time.
 		}
 	}
-	r.document, err = p.convert(r.row.fields, &r.memory)
-	if r.flaw = cmp.Or(r.flaw, err); item.Fields(r.document) == nil && (r.parent == nil || !p.readsElement && p.code == nil) {
-		r.unreadable = fmt.Errorf("the document is %s, not a JSON object", item.Kind(r.document))
+	r.Document, err = p.convert(r.row.Fields, &r.memory)
+	if r.flaw = cmp.Or(r.flaw, err); item.Fields(r.Document) == nil && (r.Parent == nil || !p.readsElement && p.code == nil) {
+		r.unreadable = fmt.Errorf("the document is %s, not a JSON object", item.Kind(r.Document))
 	}
 }
 
@@ -91,7 +104,7 @@ func (p *Pipeline) convert(root item.Value, memory *int) (_ item.Value, first er
 	for _, c := range p.conversions {
 		path := c.path
 		if len(path) > 0 && path[:1].Find(root) == nil {
-			path, _ = path.cutPrefix(p.each)
+			path, _ = path.CutPrefix(p.each)
 		}
 		converted, grown, err := c.apply(root, path)
 		root, first = converted, cmp.Or(first, err)
@@ -118,7 +131,7 @@ func (p *Pipeline) parentOf(text []byte) *parent {
 	parsed := &parent{text: text}
 	parsed.value, parsed.memory, parsed.unreadable = item.Parse(text)
 	for _, c := range p.conversions {
-		if _, inElement := c.path.cutPrefix(p.each); !inElement && len(c.path) > 0 && parsed.memory <= maxPlanMemory {
+		if _, inElement := c.path.CutPrefix(p.each); !inElement && len(c.path) > 0 && parsed.memory <= maxPlanMemory {
 			_, grown, err := c.apply(parsed.value, c.path)
 			parsed.memory, parsed.flaw = parsed.memory+grown, cmp.Or(parsed.flaw, err)
 		}

@@ -8,6 +8,8 @@ import (
 	"strconv"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/pipeline/field"
+	"github.com/sluice/sluice/internal/pipeline/template"
 	"github.com/sluice/sluice/internal/transform"
 )
 
@@ -31,7 +33,7 @@ var (
 )
 
 // routeOf returns the first route that matches, or nil.
-func (p *Pipeline) routeOf(s scope) *route {
+func (p *Pipeline) routeOf(s template.Scope) *route {
 	for _, r := range p.routes {
 		if r.when == nil || r.when.matches(s) {
 			return r
@@ -68,9 +70,9 @@ func (c *compiler) routes(f file) (routes []*route) {
 func (c *compiler) checkBesideRoutes(f file) {
 	shared := f.Only
 	shared.Version = scalar{}
-	for field, value := range reflect.ValueOf(shared).Fields() {
+	for setting, value := range reflect.ValueOf(shared).Fields() {
 		if !value.IsZero() {
-			c.fail(key{field.Tag.Get("yaml")}, "cannot stand beside routes: give it to each write that needs it")
+			c.fail(key{setting.Tag.Get("yaml")}, "cannot stand beside routes: give it to each write that needs it")
 		}
 	}
 	if f.DeleteWhen != nil {
@@ -82,7 +84,7 @@ func (c *compiler) checkBesideRoutes(f file) {
 }
 
 // writes compiles a route's list. The file's own version goes to each write that has none, but for updates.
-func (c *compiler) writes(k key, f []writeFile, version Path) (writes []*write) {
+func (c *compiler) writes(k key, f []writeFile, version field.Path) (writes []*write) {
 	if f == nil {
 		c.fail(k, "is missing; writes: [] skips the route's documents")
 	}

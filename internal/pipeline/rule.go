@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/field"
+	"github.com/sluice/sluice/internal/pipeline/template"
 )
 
 // ruleFile gives each path the values that match it.
@@ -17,7 +19,7 @@ type rule struct {
 }
 
 type test struct {
-	path  Path
+	path  field.Path
 	anyOf []item.Value
 }
 
@@ -45,11 +47,11 @@ func (c *compiler) rule(k key, f ruleFile) *rule {
 	return r
 }
 
-func (r *rule) matches(s scope) bool {
+func (r *rule) matches(s template.Scope) bool {
 	return r != nil && !slices.ContainsFunc(r.tests, func(t test) bool { return !t.passes(s, item.Equal) })
 }
 
-func (t test) passes(s scope, equal func(a, b item.Value) bool) bool {
-	found := s.find(t.path)
+func (t test) passes(s template.Scope, equal func(a, b item.Value) bool) bool {
+	found := s.Find(t.path)
 	return slices.ContainsFunc(t.anyOf, func(wanted item.Value) bool { return equal(wanted, found) })
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/template"
 	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/service"
 )
@@ -23,8 +24,8 @@ type api struct {
 	retry  retry.Policy
 	// into is the attribute that receives the reply, or empty.
 	into        string
-	path, query template // path starts with the scheme and host
-	body        body     // nil sends the document itself
+	path, query template.Template // path starts with the scheme and host
+	body        body              // nil sends the document itself
 	// rate is the most calls a second for a shard, or zero for no limit.
 	rate float64
 	// client is nil until the pipeline is connected, and if stub is set.

@@ -9,6 +9,9 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/field"
+	"github.com/sluice/sluice/internal/pipeline/format"
+	"github.com/sluice/sluice/internal/pipeline/template"
 	"github.com/sluice/sluice/internal/record"
 )
 
@@ -23,7 +26,7 @@ func (p place) String() string { return fmt.Sprintf("line %d of the pipeline: %s
 // reference is a path that a setting reads.
 type reference struct {
 	place
-	path Path
+	path field.Path
 }
 
 // Survey watches documents for mistakes in the pipeline that refuse nothing, and that a run therefore hides.
@@ -44,10 +47,11 @@ type Survey struct {
 	// misses describes a value that would have matched in another type.
 	misses map[*rule]string
 	blanks map[blankPart]int
-	shapes map[shape]int
+	// guessed has the number of documents that seem to be in each format.
+	guessed map[format.Format]int
 }
 
-type blankPart struct{ attribute, field string }
+type blankPart struct{ attribute, path string }
 
 // NewSurvey starts a survey of a file's documents.
 func (p *Pipeline) NewSurvey(keyOf func(table string) []item.KeyAttribute) *Survey {
@@ -55,9 +59,15 @@ func (p *Pipeline) NewSurvey(keyOf func(table string) []item.KeyAttribute) *Surv
 	untyped.lastParent = new(atomic.Pointer[parent])
 	untyped.conversions = slices.DeleteFunc(slices.Clone(p.conversions), func(c fieldConversion) bool { return c.setting != "parse" })
 	return &Survey{
-		p: p, untyped: &untyped, keyOf: keyOf,
-		found: map[*reference]bool{}, dotted: map[*reference]bool{},
-		matches: map[*rule]int{}, misses: map[*rule]string{}, blanks: map[blankPart]int{}, shapes: map[shape]int{},
+		p:       p,
+		untyped: &untyped,
+		keyOf:   keyOf,
+		found:   map[*reference]bool{},
+		dotted:  map[*reference]bool{},
+		matches: map[*rule]int{},
+		misses:  map[*rule]string{},
+		blanks:  map[blankPart]int{},
+		guessed: map[format.Format]int{},
 	}
 }
 
@@ -68,26 +78,26 @@ func (v *Survey) Add(d record.Document) {
 		return
 	}
 	v.readable++
-	if v.p.format == formatJSON && v.p.code == nil {
-		defer func() { v.shapes[shapeOf(r.document)]++ }() // Last, as it may change the document.
+	if v.p.format == format.JSON && v.p.code == nil {
+		defer func() { v.guessed[format.Guess(r.Document)]++ }() // Guess may change the document, so it must come last.
 	}
-	if v.try(v.p.skipWhen, r.scope) {
+	if v.try(v.p.skipWhen, r.Scope) {
 		return
 	}
-	v.try(v.p.deleteWhen, r.scope)
-	if !v.lookUp(v.p.references, r.scope) && len(v.p.conversions) > 0 {
-		v.lookUp(v.p.references, v.untyped.read(d).scope)
+	v.try(v.p.deleteWhen, r.Scope)
+	if !v.lookUp(v.p.references, r.Scope) && len(v.p.conversions) > 0 {
+		v.lookUp(v.p.references, v.untyped.read(d).Scope)
 	}
 	for _, route := range v.p.routes {
-		if route.when == nil || v.try(route.when, r.scope) {
-			v.lookUp(route.references, r.scope)
-			v.findBlanks(route, r.scope)
+		if route.when == nil || v.try(route.when, r.Scope) {
+			v.lookUp(route.references, r.Scope)
+			v.findBlanks(route, r.Scope)
 			return
 		}
 	}
 }
 
-func (v *Survey) try(r *rule, s scope) bool {
+func (v *Survey) try(r *rule, s template.Scope) bool {
 	if r == nil {
 		return false
 	}
@@ -97,9 +107,9 @@ func (v *Survey) try(r *rule, s scope) bool {
 	}
 	if v.misses[r] == "" && !slices.ContainsFunc(r.tests, func(t test) bool { return !t.passes(s, sameText) }) {
 		missed := r.tests[slices.IndexFunc(r.tests, func(t test) bool { return !t.passes(s, item.Equal) })]
-		found := s.find(missed.path)
+		found := s.Find(missed.path)
 		wanted := missed.anyOf[slices.IndexFunc(missed.anyOf, func(wanted item.Value) bool { return sameText(wanted, found) })]
-		v.misses[r] = fmt.Sprintf("field %s is %s, %s, where the rule has %s", missed.path, item.Kind(found), quote(found), item.Kind(wanted))
+		v.misses[r] = fmt.Sprintf("field %s is %s, %s, where the rule has %s", missed.path, item.Kind(found), field.Quote(found), item.Kind(wanted))
 	}
 	return false
 }
@@ -109,49 +119,54 @@ func sameText(a, b item.Value) bool {
 	if a == nil || b == nil || item.Kind(a) == item.Kind(b) {
 		return item.Equal(a, b)
 	}
-	return slices.ContainsFunc([]conversion{toNumber, toBool}, func(convert conversion) bool {
+	return slices.ContainsFunc([]field.Conversion{field.ToNumber, field.ToBool}, func(convert field.Conversion) bool {
 		x, errA := convert(a)
 		y, errB := convert(b)
 		return errA == nil && errB == nil && item.Equal(x, y)
 	})
 }
 
-func (v *Survey) lookUp(references []reference, s scope) (allFound bool) {
+func (v *Survey) lookUp(references []reference, s template.Scope) (allFound bool) {
 	allFound = true
 	for i := range references {
 		r := &references[i]
-		v.found[r] = v.found[r] || s.find(r.path) != nil
-		v.dotted[r] = !v.found[r] && (v.dotted[r] || s.find(r.path.asOneName()) != nil)
+		v.found[r] = v.found[r] || s.Find(r.path) != nil
+		v.dotted[r] = !v.found[r] && (v.dotted[r] || s.Find(asOneName(r.path)) != nil)
 		allFound = allFound && v.found[r]
 	}
 	return allFound
 }
 
 // findBlanks counts the blank parts of computed keys. A key that is blank as a whole is refused anyway.
-func (v *Survey) findBlanks(route *route, s scope) {
+func (v *Survey) findBlanks(route *route, s template.Scope) {
 	for _, w := range route.writes {
 		for _, a := range w.set {
-			if a.template.isLone() || !slices.ContainsFunc(v.keyOf(w.table), func(k item.KeyAttribute) bool { return k.Name == a.name }) {
+			if a.template.Lone() != nil || !hasAttribute(v.keyOf(w.table), a.name) {
 				continue
 			}
-			for _, part := range a.template {
-				if part.placeholder == nil {
-					continue
-				}
-				// A part that is blank by its own default was meant to be.
-				if value, err := part.value(s, a.setting); err == nil && !item.IsNull(value) && lacking(value) && !part.has("default") {
-					v.blanks[blankPart{a.setting, part.path.String()}]++
+			for _, part := range a.template.Placeholders() {
+				value, err := part.Value(s, a.setting)
+				// A placeholder with a default is blank only if the user asked for that.
+				if err == nil && !item.IsNull(value) && field.IsBlank(value) && !part.HasDefault() {
+					v.blanks[blankPart{a.setting, part.Path.String()}]++
 				}
 			}
 		}
 	}
 }
 
-// Formats has a warning for each well-known shape of message that the pipeline takes for plain JSON.
+// formatAdvice completes the sentence "3 of 5 documents".
+var formatAdvice = map[format.Format]string{
+	format.DynamoDB: `are in DynamoDB's typed JSON, and a value such as {"N":"3"} would be stored as a map; ` +
+		`add the line "format: dynamodb" to the pipeline file, and its paths see the item's plain values`,
+	format.Debezium: `are Debezium change events; add the line "format: debezium" to the pipeline file, and its paths see the row`,
+}
+
+// Formats has a warning for each well-known format that the pipeline takes for plain JSON.
 func (v *Survey) Formats() (warnings []string) {
-	for _, s := range slices.Sorted(maps.Keys(v.shapes)) {
-		if s != plain {
-			warnings = append(warnings, fmt.Sprintf("%d of %d documents %s", v.shapes[s], v.readable, s))
+	for _, f := range slices.Sorted(maps.Keys(v.guessed)) {
+		if f != format.JSON {
+			warnings = append(warnings, fmt.Sprintf("%d of %d documents %s", v.guessed[f], v.readable, formatAdvice[f]))
 		}
 	}
 	return warnings
@@ -182,7 +197,7 @@ func (v *Survey) Warnings() []string {
 	}
 	var blanks []string
 	for part, count := range v.blanks {
-		blanks = append(blanks, fmt.Sprintf("field %s is blank in %d of the keys that %s computes, so they can collide; {%[1]s | required} refuses such documents", part.field, count, part.attribute))
+		blanks = append(blanks, fmt.Sprintf("field %s is blank in %d of the keys that %s computes, so they can collide; {%[1]s | required} refuses such documents", part.path, count, part.attribute))
 	}
 	slices.Sort(blanks)
 	return slices.Compact(append(warnings, blanks...))
@@ -192,7 +207,7 @@ func (v *Survey) Warnings() []string {
 func (v *Survey) hint(r *reference) string {
 	switch text := r.path.String(); {
 	case v.dotted[r]:
-		return fmt.Sprintf("; a name with a dot in it goes in brackets, as in %q", r.path.asOneName().String())
+		return fmt.Sprintf("; a name with a dot in it goes in brackets, as in %q", asOneName(r.path).String())
 	case strings.Contains(text, "|"):
 		return "; a filter needs a space on each side of its bar, as in {at | hour}"
 	case strings.ContainsAny(text, "+*(") || strings.Contains(text, " - ") || strings.Contains(text, " / "):
@@ -202,4 +217,5 @@ func (v *Survey) hint(r *reference) string {
 	}
 }
 
-func (p Path) asOneName() Path { return Path{strings.Join(p, ".")} }
+// asOneName takes a path such as a.b for the name of one field.
+func asOneName(p field.Path) field.Path { return field.Path{strings.Join(p, ".")} }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/message"
 
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/field"
 )
 
 const (
@@ -156,7 +157,7 @@ func firstViolation(invalid *jsonschema.ValidationError) string {
 	}
 	subject := "the document"
 	if len(invalid.InstanceLocation) > 0 {
-		subject = "field " + Path(invalid.InstanceLocation).String()
+		subject = "field " + field.Path(invalid.InstanceLocation).String()
 	}
 	// The library quotes names and values alike. Names lose their quotes, so that they tell causes apart.
 	problem := invalid.ErrorKind.LocalizedString(english)

@@ -7,11 +7,14 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/field"
+	"github.com/sluice/sluice/internal/pipeline/format"
+	"github.com/sluice/sluice/internal/pipeline/template"
 )
 
 // version reads a write's version, and says where an item that another program wrote would have it.
 func (r *reading) version(w *write) (sortable string, stored change.VersionSource, err error) {
-	value, err := r.require(w.version, "the pipeline's version")
+	value, err := r.Require(w.version, "the pipeline's version")
 	if err != nil {
 		return "", stored, err
 	}
@@ -20,29 +23,31 @@ func (r *reading) version(w *write) (sortable string, stored change.VersionSourc
 		return "", stored, fmt.Errorf("field %s is the version, and %w", w.version, err)
 	}
 	put := cmp.Or(w.matchingPut, w)
-	field := put.version
-	if field == nil {
-		field = w.version
+	path := put.version
+	if path == nil {
+		path = w.version
 	}
-	return number.Sortable(), r.whereStored(put, r.inDocument(field), value), nil
+	return number.Sortable(), r.whereStored(put, r.fromDocument(path), value), nil
 }
 
 // whereStored finds the attribute in which a put stores the version's field. version is that field's value in this document.
-func (r *reading) whereStored(put *write, field Path, version item.Value) change.VersionSource {
-	own, inItem := field.below(r.inDocument(put.item))
+func (r *reading) whereStored(put *write, path field.Path, version item.Value) change.VersionSource {
+	own, inItem := path.Below(r.fromDocument(put.item))
 	inItem = inItem && len(own) > 0
-	inEnvelope := r.inEnvelope(field)
+	inEnvelope := r.InEnvelope(path)
 	replaced := inItem && put.computes(own[0])
 	if inItem && !replaced && put.copiesPath(own, inEnvelope) {
 		return change.VersionSource{Path: own}
 	}
 	for _, a := range put.set {
-		if !a.template.isLone() {
+		lone := a.template.Lone()
+		if lone == nil {
 			continue
 		}
-		rest, quotesField := field.below(r.inDocument(a.template[0].path))
-		if quotesField && r.keepsVersion(a.template[0].placeholder, version) {
-			return change.VersionSource{Path: slices.Concat(Path{a.name}, rest)}
+		// A placeholder may give a whole object, in which the version is nested.
+		rest, givesField := path.Below(r.fromDocument(lone.Path))
+		if givesField && r.keepsVersion(lone, version) {
+			return change.VersionSource{Path: slices.Concat(field.Path{a.name}, rest)}
 		}
 	}
 	switch {
@@ -57,13 +62,22 @@ func (r *reading) whereStored(put *write, field Path, version item.Value) change
 	}
 }
 
+// fromDocument shortens a path that reaches the document from outside, such as after.id, to start at the document.
+func (r *reading) fromDocument(path field.Path) field.Path {
+	switch {
+	case r.InDocument(path):
+		return path
+	case r.InEnvelope(path):
+		return format.InRow(path)
+	}
+	rest, _ := path.CutPrefix(r.Each)
+	return rest
+}
+
 // keepsVersion reports whether a placeholder's filters leave a version as it compares. The filter iso does so for
 // a timestamp, but not for epoch seconds, and date never does.
-func (r *reading) keepsVersion(p *placeholder, version item.Value) bool {
-	if len(p.filters) == 0 {
-		return true
-	}
-	filtered, err := p.filter(r.scope, version, "")
+func (r *reading) keepsVersion(p *template.Placeholder, version item.Value) bool {
+	filtered, err := p.Filter(r.Scope, version, "")
 	if err != nil {
 		return false
 	}
@@ -82,9 +96,9 @@ func (w *write) computes(attribute string) bool {
 
 // copiesPath reports whether the write takes the field at path, which starts at its item, as it is.
 // Only pick takes a field from the change record around the document.
-func (w *write) copiesPath(path Path, inEnvelope bool) bool {
-	covers := func(selected Path) bool {
-		_, found := path.below(selected)
+func (w *write) copiesPath(path field.Path, inEnvelope bool) bool {
+	covers := func(selected field.Path) bool {
+		_, found := path.Below(selected)
 		return found
 	}
 	if w.pick != nil {
@@ -116,7 +130,9 @@ func matchDeletes(routes []*route) {
 // sharedSets is the number of attributes that both writes set from the same text, whatever fields they fill in.
 func (w *write) sharedSets(other *write) (shared int) {
 	for _, a := range w.set {
-		same := func(b assignment) bool { return a.name == b.name && a.template.sameText(b.template) }
+		same := func(b assignment) bool {
+			return a.name == b.name && slices.Equal(a.template.Literals(), b.template.Literals())
+		}
 		if slices.ContainsFunc(other.set, same) {
 			shared++
 		}

@@ -12,6 +12,8 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/field"
+	"github.com/sluice/sluice/internal/pipeline/template"
 )
 
 // writeFile is one write as written, in a route or at the top of the file.
@@ -37,8 +39,8 @@ type write struct {
 	op                   change.Op
 	table                string
 	ifExists, missFails  bool
-	item, version        Path
-	pick, omit           []Path
+	item, version        field.Path
+	pick, omit           []field.Path
 	set                  []assignment
 	ttl                  *expiry
 	add, max, min, union []assignment
@@ -51,21 +53,21 @@ type assignment struct {
 	name string
 	// operation is set, add, max, min or union, and setting is how messages refer to the assignment, such as set.pk.
 	operation, setting string
-	template           template
+	template           template.Template
 	constant           item.Value
 	readsReply         bool
 }
 
 var errAwaitsReply = errors.New("reads the service's reply, and a table's key must be known before the call")
 
-func (a assignment) value(s scope) (item.Value, error) {
+func (a assignment) value(s template.Scope) (item.Value, error) {
 	switch {
 	case a.constant != nil:
 		return a.constant, nil
-	case a.readsReply && s.reply == nil:
+	case a.readsReply && s.Reply == nil:
 		return nil, fmt.Errorf("%s %w", a.setting, errAwaitsReply)
 	default:
-		return a.template.value(s, a.setting)
+		return a.template.Value(s, a.setting)
 	}
 }
 
@@ -149,7 +151,7 @@ func (c *compiler) checkUpdate(k key, w *write) {
 		c.fail(k.child("write"), "update names %d attributes, over the limit of %d", len(named), change.MaxUpdateFields)
 	}
 	for _, a := range w.add {
-		if _, isNumber := a.constant.(*types.AttributeValueMemberN); !isNumber && !a.template.isLone() {
+		if _, isNumber := a.constant.(*types.AttributeValueMemberN); !isNumber && a.template.Lone() == nil {
 			c.fail(k.child("add").child(a.name), `needs a number, or one field as in "{total}"`)
 		}
 	}
@@ -175,8 +177,8 @@ func (c *compiler) assignment(k key, s scalar) assignment {
 		return assignment{constant: s.typed()}
 	}
 	a := assignment{template: c.parseTemplate(k, s.text)}
-	for _, path := range a.template.paths() {
-		if c.hasService && path.inReply() {
+	for _, path := range a.template.Paths() {
+		if c.hasService && template.InReply(path) {
 			a.readsReply, c.readsReply = true, true
 		} else {
 			c.refers(k, path)
@@ -186,9 +188,9 @@ func (c *compiler) assignment(k key, s scalar) assignment {
 }
 
 // selection compiles pick or omit, whose paths start at the write's item.
-func (c *compiler) selection(k key, f scalars, within Path) (paths []Path) {
+func (c *compiler) selection(k key, f scalars, within field.Path) (paths []field.Path) {
 	for _, s := range f {
-		path, err := ParsePath(s.text)
+		path, err := field.ParsePath(s.text)
 		if err != nil || len(path) == 0 || slices.ContainsFunc(path[1:], item.IsDigits) {
 			c.fail(k, "%q is not a field's name, nor a path through objects such as customer.card", s.text)
 			continue

@@ -15,7 +15,7 @@ import (
 
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/jobstatus"
-	"github.com/sluice/sluice/internal/pipeline"
+	"github.com/sluice/sluice/internal/pipeline/field"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/transform"
@@ -33,7 +33,7 @@ type Sender struct {
 	Transform transform.Transform
 	Schema    item.Schema
 	// PartitionKey, if set, replaces the item's key as the partition key.
-	PartitionKey pipeline.Path
+	PartitionKey field.Path
 
 	Job string
 	// Reuse adds to a job that exists.

@@ -1,4 +1,4 @@
-package pipeline
+package format
 
 import (
 	"bytes"
@@ -11,42 +11,43 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/field"
 )
 
 // decodeDebezium reads a change event, with or without Kafka Connect's envelope of schema and payload.
-func decodeDebezium(message item.Value) (row, error) {
+func decodeDebezium(message item.Value) (Row, error) {
 	var schema item.Value
 	if wrapped := item.Fields(message); wrapped["payload"] != nil && wrapped["op"] == nil {
 		message, schema = wrapped["payload"], wrapped["schema"]
 	}
 	event := item.Fields(message)
 	if item.IsNull(message) || isDebeziumNotice(event) {
-		return row{}, errSkipped
+		return Row{}, ErrNoRow
 	}
-	image, r := "after", row{envelope: message}
+	image, r := "after", Row{Envelope: message}
 	switch op := item.Text(event["op"]); op {
 	case "c", "r", "u":
 	case "d":
-		image, r.state = "before", deleted
+		image, r.State = "before", Deleted
 	case "t":
 		return r, errors.New("the source table was truncated, and Sluice does not empty a table: delete its items yourself")
 	default:
 		return r, errors.New("the document is not a Debezium change event, which has op (c, r, u or d), before and after; flattened events need no format")
 	}
 	if item.Fields(event[image]) == nil {
-		return r, fmt.Errorf("field %s is %s, and a Debezium event of this kind has its row there", image, quote(event[image]))
+		return r, fmt.Errorf("field %s is %s, and a Debezium event of this kind has its row there", image, field.Quote(event[image]))
 	}
 	for _, name := range []string{"before", "after"} {
 		if event[name] != nil {
-			decoded, err := decodeConnect(event[name], fieldSchemas(schema)[name], Path{name})
+			decoded, err := decodeConnect(event[name], fieldSchemas(schema)[name], field.Path{name})
 			if err != nil {
 				return r, err
 			}
 			event[name] = decoded
 		}
 	}
-	r.fields = event[image]
-	columns, before := item.Fields(r.fields), item.Fields(event["before"])
+	r.Fields = event[image]
+	columns, before := item.Fields(r.Fields), item.Fields(event["before"])
 	maps.DeleteFunc(before, func(_ string, value item.Value) bool { return isUnavailable(value) })
 	for name, value := range columns {
 		if !isUnavailable(value) {
@@ -57,7 +58,7 @@ func decodeDebezium(message item.Value) (row, error) {
 			columns[name] = earlier
 		} else {
 			delete(columns, name)
-			r.state = max(r.state, partial)
+			r.State = max(r.State, Partial)
 		}
 	}
 	return r, nil

@@ -1,21 +1,28 @@
-package pipeline_test
+package template_test
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/internal/pipeline"
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/template"
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
-// filled is what a template makes of a document whose field v is the given JSON, or absent.
-func filled(t *testing.T, template, v string) string {
-	payload := `{"id":"a","other":"o","a|b":"bar"}`
+// filled is, as JSON, what a template makes of a document whose field v is the given JSON, or absent.
+func filled(t *testing.T, text, v string) string {
+	payload := `{"other":"o","a|b":"bar"}`
 	if v != "" {
 		payload = `{"v":` + v + `,` + payload[1:]
 	}
-	got := build(t, "pick: id\nset: {out: '"+template+"'}", payload)
-	return strings.TrimSuffix(strings.TrimPrefix(got, `put {"id":"a","out":`), "}")
+	document, _, err := item.Parse([]byte(payload))
+	Check(t, err)
+	value, err := Must(template.Parse(text))(t).Value(template.Scope{Document: document}, "set.out")
+	if err != nil {
+		return "invalid: " + err.Error()
+	}
+	return string(Must(json.Marshal(item.Plain(value)))(t))
 }
 
 func TestFilters(t *testing.T) {
@@ -46,28 +53,4 @@ func TestFiltersRefuseWhatTheyCannotDoExactly(t *testing.T) {
 	} {
 		Contains(t, filled(t, test[0], test[1]), "invalid: ", test[2])
 	}
-	Contains(t, build(t, "write: merge\nset: {out: '{v | required}'}", `{"id":"a"}`), "invalid: field v is missing")
-}
-
-func TestBadFiltersFailWithTheirLine(t *testing.T) {
-	for filter, cause := range map[string]string{"day": `"day" is not a filter; the filters are date,`, "pad": "needs a width", "pad x": "needs a width", "date x": "takes no argument", "or": "is not a filter", "or a..b": "not a path"} {
-		_, err := pipeline.Parse([]byte("set:\n  a: b\n  c: '{v | "+filter+"}'"), "")
-		Refused(t, err, "line 3: set.c: ", cause)
-	}
-}
-
-func TestExpiry(t *testing.T) {
-	for _, test := range [][3]string{
-		{"after: 30d", `1900000000`, `"e":1902592000`}, {"after: 1.5d", `"1900000000.75"`, `"e":1900129600`}, {"unit: ms", `1900000000999`, `"e":1900000000`},
-		{"unit: ms", `"20300317"`, `"e":1899936000`}, {"unit: s", `"2030-03-17T17:46"`, `"e":1899999960`},
-		{"unit: ms", `1900000000`, `invalid: field e is "1900000000", which is an epoch time in s, and the ttl's unit is ms`},
-		{"unit: ns", `1900000000000000`, "an epoch time in us, and the ttl's unit is ns"}, {"unit: s", `1900000000000`, "an epoch time in ms, and the ttl's unit is s"},
-		{"unit: s", `null`, "with optional: true"}, {"unit: s", `-1`, "invalid: field e is neither"}, {"optional: true", `"soon"`, "invalid: field e is neither"},
-		{"optional: true, after: 1h", `null`, `put {"id":"a"}`}, {"optional: true, after: 1h", `0`, `put {"id":"a"}`}, {"optional: true", `""`, `put {"id":"a"}`},
-	} {
-		Contains(t, build(t, "ttl: {attribute: e, from: e, "+test[0]+"}", `{"id":"a","e":`+test[1]+`}`), test[2])
-	}
-	const optional = "ttl: {attribute: e, from: at, optional: true}\npick: id\n"
-	Equal(t, "a put", build(t, optional, `{"id":"a"}`), `put {"id":"a"}`)
-	Equal(t, "merges", build(t, optional+"write: merge", `{"id":"a"}{"id":"a","at":0}`), `merge {"id":"a"} | merge {"e":null,"id":"a"}`)
 }

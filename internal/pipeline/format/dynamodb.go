@@ -1,4 +1,4 @@
-package pipeline
+package format
 
 import (
 	"cmp"
@@ -9,16 +9,18 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/field"
+	"github.com/sluice/sluice/internal/pipeline/timestamp"
 )
 
 // decodeDynamoDB reads typed JSON: a change record, a line of a full or an incremental export, or a bare item.
 // A change's time is its version. The others have version zero, so that an export never undoes a change.
-func decodeDynamoDB(message item.Value) (r row, err error) {
+func decodeDynamoDB(message item.Value) (r Row, err error) {
 	envelope := item.Fields(message)
-	r.envelope = message
+	r.Envelope = message
 	switch change := item.Fields(envelope["dynamodb"]); {
 	case change["Keys"] != nil && envelope["eventName"] != nil:
-		if r.version, err = changeTime(change); err != nil {
+		if r.Version, err = changeTime(change); err != nil {
 			return r, err
 		}
 		r, err = r.withImages(change, item.Text(envelope["eventName"]) == "REMOVE")
@@ -29,28 +31,28 @@ func decodeDynamoDB(message item.Value) (r row, err error) {
 		}
 		return r, err
 	case writeTime.Find(message) != nil && envelope["Keys"] != nil:
-		if r.version, err = item.ParseDecimal(item.Text(writeTime.Find(message)) + "e-3"); err != nil {
+		if r.Version, err = item.ParseDecimal(item.Text(writeTime.Find(message)) + "e-3"); err != nil {
 			return r, fmt.Errorf("field %s %w", writeTime, err)
 		}
 		return r.withImages(envelope, envelope["NewImage"] == nil)
 	case len(envelope) == 1 && envelope["Item"] != nil:
 		err = decodeImage(envelope, "Item")
-		r.fields = envelope["Item"]
+		r.Fields = envelope["Item"]
 		return r, err
 	default:
 		attributes, err := item.FromTyped(envelope)
-		return row{fields: item.Object(attributes)}, err
+		return Row{Fields: item.Object(attributes)}, err
 	}
 }
 
 var (
-	writeTime  = Path{"Metadata", "WriteTimestampMicros", "N"}
+	writeTime  = field.Path{"Metadata", "WriteTimestampMicros", "N"}
 	imageNames = []string{"Keys", "OldImage", "NewImage"}
 )
 
 // changeTime is in epoch milliseconds. A stream's precision can be changed, so each record's own size decides.
 func changeTime(change item.Item) (item.Decimal, error) {
-	instant, ok := instantOf(change["ApproximateCreationDateTime"])
+	instant, ok := timestamp.Of(change["ApproximateCreationDateTime"])
 	if !ok {
 		return item.Decimal{}, errors.New("field dynamodb.ApproximateCreationDateTime is no epoch time, and it is the change's version")
 	}
@@ -58,7 +60,7 @@ func changeTime(change item.Item) (item.Decimal, error) {
 }
 
 // withImages takes the row from a change's images. A removed item's old image may be needed to compute its new key.
-func (r row) withImages(change item.Item, removed bool) (row, error) {
+func (r Row) withImages(change item.Item, removed bool) (Row, error) {
 	for _, name := range imageNames {
 		if change[name] != nil {
 			if err := decodeImage(change, name); err != nil {
@@ -66,10 +68,10 @@ func (r row) withImages(change item.Item, removed bool) (row, error) {
 			}
 		}
 	}
-	if r.fields, r.before = change["NewImage"], change["OldImage"]; removed {
-		r.fields, r.before, r.state = cmp.Or(change["OldImage"], change["Keys"]), nil, deleted
+	if r.Fields, r.Before = change["NewImage"], change["OldImage"]; removed {
+		r.Fields, r.Before, r.State = cmp.Or(change["OldImage"], change["Keys"]), nil, Deleted
 	}
-	if r.fields == nil {
+	if r.Fields == nil {
 		return r, errors.New("the change record has no NewImage: its stream must carry new images")
 	}
 	return r, nil

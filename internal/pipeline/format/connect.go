@@ -1,4 +1,4 @@
-package pipeline
+package format
 
 import (
 	"cmp"
@@ -13,6 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/field"
+	"github.com/sluice/sluice/internal/pipeline/timestamp"
 )
 
 const connectData, debeziumTime = "org.apache.kafka.connect.data.", "io.debezium.time."
@@ -24,10 +26,10 @@ var logicalTimes = map[string]struct {
 }{
 	connectData + "Date":            {24 * time.Hour, formatDate},
 	debeziumTime + "Date":           {24 * time.Hour, formatDate},
-	connectData + "Timestamp":       {time.Millisecond, formatISO},
-	debeziumTime + "Timestamp":      {time.Millisecond, formatISO},
-	debeziumTime + "MicroTimestamp": {time.Microsecond, formatISO},
-	debeziumTime + "NanoTimestamp":  {time.Nanosecond, formatISO},
+	connectData + "Timestamp":       {time.Millisecond, timestamp.ISO},
+	debeziumTime + "Timestamp":      {time.Millisecond, timestamp.ISO},
+	debeziumTime + "MicroTimestamp": {time.Microsecond, timestamp.ISO},
+	debeziumTime + "NanoTimestamp":  {time.Nanosecond, timestamp.ISO},
 	connectData + "Time":            {time.Millisecond, formatClock},
 	debeziumTime + "Time":           {time.Millisecond, formatClock},
 	debeziumTime + "MicroTime":      {time.Microsecond, formatClock},
@@ -35,7 +37,7 @@ var logicalTimes = map[string]struct {
 }
 
 // decodeConnect gives a value the meaning that its Kafka Connect schema says, in place. A nil schema says nothing.
-func decodeConnect(value, schema item.Value, at Path) (_ item.Value, err error) {
+func decodeConnect(value, schema item.Value, at field.Path) (_ item.Value, err error) {
 	if item.Fields(schema) == nil || item.IsNull(value) || isUnavailable(value) {
 		return value, nil
 	}
@@ -46,21 +48,21 @@ func decodeConnect(value, schema item.Value, at Path) (_ item.Value, err error) 
 	case isTime:
 		decoded, err = decodeTime(value, logical.unit, logical.format)
 	case name == connectData+"Decimal":
-		decoded, err = decodeDecimal(value, Path{"parameters", "scale"}.Find(schema))
+		decoded, err = decodeDecimal(value, field.Path{"parameters", "scale"}.Find(schema))
 	case name == "io.debezium.data.VariableScaleDecimal":
 		decoded, err = decodeDecimal(item.Fields(value)["value"], item.Fields(value)["scale"])
 	case item.Text(described["type"]) == "bytes":
-		decoded, err = toBinary(value)
+		decoded, err = field.ToBinary(value)
 	default:
 		return value, decodeChildren(value, schema, at)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("field %s is %s, and its schema needs %w", at, quote(value), err)
+		return nil, fmt.Errorf("field %s is %s, and its schema needs %w", at, field.Quote(value), err)
 	}
 	return decoded, nil
 }
 
-func decodeChildren(value, schema item.Value, at Path) (err error) {
+func decodeChildren(value, schema item.Value, at field.Path) (err error) {
 	described := item.Fields(schema)
 	switch v := value.(type) {
 	case *types.AttributeValueMemberL:
@@ -83,8 +85,8 @@ func decodeChildren(value, schema item.Value, at Path) (err error) {
 // fieldSchemas gives the schemas of a struct's fields by their names.
 func fieldSchemas(schema item.Value) item.Item {
 	byName := item.Item{}
-	for _, field := range oneOrMany(item.Fields(schema)["fields"]) {
-		byName[item.Text(item.Fields(field)["field"])] = field
+	for _, member := range field.OneOrMany(item.Fields(schema)["fields"]) {
+		byName[item.Text(item.Fields(member)["field"])] = member
 	}
 	return byName
 }
@@ -97,7 +99,7 @@ func decodeDecimal(value, scale item.Value) (item.Value, error) {
 	}
 	scaleText, _ := item.ScalarText(scale)
 	places, badScale := strconv.ParseInt(scaleText, 10, 32)
-	encoded, _ := toBinary(value)
+	encoded, _ := field.ToBinary(value)
 	data, _ := encoded.(*types.AttributeValueMemberB)
 	if badScale != nil || data == nil || len(data.Value) == 0 || len(data.Value) > longest {
 		return nil, errors.New("a decimal in base64, with its scale")
@@ -106,7 +108,7 @@ func decodeDecimal(value, scale item.Value) (item.Value, error) {
 	if data.Value[0] >= 0x80 {
 		unscaled.Sub(unscaled, new(big.Int).Lsh(big.NewInt(1), 8*uint(len(data.Value))))
 	}
-	return toNumber(item.String(fmt.Sprintf("%de%d", unscaled, -places)))
+	return field.ToNumber(item.String(fmt.Sprintf("%de%d", unscaled, -places)))
 }
 
 func decodeTime(value item.Value, unit time.Duration, format func(time.Time) string) (item.Value, error) {
@@ -137,5 +139,5 @@ func formatClock(instant time.Time) string {
 		sign = "-"
 	}
 	instant = midnight.Add(elapsed.Abs())
-	return fmt.Sprintf("%s%02d%s", sign, elapsed.Abs()/time.Hour, instant.Format(clockLayout(instant))[len("15"):])
+	return fmt.Sprintf("%s%02d%s", sign, elapsed.Abs()/time.Hour, instant.Format(timestamp.ClockLayout(instant))[len("15"):])
 }

@@ -1,4 +1,4 @@
-package pipeline
+package template
 
 import (
 	"errors"
@@ -9,30 +9,32 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/field"
+	"github.com/sluice/sluice/internal/pipeline/timestamp"
 )
 
-// filter changes a placeholder's value, which is nil if its field is missing. Its error says what it needs.
+// filter changes a placeholder's value, which is nil if its field is missing. Its error completes a sentence that ends in "needs".
 type filter struct {
 	name  string
-	apply func(s scope, value item.Value) (item.Value, error)
-	// reads is the path of the filter or.
-	reads Path
+	apply func(s Scope, value item.Value) (item.Value, error)
+	// reads is the other field that the filter "or" names, and nil for any other filter.
+	reads field.Path
 }
 
 const filterNames = "date, hour, month, iso, epoch, pad N, lower, upper, trim, required, number, string, or PATH, default TEXT"
 
 // conversions are the filters that take no argument and leave a missing or null value as it is.
-var conversions = map[string]conversion{
+var conversions = map[string]field.Conversion{
 	"date":   ofTime(func(t time.Time) item.Value { return item.String(t.Format(time.DateOnly)) }),
 	"hour":   ofTime(func(t time.Time) item.Value { return item.String(t.Format("2006-01-02T15")) }),
 	"month":  ofTime(func(t time.Time) item.Value { return item.String(t.Format("2006-01")) }),
-	"iso":    ofTime(func(t time.Time) item.Value { return item.String(formatISO(t)) }),
+	"iso":    ofTime(func(t time.Time) item.Value { return item.String(timestamp.ISO(t)) }),
 	"epoch":  ofTime(func(t time.Time) item.Value { return item.Number(strconv.FormatInt(t.Unix(), 10)) }),
 	"lower":  ofText(strings.ToLower),
 	"upper":  ofText(strings.ToUpper),
 	"trim":   ofText(strings.TrimSpace),
-	"string": toString,
-	"number": toNumber,
+	"string": field.ToString,
+	"number": field.ToNumber,
 }
 
 func parseFilter(text string) (f filter, err error) {
@@ -43,7 +45,7 @@ func parseFilter(text string) (f filter, err error) {
 	case (converts || name == "required") && argument != "":
 		return f, fmt.Errorf("the filter %s takes no argument", name)
 	case converts:
-		f.apply = convert.unlessNull
+		f.apply = unlessNull(convert)
 	case name == "required":
 		f.apply = required
 	case name == "pad":
@@ -52,44 +54,41 @@ func parseFilter(text string) (f filter, err error) {
 		if err != nil || width < 1 || width > widest {
 			return f, fmt.Errorf("the filter pad needs a width from 1 to %d, as in {n | pad 6}", widest)
 		}
-		f.apply = pad(width).unlessNull
+		f.apply = unlessNull(pad(width))
 	case name == "or" && argument != "":
-		f.reads, err = ParsePath(argument)
-		f.apply = fallback(func(s scope) item.Value { return s.find(f.reads) })
+		f.reads, err = field.ParsePath(argument)
+		f.apply = fallback(func(s Scope) item.Value { return s.Find(f.reads) })
 	case name == "default" && argument != "":
 		if unquoted, err := strconv.Unquote(argument); err == nil && argument[0] == '"' {
 			argument = unquoted
 		}
-		f.apply = fallback(func(scope) item.Value { return item.String(argument) })
+		f.apply = fallback(func(Scope) item.Value { return item.String(argument) })
 	default:
 		return f, fmt.Errorf("%q is not a filter; the filters are %s", strings.TrimSpace(text), filterNames)
 	}
 	return f, err
 }
 
-func (c conversion) unlessNull(_ scope, value item.Value) (item.Value, error) {
-	if value == nil || item.IsNull(value) {
-		return value, nil
+// unlessNull makes a filter of a conversion. A missing or null value passes it unchanged.
+func unlessNull(convert field.Conversion) func(Scope, item.Value) (item.Value, error) {
+	return func(_ Scope, value item.Value) (item.Value, error) {
+		if value == nil || item.IsNull(value) {
+			return value, nil
+		}
+		return convert(value)
 	}
-	return c(value)
 }
 
-// lacking reports whether a value is missing, null or blank text.
-func lacking(value item.Value) bool {
-	text, isScalar := item.ScalarText(value)
-	return value == nil || item.IsNull(value) || isScalar && strings.TrimSpace(text) == ""
-}
-
-func required(_ scope, value item.Value) (item.Value, error) {
-	if lacking(value) {
+func required(_ Scope, value item.Value) (item.Value, error) {
+	if field.IsBlank(value) {
 		return nil, errors.New("a value that is not blank")
 	}
 	return value, nil
 }
 
-func fallback(other func(scope) item.Value) func(scope, item.Value) (item.Value, error) {
-	return func(s scope, value item.Value) (item.Value, error) {
-		if lacking(value) {
+func fallback(other func(Scope) item.Value) func(Scope, item.Value) (item.Value, error) {
+	return func(s Scope, value item.Value) (item.Value, error) {
+		if field.IsBlank(value) {
 			if replacement := other(s); replacement != nil {
 				return replacement, nil
 			}
@@ -98,9 +97,9 @@ func fallback(other func(scope) item.Value) func(scope, item.Value) (item.Value,
 	}
 }
 
-func ofTime(format func(time.Time) item.Value) conversion {
+func ofTime(format func(time.Time) item.Value) field.Conversion {
 	return func(value item.Value) (item.Value, error) {
-		instant, ok := instantOf(value)
+		instant, ok := timestamp.Of(value)
 		if !ok {
 			return nil, errors.New("an ISO 8601 timestamp or an epoch time")
 		}
@@ -108,9 +107,9 @@ func ofTime(format func(time.Time) item.Value) conversion {
 	}
 }
 
-func ofText(change func(string) string) conversion {
+func ofText(change func(string) string) field.Conversion {
 	return func(value item.Value) (item.Value, error) {
-		text, err := toString(value)
+		text, err := field.ToString(value)
 		return item.String(change(item.Text(text))), err
 	}
 }
@@ -118,7 +117,7 @@ func ofText(change func(string) string) conversion {
 var unsigned = regexp.MustCompile(`^\d+(?:\.\d+)?$`)
 
 // pad refuses what would not sort in its place: a negative number, and one that is too wide.
-func pad(width int) conversion {
+func pad(width int) field.Conversion {
 	return func(value item.Value) (item.Value, error) {
 		text, _ := item.ScalarText(value)
 		if number, err := item.ParseDecimal(text); err == nil {

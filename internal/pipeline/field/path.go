@@ -1,4 +1,5 @@
-package pipeline
+// Package field finds a document's fields by their paths, converts their values, and names them in messages.
+package field
 
 import (
 	"cmp"
@@ -76,9 +77,9 @@ func (p Path) Find(value item.Value) item.Value {
 	return value
 }
 
-// replace changes the value at the path, which must be there, in place. Nil takes it out of an object, and is
+// Replace changes the value at the path, which must be there, in place. Nil takes it out of an object, and is
 // null in a list. It returns the root, which is new only for the empty path.
-func (p Path) replace(root, value item.Value) item.Value {
+func (p Path) Replace(root, value item.Value) item.Value {
 	if len(p) == 0 {
 		return cmp.Or(value, item.Null())
 	}
@@ -94,8 +95,8 @@ func (p Path) replace(root, value item.Value) item.Value {
 	return root
 }
 
-// graft sets the value at the path in fields, or for nil takes it out. Objects on the way are copied, not changed.
-func (p Path) graft(fields item.Item, value item.Value) {
+// Graft sets the value at the path in fields, or for nil takes it out. Objects on the way are copied, not changed.
+func (p Path) Graft(fields item.Item, value item.Value) {
 	switch inner := item.Fields(fields[p[0]]); {
 	case len(p) == 1 && value == nil:
 		delete(fields, p[0])
@@ -104,21 +105,21 @@ func (p Path) graft(fields item.Item, value item.Value) {
 	case inner != nil || value != nil:
 		copied := make(item.Item, len(inner)+1)
 		maps.Copy(copied, inner)
-		p[1:].graft(copied, value)
+		p[1:].Graft(copied, value)
 		fields[p[0]] = item.Object(copied)
 	}
 }
 
-// cutPrefix is like below, but never finds an empty prefix, which stands for a setting that was not given.
-func (p Path) cutPrefix(prefix Path) (rest Path, found bool) {
+// CutPrefix is like Below, but never finds an empty prefix, which stands for a setting that was not given.
+func (p Path) CutPrefix(prefix Path) (rest Path, found bool) {
 	if len(prefix) == 0 {
 		return p, false
 	}
-	return p.below(prefix)
+	return p.Below(prefix)
 }
 
-// below returns the part of the path that follows prefix, or the whole path if it does not start so.
-func (p Path) below(prefix Path) (rest Path, found bool) {
+// Below returns the part of the path that follows prefix, or the whole path if it does not start so.
+func (p Path) Below(prefix Path) (rest Path, found bool) {
 	if len(p) < len(prefix) || !slices.Equal(p[:len(prefix)], prefix) {
 		return p, false
 	}

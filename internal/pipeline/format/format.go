@@ -1,0 +1,76 @@
+// Package format takes the row out of a change record or an export's line, in the formats that a pipeline file can name.
+package format
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/field"
+)
+
+// Format is how a record carries its documents.
+type Format string
+
+// The formats, by their names in the pipeline file.
+const (
+	JSON     Format = "json"
+	DynamoDB Format = "dynamodb"
+	Debezium Format = "debezium"
+	Raw      Format = "raw"
+)
+
+// Row is what a format finds in a message.
+type Row struct {
+	// Fields is the document that paths see, and Envelope the message around it.
+	Fields, Envelope item.Value
+	State            State
+	// Version is the time of a DynamoDB change, and otherwise zero.
+	Version item.Decimal
+	// Before is the item that a DynamoDB change replaced, or nil.
+	Before item.Value
+}
+
+// State says how much of a row a message brings.
+type State int
+
+// The states of a row.
+const (
+	Whole   State = iota
+	Partial       // It lacks columns that did not change.
+	Deleted
+)
+
+// ErrNoRow marks a message that is about no row, such as a heartbeat. It is to be skipped, not refused.
+var ErrNoRow = errors.New("the message is about no row")
+
+// Decode finds the row in a parsed message. It changes the message in place.
+func (f Format) Decode(message item.Value) (Row, error) {
+	switch {
+	case f == Debezium:
+		return decodeDebezium(message)
+	case f == DynamoDB && item.Fields(message) != nil:
+		return decodeDynamoDB(message)
+	default:
+		return Row{Fields: message}, nil
+	}
+}
+
+// IsTombstone recognises the empty message that Debezium sends after a delete, so that Kafka can forget the key.
+func (f Format) IsTombstone(data []byte) bool {
+	data = bytes.TrimSpace(data)
+	return f == Debezium && (len(data) == 0 || string(data) == "null")
+}
+
+// rowPaths are the places at which the formats' messages have their new row.
+var rowPaths = []field.Path{{"after"}, {"dynamodb", "NewImage"}, {"NewImage"}}
+
+// InRow shortens a path that leads from a message into its row, such as after.id, to start at the row. Others stay as they are.
+func InRow(path field.Path) field.Path {
+	for _, rowPath := range rowPaths {
+		if rest, found := path.Below(rowPath); found {
+			return rest
+		}
+	}
+	return path
+}
