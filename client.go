@@ -38,7 +38,7 @@ type Deployment struct {
 	// Stream is needed to send.
 	Stream string
 	// PipelineFile is a copy of the worker's. It is needed to send if it has each or format, which decide
-	// how many documents a record holds.
+	// how many documents a record contains.
 	PipelineFile string
 }
 
@@ -52,7 +52,8 @@ func NewClient(config aws.Config, d Deployment) (*Client, error) {
 		return nil, err
 	}
 	config = deployment.Tune(config)
-	return &Client{deployment.New(config, deployment.Settings{StatusTable: d.StatusTable, Stream: d.Stream}, p), kinesis.NewFromConfig(config)}, nil
+	settings := deployment.Settings{StatusTable: d.StatusTable, Stream: d.Stream}
+	return &Client{deployment: deployment.New(config, settings, p), kinesis: kinesis.NewFromConfig(config)}, nil
 }
 
 // Record is one record of a job.
@@ -160,7 +161,11 @@ func (c *Client) Failures(ctx context.Context, job string) iter.Seq2[Failure, er
 			return
 		}
 		for f, err := range c.deployment.Status().Failures(ctx, job) {
-			if f.Resolution != jobstatus.Redriven && !yield(Failure{ID: f.ID, Line: f.Line, Reason: f.Reason, Error: f.Error, Excerpt: f.Excerpt, FailedAt: f.FailedAt}, err) {
+			if f.Resolution == jobstatus.Redriven {
+				continue
+			}
+			failure := Failure{ID: f.ID, Line: f.Line, Reason: f.Reason, Error: f.Error, Excerpt: f.Excerpt, FailedAt: f.FailedAt}
+			if !yield(failure, err) {
 				return
 			}
 		}

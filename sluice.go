@@ -3,7 +3,7 @@
 //
 //	func main() { sluice.Start(transform) }
 //
-// The worker unpacks records, keeps each item's writes in order through replays, retries and waits out
+// The worker unpacks records, keeps each item's writes in order when records come again, retries, waits out
 // outages, keeps counters exact, sends what fails to a dead-letter queue, and counts each job's documents.
 //
 // Package [github.com/sluice/sluice/cli] makes the sluice command with the same transform, and
@@ -32,7 +32,7 @@ import (
 // pipeline file's retry.timeout.
 //
 // All of a document's writes are checked before any is sent, but they are not one transaction. If some
-// fail, the document is one dead letter, and its redrive applies what is still owed.
+// fail, the document is one dead letter, and its redrive applies the writes that were not made.
 type Transform func(ctx context.Context, doc Document) ([]Write, error)
 
 // Document is one value from the stream, taken out of any aggregate, compression or array around it.
@@ -43,7 +43,7 @@ type Document struct {
 	// Parent is the object around Data, if the pipeline file has each. Its array is empty.
 	Parent []byte
 	// ID names the document's place in the stream, and is its dead letter's id. It is the same in every
-	// replay and redrive, so it can serve as an idempotency key.
+	// redelivery and redrive, so it can serve as an idempotency key.
 	ID string
 	// Job is the job that counts the document.
 	Job string
@@ -102,7 +102,14 @@ func codeOf(transform Transform, options []Option) *pipeline.Code {
 }
 
 func (t Transform) call(ctx context.Context, d record.Document) ([]change.Write, error) {
-	writes, err := t(ctx, Document{Data: d.Data, Parent: d.Parent, ID: d.Position.ID(), Job: d.Job, PartitionKey: d.PartitionKey, Arrival: d.Position.Arrival})
+	writes, err := t(ctx, Document{
+		Data:         d.Data,
+		Parent:       d.Parent,
+		ID:           d.Position.ID(),
+		Job:          d.Job,
+		PartitionKey: d.PartitionKey,
+		Arrival:      d.Position.Arrival,
+	})
 	if err != nil {
 		return nil, err
 	}

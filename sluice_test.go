@@ -31,19 +31,27 @@ func apply(t *testing.T, writes ...sluice.Write) sluicetest.Result {
 		err := doc.Decode(&number)
 		return writes[number.N : number.N+1], err
 	}
-	return Must(sluicetest.Worker{Transform: transform, Key: "pk", Tables: map[string]string{"other": "id:N"}}.Run(t.Context(), Many(len(writes), `{"n":%d}`)...))(t)
+	worker := sluicetest.Worker{Transform: transform, Key: "pk", Tables: map[string]string{"other": "id:N"}}
+	return Must(worker.Run(t.Context(), Many(len(writes), `{"n":%d}`)...))(t)
 }
 
 func TestWrites(t *testing.T) {
 	noon, base := time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC), sluice.Update(key).Add("n", 1)
 	for want, writes := range map[string][]sluice.Write{
-		`[{"b":2,"c":3,"pk":"a"}]`:       {sluice.Put(key).Set("a", 1), sluice.Put(key).Set("b", 2), sluice.Merge(key).Set("c", 3).IfExists()},
-		`[]`:                             {sluice.Put(key), sluice.Delete(key), sluice.Merge(key).IfExists(), sluice.Put(key).IfExists()},
-		`[{"at":"later","pk":"a"}]`:      {sluice.Put(key).Set("at", "later").Version(noon.Add(1)), sluice.Delete(key).Version(noon), sluice.Put(key).Version(noon.UnixMilli())},
+		`[{"b":2,"c":3,"pk":"a"}]`: {sluice.Put(key).Set("a", 1), sluice.Put(key).Set("b", 2), sluice.Merge(key).Set("c", 3).IfExists()},
+		`[]`:                       {sluice.Put(key), sluice.Delete(key), sluice.Merge(key).IfExists(), sluice.Put(key).IfExists()},
+		`[{"at":"later","pk":"a"}]`: {
+			sluice.Put(key).Set("at", "later").Version(noon.Add(1)),
+			sluice.Delete(key).Version(noon),
+			sluice.Put(key).Version(noon.UnixMilli()),
+		},
 		`[{"m":1,"n":3,"o":1,"pk":"a"}]`: {base.Add("m", 1), base.Add("o", 1), base.Add("absent", nil)},
-		`[{"n":0.3,"pk":"a","s":[1,2]}]`: {sluice.Update(key).Add("n", 0.1).Union("s", []int{2, 1}), sluice.Update(key).Add("n", 0.2).Union("s", 1)},
-		`[{"pk":"a","s":["x"]}]`:         {sluice.Put(map[string]any{"pk": "a", "s": &types.AttributeValueMemberSS{Value: []string{"x"}}})},
-		`[{"pk":"b"}]`:                   {sluice.Put(map[string]types.AttributeValue{"pk": &types.AttributeValueMemberS{Value: "b"}})},
+		`[{"n":0.3,"pk":"a","s":[1,2]}]`: {
+			sluice.Update(key).Add("n", 0.1).Union("s", []int{2, 1}),
+			sluice.Update(key).Add("n", 0.2).Union("s", 1),
+		},
+		`[{"pk":"a","s":["x"]}]`: {sluice.Put(map[string]any{"pk": "a", "s": &types.AttributeValueMemberSS{Value: []string{"x"}}})},
+		`[{"pk":"b"}]`:           {sluice.Put(map[string]types.AttributeValue{"pk": &types.AttributeValueMemberS{Value: "b"}})},
 	} {
 		result := apply(t, writes...)
 		Equal(t, "the table and the dead letters", fmt.Sprint(result.Items, result.DeadLetters), want+" []")
@@ -97,7 +105,8 @@ func TestOnlyRetryableErrorsAreRetried(t *testing.T) {
 		return nil, sluice.Retryable(err)
 	}
 	result := Must(sluicetest.Worker{Transform: transform}.Run(t.Context(), Many(4, `{"n":%d}`)...))(t)
-	Equal(t, "calls, and documents that succeeded", []int64{calls[0].Load(), calls[1].Load(), calls[2].Load(), int64(result.Succeeded)}, []int64{1, 1, 2, 2})
+	Equal(t, "calls", []int64{calls[0].Load(), calls[1].Load(), calls[2].Load()}, []int64{1, 1, 2})
+	Equal(t, "documents that succeeded", result.Succeeded, 2)
 	Contains(t, fmt.Sprint(result.DeadLetters), "1 invalid panic: a bug", "2 invalid i/o timeout")
 }
 
@@ -105,7 +114,8 @@ func TestDocumentAndOptionsReachTheEngine(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		var seen sluice.Document
 		transform := sluice.Transform(func(_ context.Context, doc sluice.Document) ([]sluice.Write, error) {
-			if time.Sleep(time.Second); string(doc.Data) == `{"n":0}` {
+			time.Sleep(time.Second)
+			if string(doc.Data) == `{"n":0}` {
 				seen = doc
 				return nil, errors.New("refused")
 			}
@@ -113,14 +123,22 @@ func TestDocumentAndOptionsReachTheEngine(t *testing.T) {
 		})
 		file := filepath.Join(t.TempDir(), "pipeline.yaml")
 		Check(t, os.WriteFile(file, []byte("each: all"), 0o600))
-		b.Pipeline = Must(library.Load(file, library.Code(transform, []sluice.Option{sluice.WithVersion("v7"), sluice.WithConcurrency(2), {}})))(t)
+		options := []sluice.Option{sluice.WithVersion("v7"), sluice.WithConcurrency(2), {}}
+		b.Pipeline = Must(library.Load(file, library.Code(transform, options)))(t)
 		b.Restart()
 		started := time.Now()
 		b.Deliver(`{"jobId":"j","all":[` + strings.Join(Many(6, `{"n":%d}`), ",") + `]}`)
 		Equal(t, "six calls, two at a time", time.Since(started), 3*time.Second)
 		letter := b.WantLetters("refused")[0]
 		Equal(t, "the version", letter.Pipeline, "v7")
-		Equal(t, "the document", seen, sluice.Document{Data: []byte(`{"n":0}`), Parent: []byte(`{"jobId":"j","all":[]}`), ID: letter.ID, Job: "j", PartitionKey: "key", Arrival: started})
+		Equal(t, "the document", seen, sluice.Document{
+			Data:         []byte(`{"n":0}`),
+			Parent:       []byte(`{"jobId":"j","all":[]}`),
+			ID:           letter.ID,
+			Job:          "j",
+			PartitionKey: "key",
+			Arrival:      started,
+		})
 	})
 }
 
@@ -132,7 +150,8 @@ func TestClientSendsAndFollowsAJob(t *testing.T) {
 		records := func(yield func(sluice.Record, error) bool) {
 			var reused []byte
 			for i, data := range []string{`{"pk":"a","sk":"s"}`, `{"pk":"b","sk":"s"}`, "", strings.Repeat(" ", 2<<20) + "{}", `{"pk":"c"}`} {
-				if reused = append(reused[:0], data...); !yield(sluice.Record{PartitionKey: fmt.Sprint("key ", i), Data: reused}, nil) {
+				reused = append(reused[:0], data...)
+				if !yield(sluice.Record{PartitionKey: fmt.Sprint("key ", i), Data: reused}, nil) {
 					return
 				}
 			}
@@ -143,7 +162,14 @@ func TestClientSendsAndFollowsAJob(t *testing.T) {
 
 		b.Drain(b.NewHandler)
 		status := Must(client.Wait(t.Context(), "j"))(t)
-		Equal(t, "the status", status, sluice.Status{Job: "j", State: sluice.CompletedWithFailures, Total: new(int64(5)), Succeeded: 2, Failed: 3, UpdatedAt: status.UpdatedAt})
+		Equal(t, "the status", status, sluice.Status{
+			Job:       "j",
+			State:     sluice.CompletedWithFailures,
+			Total:     new(int64(5)),
+			Succeeded: 2,
+			Failed:    3,
+			UpdatedAt: status.UpdatedAt,
+		})
 		b.WantItems(`{"pk":"a","sk":"s"}`, `{"pk":"b","sk":"s"}`)
 		causes := map[int]string{}
 		for failure, err := range client.Failures(t.Context(), "j") {
@@ -162,7 +188,16 @@ func TestClientSendsAndFollowsAJob(t *testing.T) {
 func TestWorkerLinksNeitherTheEmulatorNorTheCommand(t *testing.T) {
 	linked := string(Must(exec.CommandContext(t.Context(), "go", "list", "-deps", "./cmd/worker").Output())(t))
 	Contains(t, linked, "sluice/sluice\n", "aws-lambda-go/lambda\n")
-	for _, unwanted := range []string{"kumo", "sluice/internal/emulator", "sluice/cli", "kong", "excelize", "progressbar", "service/cloudformation", "\ntesting\n"} {
+	for _, unwanted := range []string{
+		"kumo",
+		"sluice/internal/emulator",
+		"sluice/cli",
+		"kong",
+		"excelize",
+		"progressbar",
+		"service/cloudformation",
+		"\ntesting\n",
+	} {
 		Equal(t, "it links "+unwanted, strings.Contains(linked, unwanted), false)
 	}
 }

@@ -1,7 +1,6 @@
 package sluice
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -26,18 +25,18 @@ type Write struct {
 // Key is an item's partition key, and its sort key if the table has one, by attribute name.
 type Key map[string]any
 
-// Put replaces an item by a struct or a map, which must hold the table's key.
+// Put replaces an item by a struct or a map, which must contain the table's key.
 func Put(item any) Write { return newWrite(change.Put, item) }
 
-// Merge sets the attributes of a struct or a map, which must hold the table's key, and keeps the item's
+// Merge sets the attributes of a struct or a map, which must contain the table's key, and keeps the item's
 // others. It creates the item if there is none. Tag a field omitempty to leave its attribute alone.
 func Merge(item any) Write { return newWrite(change.Merge, item) }
 
-// Delete removes an item. An older write that is replayed or redriven does not bring it back.
+// Delete removes an item. An older write that is redelivered or redriven does not bring it back.
 func Delete(key Key) Write { return newWrite(change.Delete, key) }
 
-// Update changes an item's counters, and creates the item if there is none. Each document counts exactly
-// once, through any crash, replay and redrive. An item with counters can be merged into, but not put or deleted.
+// Update changes an item's counters, and creates the item if there is none. Each document is added exactly
+// once, through any crash, redelivery and redrive. An item with counters can be merged into, but not put or deleted.
 func Update(key Key) Write { return newWrite(change.Update, key) }
 
 // Add adds a number, which may be negative, to an update's attribute. Sums are decimal, and exact to 38 digits.
@@ -77,13 +76,14 @@ func (w Write) Table(name string) Write {
 	return w
 }
 
-// Version orders a put or a delete by the source's own version, a number or a [time.Time], in place of its
+// Version orders a put or a delete by its producer's own version, a number or a [time.Time], in place of its
 // place in the stream. It is then superseded by any write to the item with a higher one.
 func (w Write) Version(version any) Write {
 	value, err := marshal(version)
 	w.fail("version", err)
 	number, err := item.Version(value)
-	if w.asked.Version = number.Sortable(); err != nil {
+	w.asked.Version = number.Sortable()
+	if err != nil {
 		w.fail("version", fmt.Errorf("it %w", err))
 	}
 	return w
@@ -91,7 +91,8 @@ func (w Write) Version(version any) Write {
 
 // VersionIn names the attribute in which items store the value given to [Write.Version]. It is read only from an item
 // that another program wrote, which lacks Sluice's guard attributes. Without VersionIn, a write that meets such an item
-// compares with those of its own attributes that equal its version, and is a dead letter if it has none, as a delete seldom does.
+// compares with those of its own attributes that equal its version, and is a dead letter if it has none.
+// A delete has only its key, so it needs VersionIn.
 func (w Write) VersionIn(attribute string) Write {
 	if attribute == "" {
 		w.fail("version", errors.New("VersionIn needs an attribute's name"))
@@ -131,7 +132,8 @@ func (w Write) check() error {
 func newWrite(op change.Op, attributes any) Write {
 	w := Write{asked: change.Write{Op: op}}
 	value, err := marshal(attributes)
-	if w.asked.Fields = item.Fields(value); err == nil && w.asked.Fields == nil {
+	w.asked.Fields = item.Fields(value)
+	if err == nil && w.asked.Fields == nil {
 		err = fmt.Errorf("it is %s, and must be a struct or a map", item.Kind(value))
 	}
 	w.fail("item", err)
@@ -157,8 +159,8 @@ func (w *Write) with(attributes item.Item, attribute string, value any) item.Ite
 
 // fail keeps the first error.
 func (w *Write) fail(part string, err error) {
-	if err != nil {
-		w.err = cmp.Or(w.err, fmt.Errorf("the %s's %s cannot be stored: %w", w.asked.Op, part, err))
+	if err != nil && w.err == nil {
+		w.err = fmt.Errorf("the %s's %s cannot be stored: %w", w.asked.Op, part, err)
 	}
 }
 
@@ -175,7 +177,8 @@ func marshal(value any) (item.Value, error) {
 		members := make(item.Item, len(v))
 		for name, member := range v {
 			var err error
-			if members[name], err = marshal(member); err != nil {
+			members[name], err = marshal(member)
+			if err != nil {
 				return nil, fmt.Errorf("%s: %w", name, err)
 			}
 		}

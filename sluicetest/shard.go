@@ -18,12 +18,12 @@ import (
 )
 
 const (
-	// The template's.
+	// batchSize and timeout are the defaults of the SAM template.
 	batchSize = 1000
 	timeout   = time.Minute
 
 	longestHold = 2 * time.Second
-	// mostFruitless invocations in a row settle nothing before the run is given up.
+	// A run is given up when this many invocations in a row hand all their records back.
 	mostFruitless = 3
 )
 
@@ -34,7 +34,7 @@ const (
 	none mishap = iota
 	// crash kills the worker at one of its calls, which may or may not take effect.
 	crash
-	// lostCheckpoint lets it finish, and then delivers its records again.
+	// lostCheckpoint lets the worker finish, and then delivers its records again.
 	lostCheckpoint
 )
 
@@ -59,23 +59,25 @@ func (s *shard) deliver(ctx context.Context, payloads []string) (err error) {
 	records := recordsOf(payloads)
 	for invocation, fruitless := 0, 0; len(records) > 0; invocation++ {
 		if s.worker == nil {
-			if s.worker, err = s.deployment.Consumer(slog.New(slog.DiscardHandler)); err != nil {
+			s.worker, err = s.deployment.Consumer(slog.New(slog.DiscardHandler))
+			if err != nil {
 				return err
 			}
 			s.worker.LongestHold = longestHold
 		}
-		size, luck := s.choose(invocation, min(len(records), batchSize))
-		summary := s.invoke(ctx, records[:size], luck)
-		switch settled := size - summary.HandedBack; {
+		size, trouble := s.choose(invocation, min(len(records), batchSize))
+		summary := s.invoke(ctx, records[:size], trouble)
+		switch done := size - summary.HandedBack; {
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case luck == crash:
+		case trouble == crash:
 			s.worker = nil
-		case luck == lostCheckpoint:
-		case settled > 0:
-			records, fruitless = records[settled:], 0
+		case trouble == lostCheckpoint:
+		case done > 0:
+			records, fruitless = records[done:], 0
 		default:
-			if fruitless++; fruitless == mostFruitless {
+			fruitless++
+			if fruitless == mostFruitless {
 				return fmt.Errorf("the worker keeps handing its records back: %s", retry.Message(summary.Cause))
 			}
 		}
@@ -95,13 +97,13 @@ func (s *shard) choose(invocation, waiting int) (size int, _ mishap) {
 	return 1 + s.random.IntN(waiting), mishaps[invocation]
 }
 
-func (s *shard) invoke(ctx context.Context, batch []record.Record, luck mishap) consumer.Summary {
+func (s *shard) invoke(ctx context.Context, batch []record.Record, trouble mishap) consumer.Summary {
 	ctx, kill := context.WithTimeout(ctx, timeout)
 	defer kill()
 	if s.random != nil {
 		const bookkeepingCalls = 8
-		w := &weather{statusTable: s.deployment.StatusTable, random: rand.New(rand.NewPCG(s.random.Uint64(), 0)), kill: kill}
-		if luck == crash {
+		w := &faultScript{statusTable: s.deployment.StatusTable, random: rand.New(rand.NewPCG(s.random.Uint64(), 0)), kill: kill}
+		if trouble == crash {
 			w.crashAt = 1 + s.random.IntN(len(batch)+bookkeepingCalls)
 		}
 		s.cloud.Set(front.Conditions{Script: w.fault})
@@ -109,8 +111,8 @@ func (s *shard) invoke(ctx context.Context, batch []record.Record, luck mishap) 
 	return s.worker.Process(ctx, batch, "")
 }
 
-// weather gives one invocation's calls their faults.
-type weather struct {
+// faultScript decides which of one invocation's calls fail.
+type faultScript struct {
 	statusTable string
 	crashAt     int // 0 for never
 	kill        context.CancelFunc
@@ -120,12 +122,13 @@ type weather struct {
 	calls, throttles int
 }
 
-func (w *weather) fault(_ context.Context, call front.Call) front.Fault {
-	// Too few to use up any write's attempts, which would make a dead letter.
+func (w *faultScript) fault(_ context.Context, call front.Call) front.Fault {
+	// More throttles could use up a write's attempts, and its dead letter would make the result depend on the seed.
 	const mostThrottles = 3
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	switch w.calls++; {
+	w.calls++
+	switch {
 	case w.crashAt > 0 && w.calls >= w.crashAt:
 		w.kill()
 		return front.Fault{Code: front.Denied, Applied: w.calls == w.crashAt && w.random.IntN(2) == 0}
@@ -136,18 +139,26 @@ func (w *weather) fault(_ context.Context, call front.Call) front.Fault {
 	return front.Fault{}
 }
 
-func (w *weather) writesItem(action front.Action) bool {
+func (w *faultScript) writesItem(action front.Action) bool {
 	return action.Units > 0 && action.Table != w.statusTable
 }
 
 // recordsOf wraps each payload as sluice send does, to give it the job and a line.
 func recordsOf(payloads []string) []record.Record {
 	records := make([]record.Record, len(payloads))
-	position := record.Position{Stream: "arn:aws:kinesis:us-east-1:000000000000:stream/test", Shard: "shardId-000000000000", Arrival: time.Now().UTC().Truncate(time.Millisecond)}
+	position := record.Position{
+		Stream:  "arn:aws:kinesis:us-east-1:000000000000:stream/test",
+		Shard:   "shardId-000000000000",
+		Arrival: time.Now().UTC().Truncate(time.Millisecond),
+	}
 	for i, payload := range payloads {
 		inner := record.Inner{PartitionKey: job, Data: []byte(payload), Line: i + 1}
 		position.Sequence = fmt.Sprintf("496%053d", inner.Line)
-		records[i] = record.Record{Position: position, PartitionKey: job, Data: record.Aggregate{Label: record.Label{Job: job}, Records: []record.Inner{inner}}.Encode()}
+		records[i] = record.Record{
+			Position:     position,
+			PartitionKey: job,
+			Data:         record.Aggregate{Label: record.Label{Job: job}, Records: []record.Inner{inner}}.Encode(),
+		}
 	}
 	return records
 }

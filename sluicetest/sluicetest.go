@@ -1,5 +1,5 @@
 // Package sluicetest runs a transform in the real worker, on an AWS that is embedded in the test's process.
-// It needs no account, network or container, and can add crashes, replays and throttles.
+// It needs no account, network or container, and can add crashes, redeliveries and throttles.
 package sluicetest
 
 import (
@@ -26,7 +26,8 @@ type Worker struct {
 	// Transform and Options are what [sluice.Start] is given. With no transform, the pipeline file says what to write.
 	Transform sluice.Transform
 	Options   []sluice.Option
-	// PipelineFile may be empty. Backoff is cut to milliseconds, except a service's, and the wait for an outage to two seconds.
+	// PipelineFile may be empty. So that tests are quick, backoff is cut to milliseconds, except that of the
+	// file's service, and an outage is waited out for only two seconds.
 	PipelineFile string
 
 	// Key is the table's key: one attribute's name, or two with a comma between them. A name is a string's
@@ -79,27 +80,33 @@ func (w Worker) Run(ctx context.Context, records ...string) (Result, error) {
 	}
 	result := Result{Tables: map[string][]Item{}}
 	for name := range w.Tables {
-		if result.Tables[name], err = itemsOf(ctx, d, name); err != nil {
+		result.Tables[name], err = itemsOf(ctx, d, name)
+		if err != nil {
 			return Result{}, err
 		}
 	}
-	if result.Items, err = itemsOf(ctx, d, d.Table); err != nil || len(records) == 0 {
+	result.Items, err = itemsOf(ctx, d, d.Table)
+	if err != nil || len(records) == 0 {
 		return result, err
 	}
-	return result, result.readJob(ctx, d)
+	err = result.readJob(ctx, d)
+	return result, err
 }
 
 func (w Worker) provision(ctx context.Context, cloud *emulator.Cloud) (_ *deployment.Deployment, err error) {
 	stack := emulator.Stack{Name: "test-" + strings.ToLower(rand.Text()), Shards: 1, Others: map[string]item.Schema{}}
-	if stack.Pipeline, err = library.Load(w.PipelineFile, library.Code(w.Transform, w.Options)); err != nil {
+	stack.Pipeline, err = library.Load(w.PipelineFile, library.Code(w.Transform, w.Options))
+	if err != nil {
 		return nil, err
 	}
 	stack.Pipeline.Retry.Base, stack.Pipeline.Retry.Cap = time.Millisecond, 4*time.Millisecond
-	if stack.Schema, err = item.ParseKey(cmp.Or(w.Key, "pk,sk")); err != nil {
+	stack.Schema, err = item.ParseKey(cmp.Or(w.Key, "pk,sk"))
+	if err != nil {
 		return nil, err
 	}
 	for name, key := range w.Tables {
-		if stack.Others[name], err = item.ParseKey(key); err != nil {
+		stack.Others[name], err = item.ParseKey(key)
+		if err != nil {
 			return nil, fmt.Errorf("table %s: %w", name, err)
 		}
 	}
@@ -127,9 +134,12 @@ func (r *Result) readJob(ctx context.Context, d *deployment.Deployment) error {
 		}
 		r.DeadLetters = append(r.DeadLetters, failure)
 	}
-	// Within a record, ids differ only in an index.
+	// The ids of one record's documents differ only in a decimal index, so a shorter id comes first.
 	slices.SortFunc(r.DeadLetters, func(a, b sluice.Failure) int {
-		return cmp.Or(a.Line-b.Line, len(a.ID)-len(b.ID), cmp.Compare(a.ID, b.ID))
+		if order := cmp.Or(a.Line-b.Line, len(a.ID)-len(b.ID)); order != 0 {
+			return order
+		}
+		return strings.Compare(a.ID, b.ID)
 	})
 	status, err := client.Status(ctx, job)
 	r.Succeeded = int(status.Succeeded)

@@ -46,7 +46,8 @@ func TestFaultsChangeNothingButHowOftenTheTransformIsCalled(t *testing.T) {
 	}
 	const seeds = 20
 	for seed := range uint64(seeds) {
-		result := Must(sluicetest.Worker{Transform: transform, Key: "pk", Tables: map[string]string{"totals": "page"}, FaultSeed: seed}.Run(t.Context(), records...))(t)
+		worker := sluicetest.Worker{Transform: transform, Key: "pk", Tables: map[string]string{"totals": "page"}, FaultSeed: seed}
+		result := Must(worker.Run(t.Context(), records...))(t)
 		got := fmt.Sprint(result.Succeeded, len(result.DeadLetters), result.Items, result.Tables)
 		if seed == 0 {
 			calm = got

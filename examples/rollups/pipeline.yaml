@@ -1,5 +1,5 @@
 # Hourly and daily totals of earthquakes, from GeoJSON features as the USGS publishes them.
-# A feed repeats its features, so each id counts once.
+# A feed repeats its features, so each id is added once.
 dedupe: {by: id, for: 7d}
 routes:
   - writes:

@@ -1,4 +1,4 @@
-# SNS notifications, whose Message holds JSON in a string, with every value as text.
+# SNS notifications, whose Message has JSON in a string, with every value as text.
 parse: [Message]
 types: {Message.price: number, Message.active: bool, Message.tags: string_set}
 item: Message

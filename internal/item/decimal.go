@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// DynamoDB holds 38 significant digits, from 1E-130 to just under 1E+126.
+// DynamoDB stores 38 significant digits, from 1E-130 to just under 1E+126.
 const (
 	maxDigits   = 38
 	minExponent = -129
@@ -17,7 +17,7 @@ const (
 // ErrNotNumber means that text is not a decimal number at all.
 var ErrNotNumber = errors.New("is not a number")
 
-// Decimal is a number that DynamoDB can hold, in a form where equal numbers are ==.
+// Decimal is a number that DynamoDB can store, in a form where equal numbers are ==.
 // Its value is 0.digits times ten to the exponent; zero has no digits.
 type Decimal struct {
 	negative bool
@@ -37,7 +37,8 @@ func ParseDecimal(text string) (Decimal, error) {
 	}
 	whole, fraction, _ := strings.Cut(mantissa, ".")
 	all := whole + fraction
-	shift, err := strconv.ParseInt(power, 10, 32) // Out of range, it gives the nearest value, which is refused below.
+	// For an exponent beyond 32 bits, ParseInt gives the nearest one that fits, which the range check below refuses.
+	shift, err := strconv.ParseInt(power, 10, 32)
 	if errors.Is(err, strconv.ErrSyntax) || !IsDigits(all) {
 		return Decimal{}, ErrNotNumber
 	}

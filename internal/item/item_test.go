@@ -39,12 +39,12 @@ func TestDecimalsKeepTheirValueAndOrder(t *testing.T) {
 
 func TestDecimalLimits(t *testing.T) {
 	nines := strings.Repeat("9", 38)
-	for text, held := range map[string]bool{
+	for text, fits := range map[string]bool{
 		nines: true, nines + "9": false, nines + "000": true, "1e-130": true, "9e-131": false, "9." + nines[1:] + "e125": true, "1e126": false,
 		"0e999999999999": true, "1e999999999999": false, "-0": true, "": false, "1e": false, "0x10": false, "--1": false,
 	} {
 		_, err := item.ParseDecimal(text)
-		Equal(t, text, err == nil, held)
+		Equal(t, text, err == nil, fits)
 	}
 }
 
@@ -60,7 +60,14 @@ func TestMeasureCountsAsDynamoDBDoes(t *testing.T) {
 
 // FuzzParse takes encoding/json as the judge of what a document means.
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{`{"n":9007199254740993,"s":"007","e":"","l":[null,{}]}`, `{"a":"\ud83d\ude00<"}`, "{\"a\":\"\xff\"}", `{"a":1e999}`, `[[[`, `{"a":1,"a":2}`} {
+	for _, seed := range []string{
+		`{"n":9007199254740993,"s":"007","e":"","l":[null,{}]}`,
+		`{"a":"\ud83d\ude00<"}`,
+		"{\"a\":\"\xff\"}",
+		`{"a":1e999}`,
+		`[[[`,
+		`{"a":1,"a":2}`,
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

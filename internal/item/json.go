@@ -119,7 +119,8 @@ type parser struct {
 var parsers = sync.Pool{New: func() any { return new(parser) }}
 
 func (p *parser) value() (Value, error) {
-	if p.memory += valueMemory; p.memory > maxMemory {
+	p.memory += valueMemory
+	if p.memory > maxMemory {
 		return nil, errTooManyValues
 	}
 	token, err := p.ReadToken()
@@ -151,7 +152,8 @@ func (p *parser) object() (Value, error) {
 			return nil, err
 		}
 		name := token.String()
-		if members[name], err = p.value(); err != nil {
+		members[name], err = p.value()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -1,7 +1,6 @@
 package item
 
 import (
-	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -55,7 +54,8 @@ func SchemaOf(table *types.TableDescription) Schema {
 	}
 	for _, index := range table.GlobalSecondaryIndexes {
 		for _, attribute := range read(index.KeySchema) {
-			if schema.Indexed = append(schema.Indexed, attribute); !attribute.Sort {
+			schema.Indexed = append(schema.Indexed, attribute)
+			if !attribute.Sort {
 				schema.Indexes[aws.ToString(index.IndexName)] = attribute.Name
 			}
 		}
@@ -130,11 +130,13 @@ func (s Schema) KeyAttributes(attributes Item) Item {
 }
 
 // Compare orders two items by key, as a Query would within a partition.
-func (s Schema) Compare(a, b Item) (order int) {
+func (s Schema) Compare(a, b Item) int {
 	for _, attribute := range s.Key {
-		order = cmp.Or(order, strings.Compare(sortable(a[attribute.Name]), sortable(b[attribute.Name])))
+		if order := Compare(a[attribute.Name], b[attribute.Name]); order != 0 {
+			return order
+		}
 	}
-	return order
+	return 0
 }
 
 func sortable(value Value) string {

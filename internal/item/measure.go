@@ -37,7 +37,8 @@ func Measure(attributes Item, extra int) (int, error) {
 	if refusal != nil {
 		return 0, refusal
 	}
-	if size += extra; size <= MaxBytes {
+	size += extra
+	if size <= MaxBytes {
 		return size, nil
 	}
 	largest, largestSize := "", -1
@@ -46,7 +47,8 @@ func Measure(attributes Item, extra int) (int, error) {
 			largest, largestSize = name, valueSize
 		}
 	}
-	return 0, fmt.Errorf("the item takes %d bytes, Sluice's own attributes included, over DynamoDB's 400 KB; its largest field is %.200s", size, largest)
+	return 0, fmt.Errorf("the item takes %d bytes, Sluice's own attributes included, over DynamoDB's 400 KB; "+
+		"its largest field is %.200s", size, largest)
 }
 
 func measureMembers(members Item, depth int) (size int, first *FieldError) {
@@ -60,7 +62,7 @@ func measureMembers(members Item, depth int) (size int, first *FieldError) {
 		case refusal != nil:
 			refusal.Field = name + refusal.Field
 		}
-		// Maps have no order, and a replay should name the same field.
+		// Maps have no order. Report the first field by name, so that a redelivery gives the same error.
 		if refusal != nil && (first == nil || refusal.Field < first.Field) {
 			first = refusal
 		}

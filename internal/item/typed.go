@@ -67,8 +67,10 @@ func membersFromTyped(members Item, depth int) (attributes Item, first *FieldErr
 	attributes = make(Item, len(members))
 	for name, member := range members {
 		value, refusal := fromTyped(member, depth)
-		if attributes[name] = value; refusal != nil {
-			if refusal.Field = name + refusal.Field; first == nil || refusal.Field < first.Field {
+		attributes[name] = value
+		if refusal != nil {
+			refusal.Field = name + refusal.Field
+			if first == nil || refusal.Field < first.Field {
 				first = refusal
 			}
 		}
@@ -143,7 +145,8 @@ func scalarFromTyped(tag string, text *types.AttributeValueMemberS) (Value, *Fie
 func listFromTyped(elements []Value, depth int) (_ Value, refusal *FieldError) {
 	list := make([]Value, len(elements))
 	for i, element := range elements {
-		if list[i], refusal = fromTyped(element, depth); refusal != nil {
+		list[i], refusal = fromTyped(element, depth)
+		if refusal != nil {
 			refusal.Field = "[" + strconv.Itoa(i) + "]" + refusal.Field
 			return nil, refusal
 		}
@@ -154,7 +157,8 @@ func listFromTyped(elements []Value, depth int) (_ Value, refusal *FieldError) {
 func setFromTyped(memberTag string, elements []Value) (_ Value, refusal *FieldError) {
 	members := make([]Value, len(elements))
 	for i, element := range elements {
-		if members[i], refusal = fromTagged(memberTag, element, 1); members[i] == nil {
+		members[i], refusal = fromTagged(memberTag, element, 1)
+		if members[i] == nil {
 			return nil, refusal
 		}
 	}

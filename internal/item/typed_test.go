@@ -30,9 +30,14 @@ func TestEveryTypeSurvivesTypedJSON(t *testing.T) {
 
 func TestBadTypedJSONNamesTheField(t *testing.T) {
 	for text, cause := range map[string]string{
-		`{"a":1}`: "field a is not in DynamoDB's typed JSON", `{"a":{"S":null}}`: "field a is not", `{"a":{"S":"x","N":"1"}}`: "field a is not",
-		`{"a":{"M":{"b":{"L":[{"X":"1"}]}}}}`: "field a.b[0] is not", `{"a":{"N":"three"}}`: "field a is not a number", `{"a":{"NS":[1]}}`: "field a is not",
-		`{"a":{"B":"?"}}`: "not in base64", `{"a":{"SS":[]}}`: "field a is an empty set",
+		`{"a":1}`:                             "field a is not in DynamoDB's typed JSON",
+		`{"a":{"S":null}}`:                    "field a is not",
+		`{"a":{"S":"x","N":"1"}}`:             "field a is not",
+		`{"a":{"M":{"b":{"L":[{"X":"1"}]}}}}`: "field a.b[0] is not",
+		`{"a":{"N":"three"}}`:                 "field a is not a number",
+		`{"a":{"NS":[1]}}`:                    "field a is not",
+		`{"a":{"B":"?"}}`:                     "not in base64",
+		`{"a":{"SS":[]}}`:                     "field a is an empty set",
 	} {
 		_, err := fromTyped(text)
 		Refused(t, err, cause)
@@ -42,10 +47,16 @@ func TestBadTypedJSONNamesTheField(t *testing.T) {
 func TestSets(t *testing.T) {
 	numbers := func(members ...string) item.Value { return &types.AttributeValueMemberNS{Value: members} }
 	texts := &types.AttributeValueMemberSS{Value: []string{"2", "10"}}
-	Equal(t, "equal", []bool{item.Equal(numbers("2", "10"), numbers("1e1", "2.0")), item.Equal(numbers("2"), numbers("2", "10")), item.Equal(numbers("2", "10"), texts)},
-		[]bool{true, false, false})
+	Equal(t, "in another order and spelling", item.Equal(numbers("2", "10"), numbers("1e1", "2.0")), true)
+	Equal(t, "with a member more", item.Equal(numbers("2"), numbers("2", "10")), false)
+	Equal(t, "of another kind", item.Equal(numbers("2", "10"), texts), false)
 	Equal(t, "size", Must(item.Measure(item.Item{"s": texts, "n": numbers("1", "123")}, 0))(t), 4+6)
-	for cause, value := range map[string]item.Value{"an empty set": numbers(), "twice": numbers("1", "2", "1.0"), "not a number": numbers("x"), "no value": nil} {
+	for cause, value := range map[string]item.Value{
+		"an empty set": numbers(),
+		"twice":        numbers("1", "2", "1.0"),
+		"not a number": numbers("x"),
+		"no value":     nil,
+	} {
 		_, err := item.Measure(item.Item{"s": value}, 0)
 		Refused(t, err, "field s", cause)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 )
 
-// Set gathers the members of a DynamoDB set. Its zero value is empty, and takes any kind first.
+// Set gathers the members of a DynamoDB set. Its zero value is empty. The first member decides whether it is of strings, numbers or binary.
 type Set struct {
 	kind    types.ScalarAttributeType
 	members map[string]bool
@@ -28,7 +28,12 @@ func (s *Set) Add(value Value) bool {
 	case *types.AttributeValueMemberB:
 		return s.add(types.ScalarAttributeTypeB, string(v.Value))
 	case *types.AttributeValueMemberBS:
-		return !slices.ContainsFunc(v.Value, func(member []byte) bool { return !s.add(types.ScalarAttributeTypeB, string(member)) })
+		for _, member := range v.Value {
+			if !s.add(types.ScalarAttributeTypeB, string(member)) {
+				return false
+			}
+		}
+		return true
 	default:
 		return false
 	}

@@ -1,10 +1,10 @@
-// Package library lets cli and sluicetest run a user's transform. Only package sluice can open one, and it
-// exports no way to, because whatever it exports is there for good.
+// Package library lets cli and sluicetest run a user's transform. Only package sluice can turn a transform into
+// pipeline.Code. It hands that function to this package, because an export would have to be supported for ever.
 package library
 
 import "github.com/sluice/sluice/internal/pipeline"
 
-// codeOf is a function of package sluice's types, which this package cannot import.
+// codeOf is the function given to Provide. Its type cannot be written here, because package sluice imports this one.
 var codeOf any
 
 // Provide is called once, by package sluice.

@@ -18,21 +18,23 @@ func checkAliases(root ast.Node) error {
 		e.anchors[name] = append(e.anchors[name], anchor.Value)
 	}
 	for _, alias := range ast.Filter(ast.AliasType, root) {
-		if ast.Walk(&e, alias); e.nodes > maxAliasedNodes {
+		ast.Walk(&e, alias)
+		if e.nodes > maxAliasedNodes {
 			return fmt.Errorf("line %d: aliases repeat more than %d values, or refer to themselves", alias.GetToken().Position.Line, maxAliasedNodes)
 		}
 	}
 	return nil
 }
 
-// expansion counts the nodes that aliases stand for. A name with several anchors counts for them all.
+// expansion counts the nodes that aliases stand for. If several anchors share a name, an alias stands for all of them.
 type expansion struct {
 	anchors map[string][]ast.Node
 	nodes   int
 }
 
 func (e *expansion) Visit(node ast.Node) ast.Visitor {
-	if e.nodes++; e.nodes > maxAliasedNodes {
+	e.nodes++
+	if e.nodes > maxAliasedNodes {
 		return nil
 	}
 	if alias, ok := node.(*ast.AliasNode); ok {

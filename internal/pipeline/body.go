@@ -35,7 +35,8 @@ func (c *compiler) body(k key, node ast.Node) body {
 	return func(r *reading) (_ item.Value, err error) {
 		values := make([]item.Value, len(parts))
 		for i, part := range parts {
-			if values[i], err = part(r); err != nil {
+			values[i], err = part(r)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -56,7 +57,8 @@ func (c *compiler) bodyLeaf(k key, node ast.Node) body {
 		c.fail(k, "needs a value of its own, not an alias or a tag")
 	}
 	a := c.assignment(k, leaf)
-	if a.setting = "the service's body"; a.readsReply {
+	a.setting = "the service's body"
+	if a.readsReply {
 		c.fail(k, "cannot read %s, which is the answer to it", template.ReplyRoot)
 	}
 	return func(r *reading) (item.Value, error) {

@@ -23,7 +23,8 @@ import (
 // stubMemory is about what a parsed reply takes for each of its bytes.
 const stubMemory = 16
 
-// addCall makes a plan's writes wait for the service, unless it is a lookup and they only delete.
+// addCall makes a plan's writes wait for the service. A plan that only deletes makes no call if the service is a mere
+// lookup, because a delete would not use the reply.
 func (p *Pipeline) addCall(plan *transform.Plan, d record.Document, route *route, r *reading) error {
 	s, forecast := p.service, plan.Writes
 	isLookup := s.config.Method == http.MethodGet && s.config.ReadsReply
@@ -51,10 +52,12 @@ func (p *Pipeline) addCall(plan *transform.Plan, d record.Document, route *route
 
 func (s *api) request(d record.Document, r *reading) (request service.Request, err error) {
 	request = service.Request{IdempotencyKey: service.IdempotencyKey(d), Body: item.TrimBOM(d.Data)}
-	if request.URL, err = s.url(r.Scope); err != nil {
+	request.URL, err = s.url(r.Scope)
+	if err != nil {
 		return request, err
 	}
-	if r.memory += len(request.URL); s.body == nil {
+	r.memory += len(request.URL)
+	if s.body == nil {
 		return request, nil
 	}
 	value, err := s.body(r)
@@ -70,8 +73,10 @@ func (p *Pipeline) answered(route *route, r reading, forecast []change.Write, re
 		return forecast, nil
 	}
 	empty := len(bytes.TrimSpace(reply)) == 0
-	if r.Reply = item.Null(); !empty {
-		if r.Reply, _, err = item.Parse(reply); err != nil {
+	r.Reply = item.Null()
+	if !empty {
+		r.Reply, _, err = item.Parse(reply)
+		if err != nil {
 			return nil, errors.New("the service's reply is not valid JSON")
 		}
 	}

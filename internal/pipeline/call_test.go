@@ -28,7 +28,8 @@ type fixedService struct {
 }
 
 func (s *fixedService) RoundTrip(request *http.Request) (*http.Response, error) {
-	if s.request = request; request.Body != nil {
+	s.request = request
+	if request.Body != nil {
 		body, _ := io.ReadAll(request.Body)
 		s.body = string(body)
 	}
@@ -53,14 +54,26 @@ func (s *fixedService) call(t *testing.T, file, payload string) string {
 func TestReplyReachesTheWrites(t *testing.T) {
 	const api = "service: {url: 'http://geo.example/{id}'}\n"
 	for _, test := range [][3]string{
-		{api + "set: {city: '{$reply.at.city | upper}', lat: '{$reply.lat}'}", `{"at":{"city":"Oslo"},"lat":59.90}`, `put {"city":"OSLO","id":"a","lat":59.90}`},
+		{
+			api + "set: {city: '{$reply.at.city | upper}', lat: '{$reply.lat}'}",
+			`{"at":{"city":"Oslo"},"lat":59.90}`,
+			`put {"city":"OSLO","id":"a","lat":59.90}`,
+		},
 		{api + "set: {city: '{$reply.city}'}", ``, "invalid: field $reply.city is missing, and set.city needs it"},
 		{api + "set: {city: '{$reply.city}'}", `<html>`, "invalid: the service's reply is not valid JSON"},
-		{api + "set: {id: '{$reply.id}'}", `{"id":"b"}`, "no call: invalid: set.id reads the service's reply, and a table's key must be known before the call"},
+		{
+			api + "set: {id: '{$reply.id}'}",
+			`{"id":"b"}`,
+			"no call: invalid: set.id reads the service's reply, and a table's key must be known before the call",
+		},
 		{api + "write: update\npick: id\nadd: {km: '{$reply.km}'}", `{"km":3}`, `update {"id":"a"} add {"km":3}`},
 		{api + "delete_when: {id: a}\nset: {city: '{$reply.city}'}", ``, `no call: delete {"id":"a"}`},
 		{api + "delete_when: {id: a}", `<html>`, `delete {"id":"a"}`},
-		{"service: {url: 'http://geo.example', into: geo}\nroutes: [{writes: [{}, {set: {id: b}}]}]", `[1]`, `put {"geo":[1],"id":"a"}; put {"geo":[1],"id":"b"}`},
+		{
+			"service: {url: 'http://geo.example', into: geo}\nroutes: [{writes: [{}, {set: {id: b}}]}]",
+			`[1]`,
+			`put {"geo":[1],"id":"a"}; put {"geo":[1],"id":"b"}`,
+		},
 	} {
 		Equal(t, test[0], (&fixedService{reply: test[1]}).call(t, test[0], `{"id":"a"}`), test[2])
 	}
@@ -70,14 +83,19 @@ func TestBodyIsBuiltFromTemplates(t *testing.T) {
 	const file = "service:\n  url: http://geo.example\n  body:\n    q: '{street}, {n | pad 2}'\n    near: ['{at}', 007, 1.50]\n    none:\n"
 	s := &fixedService{}
 	s.call(t, file, `{"id":"a","street":"\"x\", \"admin\": 1","n":1,"at":{"lat":12345678901234567890}}`)
-	Equal(t, "the request", s.request.Method+" "+s.body, `POST {"near":[{"lat":12345678901234567890},"007",1.50],"none":null,"q":"\"x\", \"admin\": 1, 01"}`)
+	Equal(t, "the request", s.request.Method+" "+s.body,
+		`POST {"near":[{"lat":12345678901234567890},"007",1.50],"none":null,"q":"\"x\", \"admin\": 1, 01"}`)
 	Equal(t, "without a field", s.call(t, file, `{"id":"a"}`), "no call: invalid: field street is missing, and the service's body needs it")
 }
 
 func TestMistakesInTheServiceFailWithTheirLine(t *testing.T) {
 	for text, cause := range map[string]string{
-		"  method: GET\n  body: {a: 1}": "line 3: service.method:", "  body:\n    a: ['{b | c}']": "line 4: service.body.a.0:", "  body: '{$reply}'": "cannot read $reply",
-		"  rate: 0": "line 3: service.rate:", "version: $reply.v": "line 3: version: cannot read $reply", "skip_when: {$reply.v: 1}": "cannot read $reply",
+		"  method: GET\n  body: {a: 1}": "line 3: service.method:",
+		"  body:\n    a: ['{b | c}']":   "line 4: service.body.a.0:",
+		"  body: '{$reply}'":            "cannot read $reply",
+		"  rate: 0":                     "line 3: service.rate:",
+		"version: $reply.v":             "line 3: version: cannot read $reply",
+		"skip_when: {$reply.v: 1}":      "cannot read $reply",
 	} {
 		_, err := pipeline.Parse([]byte("service:\n  url: http://geo.example\n"+text), "")
 		Refused(t, err, cause)
@@ -109,7 +127,8 @@ func FuzzTemplate(f *testing.F) {
 		f.Add("}{ #", value)
 	}
 	f.Fuzz(func(t *testing.T, literal, value string) {
-		if !utf8.ValidString(literal) || !utf8.ValidString(value) || strings.ContainsFunc(literal, func(r rune) bool { return r < ' ' || r > '~' }) {
+		unprintable := func(r rune) bool { return r < ' ' || r > '~' }
+		if !utf8.ValidString(literal) || !utf8.ValidString(value) || strings.ContainsFunc(literal, unprintable) {
 			return
 		}
 		payload := `{"id":"a","v":` + string(Must(jsontext.AppendQuote(nil, value))(t)) + `}`

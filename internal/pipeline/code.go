@@ -22,7 +22,7 @@ const (
 	defaultCodeTimeout     = 10 * time.Second
 )
 
-// keysForCode are those that still mean something when Go code gives the writes.
+// keysForCode are the keys of the file that still mean something when Go code gives the writes.
 var keysForCode = []string{"job", "each", "retry", "guard", "dedupe", "format", "park_after"}
 
 // Code is a Go function that stands in for the keys that shape writes.
@@ -38,15 +38,18 @@ type Code struct {
 // WithCode returns a copy whose writes come from code.
 func (p *Pipeline) WithCode(code Code) (*Pipeline, error) {
 	if len(p.shaped) > 0 {
-		return nil, fmt.Errorf("the pipeline file has %s, which a Go transform would ignore; beside one it can give %s", strings.Join(p.shaped, ", "), strings.Join(keysForCode, ", "))
+		return nil, fmt.Errorf("the pipeline file has %s, which a Go transform would ignore; beside one it can give %s",
+			strings.Join(p.shaped, ", "), strings.Join(keysForCode, ", "))
 	}
 	if p.format != format.JSON && p.format != format.Raw {
-		return nil, fmt.Errorf("the pipeline file has format: %s, and a Go transform reads the message itself; beside one, format can be raw", p.format)
+		return nil, fmt.Errorf("the pipeline file has format: %s, and a Go transform reads the message itself; "+
+			"beside one, format can be raw", p.format)
 	}
 	code.Concurrency = cmp.Or(code.Concurrency, defaultCodeConcurrency)
 	coded := *p
 	sum := sha256.Sum256([]byte("code\n" + p.Hash))
-	coded.code, coded.Hash = &code, cmp.Or(code.Version, hex.EncodeToString(sum[:8]))
+	hash := hex.EncodeToString(sum[:8])
+	coded.code, coded.Hash = &code, cmp.Or(code.Version, hash)
 	return &coded, nil
 }
 
@@ -67,7 +70,8 @@ func (c *Code) call(d record.Document, job string) func(context.Context) ([]chan
 		case err == nil || retry.Marked(err):
 			return writes, err
 		case errors.Is(ctx.Err(), context.DeadlineExceeded):
-			return nil, retry.Again(err, 0) // The timeout is Sluice's, whatever the code made of it.
+			// Sluice's own timeout ended the call, so retry it, even though the code did not mark its error.
+			return nil, retry.Again(err, 0)
 		default:
 			return nil, retry.Final(err)
 		}

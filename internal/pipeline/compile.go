@@ -36,13 +36,14 @@ type compiler struct {
 
 const defaultParkAfter = 2 * time.Second
 
-// key is the way to a setting, such as ttl, after.
+// key leads to a setting: {"ttl", "after"} is ttl.after.
 type key []string
 
 func (k key) child(name string) key { return append(slices.Clone(k), name) }
 
 func (c *compiler) compile(f file) (*Pipeline, error) {
-	if c.guard = c.choice(key{"guard"}, f.Guard, "true", "false") == "true"; !c.guard {
+	c.guard = c.choice(key{"guard"}, f.Guard, "true", "false") == "true"
+	if !c.guard {
 		c.shapes(key{"guard"}, "false")
 	}
 	c.hasService = f.Service != nil
@@ -80,7 +81,8 @@ func (c *compiler) compile(f file) (*Pipeline, error) {
 	}
 	p.references, p.readsElement = c.references, c.readsElement
 	p.movesItems = p.Guard && !p.anyWrite(func(w *write) bool { return w.op == change.Merge || w.ifExists || w.version != nil })
-	if c.checkCombination(p); c.err != nil {
+	c.checkCombination(p)
+	if c.err != nil {
 		return nil, c.err
 	}
 	slices.Sort(c.shape)
@@ -140,12 +142,14 @@ func (c *compiler) refers(k key, paths ...field.Path) {
 }
 
 func (c *compiler) readsBeforeCall(k key, path field.Path) {
-	if c.readsElement = c.readsElement || len(path) == 0; c.hasService && template.InReply(path) {
+	c.readsElement = c.readsElement || len(path) == 0
+	if c.hasService && template.InReply(path) {
 		c.fail(k, "cannot read %s: only set, add, max, min and union are computed after the call", template.ReplyRoot)
 	}
 }
 
-// referencesOf keeps the references of what compile compiles apart from the file's own.
+// referencesOf runs compile, and returns the references that it notes, without adding them to the file's own.
+// A survey looks a route's references up only in the documents that take the route.
 func (c *compiler) referencesOf(compile func()) []reference {
 	outer := c.references
 	defer func() { c.references = outer }()

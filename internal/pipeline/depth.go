@@ -9,8 +9,8 @@ import (
 // maxDepth leaves room for an item's 32 levels inside any setting.
 const maxDepth = 100
 
-// checkDepth refuses deep nesting before the parser, whose memory grows with the square of it, sees it.
-// Nesting by indentation needs no check: there the text grows as fast.
+// checkDepth refuses deep nesting before the file is parsed, because the parser's memory grows with the square of the depth.
+// Nesting by indentation needs no check, because there the file's own size grows with the square too.
 func checkDepth(tokens token.Tokens) error {
 	brackets, dashes, line := 0, 0, 0
 	for _, t := range tokens {

@@ -44,7 +44,8 @@ func (c *compiler) expiry(k key, f *ttlFile) *expiry {
 		c.fail(k, "needs from, after or both")
 	}
 	if e.optional {
-		if c.shapes(k.child("optional"), "true"); e.from == nil {
+		c.shapes(k.child("optional"), "true")
+		if e.from == nil {
 			c.fail(k.child("optional"), "needs from: it says that this field may be left out")
 		}
 	}
@@ -67,7 +68,8 @@ func (e *expiry) value(s template.Scope, arrival time.Time) (_ item.Value, err e
 		case field.IsBlank(value):
 			return nil, fmt.Errorf("field %s is null or blank, and the pipeline's ttl needs it; with optional: true that means no expiry", e.from)
 		}
-		if start, err = e.start(value); err != nil {
+		start, err = e.start(value)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -16,21 +16,23 @@ import (
 const (
 	// maxPlanMemory is what one document may build, however many writes and templates quote it.
 	maxPlanMemory = 64 << 20
-	// fieldMemory is an attribute's place in a map that has just grown.
+	// fieldMemory is the most that one attribute takes in a Go map, which is just after the map has grown.
 	fieldMemory = 96
 )
 
 var errTooMuchBuilt = fmt.Errorf("the pipeline builds more than %d MiB from the document", maxPlanMemory>>20)
 
-// spend counts memory that the document's writes add to it.
+// spend adds to the memory that the document and its writes take, and fails once that is over the limit.
 func (r *reading) spend(memory int) error {
-	if r.memory += memory; r.memory > maxPlanMemory {
+	r.memory += memory
+	if r.memory > maxPlanMemory {
 		return errTooMuchBuilt
 	}
 	return nil
 }
 
-// build makes a write as op, which differs from its own where the document is a delete or only part of a row.
+// build makes a write of the kind op. That is the write's own kind, unless the document is a delete, or a partial row
+// that must be merged.
 func (r *reading) build(w *write, op change.Op) (built change.Write, err error) {
 	built = change.Write{Op: op, Table: w.table, IfExists: w.ifExists, MissFails: w.missFails && op != change.Delete}
 	if w.version != nil {
@@ -39,7 +41,8 @@ func (r *reading) build(w *write, op change.Op) (built change.Write, err error) 
 			return built, err
 		}
 	}
-	if built.Fields, err = r.copied(w, op); err != nil {
+	built.Fields, err = r.copied(w, op)
+	if err != nil {
 		return built, err
 	}
 	for _, a := range w.set {
@@ -68,7 +71,8 @@ func (r *reading) build(w *write, op change.Op) (built change.Write, err error) 
 
 func (r *reading) value(a assignment) (item.Value, error) {
 	value, err := a.value(r.Scope)
-	return value, cmp.Or(r.spend(fieldMemory+len(item.Text(value))), err)
+	overLimit := r.spend(fieldMemory + len(item.Text(value)))
+	return value, cmp.Or(overLimit, err)
 }
 
 // excused reports whether a write can do without a computed attribute: a delete needs only its key, and a merge
@@ -86,7 +90,7 @@ func (r *reading) copied(w *write, op change.Op) (item.Item, error) {
 	if op == change.Update && w.pick == nil {
 		return fields, nil
 	}
-	source, err := r.source(w, op)
+	object, err := r.itemOf(w, op)
 	switch {
 	case err != nil:
 		return nil, err
@@ -98,10 +102,10 @@ func (r *reading) copied(w *write, op change.Op) (item.Item, error) {
 		}
 		return fields, r.spend(len(w.pick) * fieldMemory)
 	case w.omit == nil && w.set == nil && w.ttl == nil:
-		return source, nil
+		return object, nil
 	}
-	fields = make(item.Item, len(source)+len(w.set)+1)
-	maps.Copy(fields, source) // Templates and later writes must see the document as it came.
+	fields = make(item.Item, len(object)+len(w.set)+1)
+	maps.Copy(fields, object) // Templates and later writes must see the document as it came.
 	for _, path := range w.omit {
 		for depth := range path[1:] {
 			r.memory += len(item.Fields(path[:depth+1].Find(item.Object(fields)))) * fieldMemory
@@ -111,26 +115,27 @@ func (r *reading) copied(w *write, op change.Op) (item.Item, error) {
 	return fields, r.spend(len(fields) * fieldMemory)
 }
 
-// source is the object at the write's item. An element that is a single value has no fields of its own.
-func (r *reading) source(w *write, op change.Op) (item.Item, error) {
-	source := r.Find(w.item)
-	switch fields := item.Fields(source); {
+// itemOf finds the object at the write's item. An element that is a single value has no fields of its own.
+func (r *reading) itemOf(w *write, op change.Op) (item.Item, error) {
+	object := r.Find(w.item)
+	switch fields := item.Fields(object); {
 	case fields != nil:
 		return fields, nil
 	case w.item == nil:
 		return item.Item{}, nil
-	case op == change.Delete && len(w.set) > 0 && (source == nil || item.IsNull(source)):
+	case op == change.Delete && len(w.set) > 0 && (object == nil || item.IsNull(object)):
 		return item.Item{}, nil // Change feeds often send no image with a delete.
-	case source == nil:
+	case object == nil:
 		return nil, field.Missing(w.item, "the pipeline's item")
-	case strings.HasPrefix(strings.TrimSpace(item.Text(source)), "{"):
+	case strings.HasPrefix(strings.TrimSpace(item.Text(object)), "{"):
 		return nil, fmt.Errorf("field %s is a string, and the pipeline's item needs an object; parse: [%[1]s] reads the JSON in it", w.item)
 	default:
-		return nil, fmt.Errorf("field %s is %s, and the pipeline's item needs an object", w.item, item.Kind(source))
+		return nil, fmt.Errorf("field %s is %s, and the pipeline's item needs an object", w.item, item.Kind(object))
 	}
 }
 
-// expire sets the TTL attribute. Where there is to be no expiry, a put leaves it out, and the others clear a stored one.
+// expire sets the TTL attribute. If the document says that there is no expiry, a put leaves the attribute out,
+// and a merge or an update sets it to null, to clear a stored one.
 func (r *reading) expire(ttl *expiry, built change.Write) error {
 	value, err := ttl.value(r.Scope, r.arrival)
 	switch {

@@ -112,7 +112,8 @@ type scalars []scalar
 func (s *scalars) UnmarshalYAML(node ast.Node) error {
 	nodes := []ast.Node{node}
 	if list, ok := node.(*ast.SequenceNode); ok {
-		if nodes = list.Values; len(nodes) == 0 {
+		nodes = list.Values
+		if len(nodes) == 0 {
 			return fmt.Errorf("line %d: the list is empty", node.GetToken().Position.Line)
 		}
 	}
@@ -155,7 +156,7 @@ func readText(name string) ([]byte, error) {
 
 // Parse reads the text of a pipeline file, whose schema lies in dir.
 func Parse(text []byte, dir string) (*Pipeline, error) {
-	// The parser counts CRLF as two lines in places.
+	// The parser sometimes takes CRLF for two lines, which would put wrong line numbers in errors.
 	tokens := lexer.Tokenize(strings.ReplaceAll(string(text), "\r\n", "\n"))
 	if err := checkDepth(tokens); err != nil {
 		return nil, err
@@ -185,7 +186,8 @@ func Parse(text []byte, dir string) (*Pipeline, error) {
 	return c.compile(written)
 }
 
-// ownFields are the settings whose keys are the user's own fields, for which null is a value or has a message of its own.
+// ownFields are the settings whose keys are the user's own field names. refuseBlanks does not look inside them,
+// because null is a valid value there, or gets a more exact error.
 var ownFields = []string{"set", "delete_when", "skip_when", "when", "body"}
 
 // refuseBlanks keeps a setting whose value was forgotten, such as version:, from passing for its default.

@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/pipeline/field"
 )
 
-// Fit is what the file alone says of how its writes meet a table's key.
+// Fit says whether the file's writes can give a table its key, as far as that can be told without documents.
 type Fit struct {
 	// Impossible is why one of the writes would be refused for every document.
 	Impossible error
@@ -28,13 +28,17 @@ func (p *Pipeline) Fit(table string, schema item.Schema) (fit Fit) {
 	keys := slices.Concat(schema.Key, schema.Indexed)
 	for _, w := range p.writesTo(table) {
 		for _, attribute := range schema.Key {
-			if a, isSet := w.assignmentOf(attribute.Name); isSet {
-				fit.Impossible = cmp.Or(fit.Impossible, a.misfit(attribute))
-			} else if w.copies(attribute.Name) {
+			var misfit error
+			a, isSet := w.assignmentOf(attribute.Name)
+			switch {
+			case isSet:
+				misfit = a.misfit(attribute)
+			case w.copies(attribute.Name):
 				fit.FromDocuments = append(fit.FromDocuments, attribute.Name)
-			} else {
-				fit.Impossible = cmp.Or(fit.Impossible, fmt.Errorf("one of the pipeline's writes neither sets nor copies %s", attribute.Name))
+			default:
+				misfit = fmt.Errorf("one of the pipeline's writes neither sets nor copies %s", attribute.Name)
 			}
+			fit.Impossible = cmp.Or(fit.Impossible, misfit)
 		}
 		for _, name := range []string{"pk", "sk"} {
 			if _, isSet := w.assignmentOf(name); isSet && !hasAttribute(keys, name) {
@@ -46,7 +50,7 @@ func (p *Pipeline) Fit(table string, schema item.Schema) (fit Fit) {
 	return fit
 }
 
-// ExpiryAttributes are those that the writes to a table give their ttl.
+// ExpiryAttributes names the attributes in which the writes to a table store their ttl.
 func (p *Pipeline) ExpiryAttributes(table string) (names []string) {
 	for _, w := range p.writesTo(table) {
 		if w.ttl != nil {

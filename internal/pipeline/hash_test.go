@@ -7,7 +7,7 @@ import (
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
-// The first release computed these. Dead letters hold them, and a redrive refuses a hash that differs.
+// The first release computed these. Dead letters keep them, and a redrive refuses a hash that differs.
 func TestReleasedPipelinesKeepTheirHash(t *testing.T) {
 	for hash, text := range map[string]string{
 		"e3b0c44298fc1c14": "",
@@ -20,7 +20,8 @@ func TestReleasedPipelinesKeepTheirHash(t *testing.T) {
 		"4eaa3f8d6bb1642c": "ttl: {attribute: e, after: 90s}",
 		"74710dd902383c14": "service: {url: 'https://a.example/{id}?q={q}', method: post, into: geo, headers: {X: y}, concurrency: 2}",
 		"31cae5fa478b127e": "service: {url: 'https://a.example'}",
-		"ecc1e7532979caa9": "retry: &r {attempts: 2}\nservice: {url: 'https://a.example', retry: {<<: *r, cap: 1s}}\nset: &s {a: 1}\nskip_when: {<<: *s, b: 2}",
+		"ecc1e7532979caa9": "retry: &r {attempts: 2}\nservice: {url: 'https://a.example', retry: {<<: *r, cap: 1s}}\n" +
+			"set: &s {a: 1}\nskip_when: {<<: *s, b: 2}",
 	} {
 		Equal(t, text, Pipeline(t, text).Traits().Version, hash)
 	}
@@ -34,11 +35,34 @@ func TestReleasedPipelinesKeepTheirHash(t *testing.T) {
 func TestHashCoversOnlyWhatShapesAnItem(t *testing.T) {
 	seen := map[string]string{}
 	for _, text := range []string{
-		"", "write: merge", "write: delete", "item: a", "set: {a: 1}", "skip_when: {a: 1}", "version: v", "format: dynamodb", "parse: a", "types: {a: number}", "types: {a: bool}",
-		"pick: a", "omit: a", "table: abc", "if: exists", "write: update\nadd: {a: 1}", "write: update\nmax: {a: 1}", "ttl: {attribute: e, from: a}", "ttl: {attribute: e, from: a, optional: true}",
-		"routes: [{writes: []}]", "routes: [{writes: [{}]}]", "routes: [{writes: [{}]}]\nunmatched: skip", "routes: [{writes: [{}]}]\nversion: v",
-		"routes: [{when: {a: 1}, writes: []}, {when: {b: 1}, writes: [{}]}]", "routes: [{when: {b: 1}, writes: [{}]}, {when: {a: 1}, writes: []}]",
-		"service: {url: 'http://a.example', method: POST}", "service: {url: 'http://a.example', body: {a: 1}}", "service: {url: 'http://a.example', body: {a: [1]}}",
+		"",
+		"write: merge",
+		"write: delete",
+		"item: a",
+		"set: {a: 1}",
+		"skip_when: {a: 1}",
+		"version: v",
+		"format: dynamodb",
+		"parse: a",
+		"types: {a: number}",
+		"types: {a: bool}",
+		"pick: a",
+		"omit: a",
+		"table: abc",
+		"if: exists",
+		"write: update\nadd: {a: 1}",
+		"write: update\nmax: {a: 1}",
+		"ttl: {attribute: e, from: a}",
+		"ttl: {attribute: e, from: a, optional: true}",
+		"routes: [{writes: []}]",
+		"routes: [{writes: [{}]}]",
+		"routes: [{writes: [{}]}]\nunmatched: skip",
+		"routes: [{writes: [{}]}]\nversion: v",
+		"routes: [{when: {a: 1}, writes: []}, {when: {b: 1}, writes: [{}]}]",
+		"routes: [{when: {b: 1}, writes: [{}]}, {when: {a: 1}, writes: []}]",
+		"service: {url: 'http://a.example', method: POST}",
+		"service: {url: 'http://a.example', body: {a: 1}}",
+		"service: {url: 'http://a.example', body: {a: [1]}}",
 	} {
 		hash := Pipeline(t, text).Traits().Version
 		if other, clash := seen[hash]; clash {

@@ -37,11 +37,16 @@ func TestValidationIsBounded(t *testing.T) {
 	}
 	const branch = `{"properties":{"kind":{"const":%q},"x":{"$ref":"#"},"n":{"minimum":0}}}`
 	doubling := withSchema(t, fmt.Sprintf(`{"oneOf":[`+branch+`,`+branch+`]}`, "a", "b"))
-	linear := withSchema(t, `{"$schema":"http://json-schema.org/draft-07/schema#","properties":{"x":{"$ref":"#"},"at":{"format":"date"},"list":{"items":{"type":"number"}}}}`)
+	linear := withSchema(t, `{"$schema":"http://json-schema.org/draft-07/schema#",`+
+		`"properties":{"x":{"$ref":"#"},"at":{"format":"date"},"list":{"items":{"type":"number"}}}}`)
 	for _, test := range [][3]string{
-		{doubling, nested(8), "put "}, {doubling, nested(30), "takes too many steps"}, {doubling, nested(100), "nested more than 32 levels"},
+		{doubling, nested(8), "put "},
+		{doubling, nested(30), "takes too many steps"},
+		{doubling, nested(100), "nested more than 32 levels"},
 		{doubling, `{"id":"a","n":1e999999}`, "far beyond DynamoDB's range"},
-		{linear, nested(30), "put "}, {linear, `{"id":"a","list":[` + strings.Repeat("1,", 100_000) + `1]}`, "put "}, {linear, `{"id":"a","at":"soon"}`, "field at does not fit the schema"},
+		{linear, nested(30), "put "},
+		{linear, `{"id":"a","list":[` + strings.Repeat("1,", 100_000) + `1]}`, "put "},
+		{linear, `{"id":"a","at":"soon"}`, "field at does not fit the schema"},
 		{withSchema(t, `{"properties":{"n":{"type":"number"}}}`) + "types: {n: number}", `{"id":"a","n":"1"}`, "put "},
 	} {
 		Contains(t, build(t, test[0], test[1]), test[2])
@@ -68,13 +73,22 @@ func TestPlanMemoryCoversWhatIsBuilt(t *testing.T) {
 		fmt.Fprintf(&wide, `"f%d":1,`, i)
 	}
 	long := strings.Repeat("x", 120_000)
-	for file, payload := range map[string]string{
-		"each: es\nset: {a: '<{big}', b: '{big | upper}'}":                                 `{"big":"` + long + `","es":[` + strings.Repeat("{},", 50) + `{}]}`,
-		"routes: [{writes: [" + strings.Repeat("{set: {a: 1}, omit: [o.f1]},", 20) + "]}]": `{` + wide.String() + `"o":{` + wide.String() + `"z":1}}`,
-		"parse: m\ntypes: {s: string_set}":                                                 `{"m":"[` + strings.Repeat("{},", 20_000) + `1]","s":"` + strings.ReplaceAll(wide.String(), `"`, "") + `"}`,
+	for _, test := range []struct{ file, payload string }{
+		{
+			file:    "each: es\nset: {a: '<{big}', b: '{big | upper}'}",
+			payload: `{"big":"` + long + `","es":[` + strings.Repeat("{},", 50) + `{}]}`,
+		},
+		{
+			file:    "routes: [{writes: [" + strings.Repeat("{set: {a: 1}, omit: [o.f1]},", 20) + "]}]",
+			payload: `{` + wide.String() + `"o":{` + wide.String() + `"z":1}}`,
+		},
+		{
+			file:    "parse: m\ntypes: {s: string_set}",
+			payload: `{"m":"[` + strings.Repeat("{},", 20_000) + `1]","s":"` + strings.ReplaceAll(wide.String(), `"`, "") + `"}`,
+		},
 	} {
-		p := Pipeline(t, file)
-		all, before := documents(p, payload), heap()
+		p := Pipeline(t, test.file)
+		all, before := documents(p, test.payload), heap()
 		var plans []transform.Plan
 		claimed := 0
 		for _, d := range all {
@@ -82,8 +96,8 @@ func TestPlanMemoryCoversWhatIsBuilt(t *testing.T) {
 			Check(t, plan.Err)
 			plans, claimed = append(plans, plan), claimed+plan.Memory
 		}
-		if held := heap() - before; held > claimed {
-			t.Errorf("%s holds %d bytes, and claims %d", file, held, claimed)
+		if kept := heap() - before; kept > claimed {
+			t.Errorf("%s keeps %d bytes, and claims %d", test.file, kept, claimed)
 		}
 		runtime.KeepAlive(plans)
 	}

@@ -29,7 +29,8 @@ func (l *liveTable) change(random *rand.Rand, step int) {
 	next := order{id: random.IntN(8), total: step, customer: []string{"ada", "bo"}[random.IntN(2)]}
 	name, images := "INSERT", `,"NewImage":`+next.image()
 	old, exists := l.orders[next.id]
-	if l.orders[next.id] = next; exists {
+	l.orders[next.id] = next
+	if exists {
 		name, images = "MODIFY", images+`,"OldImage":`+old.image()
 	}
 	if exists && random.IntN(3) == 0 {
@@ -40,7 +41,8 @@ func (l *liveTable) change(random *rand.Rand, step int) {
 	if random.IntN(2) == 0 { // The stream's precision can be changed at any time.
 		at = at*1000 + 999
 	}
-	l.records = append(l.records, fmt.Sprintf(`{"eventName":%q,"dynamodb":{"ApproximateCreationDateTime":%d,"Keys":{"id":{"S":"%d"}}%s}}`, name, at, next.id, images))
+	const change = `{"eventName":%q,"dynamodb":{"ApproximateCreationDateTime":%d,"Keys":{"id":{"S":"%d"}}%s}}`
+	l.records = append(l.records, fmt.Sprintf(change, name, at, next.id, images))
 }
 
 func TestALiveTableMovesToANewKeyInAnyOrder(t *testing.T) {
@@ -50,7 +52,8 @@ func TestALiveTableMovesToANewKeyInAnyOrder(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		live := liveTable{orders: map[int]order{}}
 		for step := range steps {
-			switch live.change(random, step); step {
+			live.change(random, step)
+			switch step {
 			case streamStarts:
 				live.records = nil
 			case exportAt:
@@ -63,7 +66,8 @@ func TestALiveTableMovesToANewKeyInAnyOrder(t *testing.T) {
 		}
 		var want []string
 		for _, o := range live.orders {
-			want = append(want, fmt.Sprintf(`{"customer":%q,"id":"%d","pk":"CUSTOMER#%[1]s","sk":"ORDER#%[2]d","total":%d}`, o.customer, o.id, o.total))
+			const moved = `{"customer":%q,"id":"%d","pk":"CUSTOMER#%[1]s","sk":"ORDER#%[2]d","total":%d}`
+			want = append(want, fmt.Sprintf(moved, o.customer, o.id, o.total))
 		}
 		slices.Sort(want)
 		records := slices.Concat(live.records, live.records[random.IntN(len(live.records)):])

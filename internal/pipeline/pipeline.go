@@ -37,17 +37,19 @@ type Pipeline struct {
 	service              *api // nil if there is none
 
 	code *Code // nil unless Go code gives the writes
-	// shaped names the keys that say what to write, which Go code has no use for.
+	// shaped names the file's keys that say what to write. Go code would ignore them, so WithCode refuses them.
 	shaped []string
 	// codeTimeout bounds one call of Go code.
 	codeTimeout time.Duration
 
 	// references are the paths that settings outside the writes read.
 	references []reference
-	// readsElement lets an element of each be a single value.
+	// readsElement says that a path is a lone dot, so an element of the each array need not be an object.
 	readsElement bool
-	// movesItems says that every write is safe to follow a delete of its own item.
+	// movesItems says that a DynamoDB change may delete the item under its old key. That key is often the new one too,
+	// so it is safe only if no write is a merge, has a condition or has its own version.
 	movesItems bool
+	// lastParent caches the parsed object around the each array, which all its elements share.
 	lastParent *atomic.Pointer[parent]
 }
 
@@ -57,7 +59,8 @@ func (p *Pipeline) Connect(access service.Access) (_ *Pipeline, err error) {
 		return nil, errRawNeedsCode
 	}
 	connected := *p
-	if connected.lastParent = new(atomic.Pointer[parent]); p.service.isCalled() {
+	connected.lastParent = new(atomic.Pointer[parent])
+	if p.service.isCalled() {
 		connected.service = new(*p.service)
 		connected.service.client, err = service.New(p.service.config, access)
 	}
@@ -74,7 +77,14 @@ func (p *Pipeline) Split(r record.Record) record.Contents {
 
 // Traits says what the pipeline may do.
 func (p *Pipeline) Traits() transform.Traits {
-	t := transform.Traits{Version: p.Hash, Guard: p.Guard, Retry: p.Retry, ParkAfter: p.parkAfter, Expands: len(p.each) > 0, DedupeFor: p.dedupe.window}
+	t := transform.Traits{
+		Version:   p.Hash,
+		Guard:     p.Guard,
+		Retry:     p.Retry,
+		ParkAfter: p.parkAfter,
+		Expands:   len(p.each) > 0,
+		DedupeFor: p.dedupe.window,
+	}
 	if p.code != nil {
 		policy := p.Retry.For("the transform's dependency")
 		policy.Timeout = p.codeTimeout
@@ -83,12 +93,18 @@ func (p *Pipeline) Traits() transform.Traits {
 		return t
 	}
 	if p.service.isCalled() {
-		t.Calls = &transform.Calls{Retry: p.service.retry, Concurrency: p.service.config.Concurrency, Rate: p.service.rate, Prepare: p.service.client.Prepare}
+		t.Calls = &transform.Calls{
+			Retry:       p.service.retry,
+			Concurrency: p.service.config.Concurrency,
+			Rate:        p.service.rate,
+			Prepare:     p.service.client.Prepare,
+		}
 	}
 	for _, r := range p.routes {
 		ordered := 0
 		for _, w := range r.writes {
-			if p.addTraits(&t, w); w.op != change.Update {
+			p.addTraits(&t, w)
+			if w.op != change.Update {
 				ordered++
 			}
 		}

@@ -48,11 +48,13 @@ func (p *Pipeline) fill(plan *transform.Plan, d record.Document, r *reading) err
 	case p.code != nil:
 		plan.Call = p.code.call(d, plan.Job)
 	default:
-		if plan.Writes, err = p.writes(route, r); err != nil || len(plan.Writes) == 0 {
+		plan.Writes, err = p.writes(route, r)
+		if err != nil || len(plan.Writes) == 0 {
 			return err
 		}
 	}
-	if plan.Identity, err = p.dedupe.identity(r.Scope); err != nil || p.service == nil {
+	plan.Identity, err = p.dedupe.identity(r.Scope)
+	if err != nil || p.service == nil {
 		return err
 	}
 	return p.addCall(plan, d, route, r)
@@ -79,7 +81,8 @@ func (p *Pipeline) admit(r *reading) (*route, error) {
 	return nil, p.unmatched
 }
 
-var errPartialRow = errors.New("the row lacks a large column that did not change, and only a merge could keep it, which cannot go with version or guard: false; set the table's REPLICA IDENTITY to FULL")
+var errPartialRow = errors.New("the row lacks a large column that did not change, and only a merge could keep it, " +
+	"which cannot go with version or guard: false; set the table's REPLICA IDENTITY to FULL")
 
 func (p *Pipeline) writes(route *route, r *reading) ([]change.Write, error) {
 	state := r.row.State
@@ -95,7 +98,8 @@ func (p *Pipeline) writes(route *route, r *reading) ([]change.Write, error) {
 		case state == format.Deleted:
 			op = change.Delete
 		case state == format.Partial && op == change.Put:
-			if op = change.Merge; w.version != nil || !p.Guard {
+			op = change.Merge
+			if w.version != nil || !p.Guard {
 				return nil, errPartialRow
 			}
 		}
@@ -109,11 +113,13 @@ func (p *Pipeline) writes(route *route, r *reading) ([]change.Write, error) {
 		}
 		writes = append(writes, built)
 	}
-	return append(p.vacated(r), writes...), nil
+	deletes := p.vacated(r)
+	return append(deletes, writes...), nil
 }
 
-// changeVersion is the version that format: dynamodb gives a write. A line of an export needs none where
-// none can be stored; a change does, and the engine refuses it there.
+// changeVersion is the version that format: dynamodb gives a write. Merges and unguarded writes cannot have a version.
+// A line of an export can do without one there. A change record keeps its own, so that the engine refuses it
+// and does not apply it out of order.
 func (p *Pipeline) changeVersion(row format.Row, op change.Op) string {
 	exported := row.Version == item.Decimal{}
 	if p.format != format.DynamoDB || op == change.Update || exported && (op == change.Merge || !p.Guard) {
@@ -133,7 +139,7 @@ func (p *Pipeline) vacated(r *reading) (deletes []change.Write) {
 	defer func() { r.memory = old.memory }()
 	route, err := p.admit(old)
 	if err != nil || p.deleteWhen.matches(old.Scope) {
-		return nil // It was never stored.
+		return nil // The pipeline did not store the old image, so there is nothing to delete.
 	}
 	for _, w := range route.writes {
 		if w.op != change.Put {

@@ -41,7 +41,8 @@ func build(t *testing.T, file, payload string) string {
 func describe(t *testing.T, p *pipeline.Pipeline, d record.Document, writes []change.Write, err error) string {
 	tables := func(name string) (transform.Table, error) { return transform.Table{Name: name, Schema: table}, nil }
 	checked := Must(p.Traits().Check(d.Position, writes, tables))(t)
-	if err = cmp.Or(err, checked.Refusal); err != nil {
+	err = cmp.Or(err, checked.Refusal)
+	if err != nil {
 		return "invalid: " + err.Error()
 	}
 	var described []string
@@ -75,10 +76,22 @@ func TestBuild(t *testing.T) {
 	for _, test := range [][3]string{
 		{"", `{"id":7,"rank":"007.50","owner":null,"_sluiceAt":"x"}`, `put {"id":"7","rank":7.5}`},
 		{"item: data", `{"data":{"id":"a"},"other":1}`, `put {"id":"a"}`},
-		{`set: {id: "N#{p.net}#{p.t}", t: "{p.t}", m: "{p}"}`, `{"p":{"net":"ci","t":5}}`, `put {"id":"N#ci#5","m":{"net":"ci","t":5},"p":{"net":"ci","t":5},"t":5}`},
-		{`set: {id: "{l[k8s.io/name]}-{xs[1]}", b: "{{x}}"}`, `{"l":{"k8s.io/name":"a"},"xs":[0,"b"]}`, `put {"b":"{x}","id":"a-b","l":{"k8s.io/name":"a"},"xs":[0,"b"]}`},
+		{
+			`set: {id: "N#{p.net}#{p.t}", t: "{p.t}", m: "{p}"}`,
+			`{"p":{"net":"ci","t":5}}`,
+			`put {"id":"N#ci#5","m":{"net":"ci","t":5},"p":{"net":"ci","t":5},"t":5}`,
+		},
+		{
+			`set: {id: "{l[k8s.io/name]}-{xs[1]}", b: "{{x}}"}`,
+			`{"l":{"k8s.io/name":"a"},"xs":[0,"b"]}`,
+			`put {"b":"{x}","id":"a-b","l":{"k8s.io/name":"a"},"xs":[0,"b"]}`,
+		},
 		{`set: {a: "{b}", b: "{a}"}`, `{"id":"x","a":1,"b":2}`, `put {"a":2,"b":1,"id":"x"}`},
-		{`set: {a: 007, b: 12345678901234567890123, c: true, d: "1"}`, `{"id":"x"}`, `put {"a":"007","b":12345678901234567890123,"c":true,"d":"1","id":"x"}`},
+		{
+			`set: {a: 007, b: 12345678901234567890123, c: true, d: "1"}`,
+			`{"id":"x"}`,
+			`put {"a":"007","b":12345678901234567890123,"c":true,"d":"1","id":"x"}`,
+		},
 		{`set: {a: "<{id}>"}`, `{"id":"{a}"}`, `put {"a":"<{a}>","id":"{a}"}`},
 		{"each: es\nset: {g: '{group}'}", `{"group":"g","es":[{"id":"a"}]}`, `put {"g":"g","id":"a"}`},
 		{"write: merge\nset: {c: '{absent}'}", `{"id":"a"}`, `merge {"id":"a"}`},
@@ -97,15 +110,26 @@ func TestRefusalsNameTheField(t *testing.T) {
 		return `{"id":"a","x":` + strings.Repeat("[", depth) + strings.Repeat("]", depth) + `}`
 	}
 	for _, test := range [][3]string{
-		{"", `{"id":"a","x":{"y":NaN}}`, "field x.y: NaN"}, {"", "{\"id\":\"a\",\"x\":\"\xff\"}", "field x: invalid UTF-8"},
-		{"", `{"id":"a","x":"\ud800"}`, "field x"}, {"", `{"id":"a","x":1,"x":2}`, "field x: duplicate"},
-		{"", `[7,{"id":"a"}]`, "a number, not a JSON object"}, {"", `{}`, "field id is missing"}, {"", `{"id":""}`, "field id is the table's key and is empty"},
-		{"", `{"id":null}`, "must be a string, not null"}, {"", `{"id":1.5}`, "must be a string"}, {"", `{"id":"` + strings.Repeat("é", 1025) + `"}`, "2050 bytes long"},
-		{"", `{"id":"a","owner":""}`, "field owner is an index key and is empty"}, {"", `{"id":"a","rank":"high"}`, "field rank is an index key and must be a number"},
-		{"", `{"id":"a","x":[0,{"y":1e126}]}`, "field x[1].y is outside"}, {"", `{"id":"a","x":1` + strings.Repeat("1", 38) + `}`, "field x has 39 significant digits"},
-		{"", nested(33), "nested more than 32"}, {"", `{"id":"a","x":"` + strings.Repeat("x", 409_500) + `"}`, "over DynamoDB's 400 KB; its largest field is x"},
-		{"version: v", `{"id":"a"}`, "field v is missing"}, {"version: v", `{"id":"a","v":"soon"}`, "field v is the version"},
-		{`set: {id: "a{b}"}`, `{"b":{}}`, "field b is an object, and set.id needs"}, {"item: d", `{"d":[]}`, "field d is a list"},
+		{"", `{"id":"a","x":{"y":NaN}}`, "field x.y: NaN"},
+		{"", "{\"id\":\"a\",\"x\":\"\xff\"}", "field x: invalid UTF-8"},
+		{"", `{"id":"a","x":"\ud800"}`, "field x"},
+		{"", `{"id":"a","x":1,"x":2}`, "field x: duplicate"},
+		{"", `[7,{"id":"a"}]`, "a number, not a JSON object"},
+		{"", `{}`, "field id is missing"},
+		{"", `{"id":""}`, "field id is the table's key and is empty"},
+		{"", `{"id":null}`, "must be a string, not null"},
+		{"", `{"id":1.5}`, "must be a string"},
+		{"", `{"id":"` + strings.Repeat("é", 1025) + `"}`, "2050 bytes long"},
+		{"", `{"id":"a","owner":""}`, "field owner is an index key and is empty"},
+		{"", `{"id":"a","rank":"high"}`, "field rank is an index key and must be a number"},
+		{"", `{"id":"a","x":[0,{"y":1e126}]}`, "field x[1].y is outside"},
+		{"", `{"id":"a","x":1` + strings.Repeat("1", 38) + `}`, "field x has 39 significant digits"},
+		{"", nested(33), "nested more than 32"},
+		{"", `{"id":"a","x":"` + strings.Repeat("x", 409_500) + `"}`, "over DynamoDB's 400 KB; its largest field is x"},
+		{"version: v", `{"id":"a"}`, "field v is missing"},
+		{"version: v", `{"id":"a","v":"soon"}`, "field v is the version"},
+		{`set: {id: "a{b}"}`, `{"b":{}}`, "field b is an object, and set.id needs"},
+		{"item: d", `{"d":[]}`, "field d is a list"},
 		{"ttl: {attribute: e, from: at}", `{"id":"a","at":1800000000000}`, "an epoch time in ms"},
 	} {
 		Contains(t, build(t, test[0], test[1]), "invalid: ", test[2])
@@ -116,8 +140,13 @@ func TestRefusalsNameTheField(t *testing.T) {
 
 func TestJob(t *testing.T) {
 	for _, test := range [][3]string{
-		{"", `{"jobId":"a/ü"}`, "a/ü"}, {"", `{"jobId":7}`, "7"}, {"job: m.run", `{"m":{"run":"r"}}`, "r"}, {"", "{\"jobId\":\"j\",\"x\":\"\xff\"}", "j"},
-		{"", `{"jobId":{}}`, record.Unassigned}, {"", `{"jobId":"` + strings.Repeat("j", 257) + `"}`, record.Unassigned}, {"", `{`, record.Unassigned},
+		{"", `{"jobId":"a/ü"}`, "a/ü"},
+		{"", `{"jobId":7}`, "7"},
+		{"job: m.run", `{"m":{"run":"r"}}`, "r"},
+		{"", "{\"jobId\":\"j\",\"x\":\"\xff\"}", "j"},
+		{"", `{"jobId":{}}`, record.Unassigned},
+		{"", `{"jobId":"` + strings.Repeat("j", 257) + `"}`, record.Unassigned},
+		{"", `{`, record.Unassigned},
 	} {
 		p := Pipeline(t, test[0])
 		Equal(t, test[1], p.Plan(documents(p, test[1])[0]).Job, test[2])

@@ -52,6 +52,7 @@ func (p *Pipeline) read(d record.Document) *reading {
 	}
 	message, memory, err := item.Parse(d.Data)
 	if err != nil {
+		// The document is refused. Parse it leniently all the same, to find the job that counts the failure.
 		message, _, _ = item.Parse(d.Data, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	}
 	r.Document, r.memory = message, r.memory+memory
@@ -59,8 +60,11 @@ func (p *Pipeline) read(d record.Document) *reading {
 	delete(item.Fields(message), record.JobField)
 	if errors.Is(d.Err, record.ErrNoArray) && err == nil {
 		r.flaw = d.Err
-	} else if r.unreadable = cmp.Or(r.unreadable, d.Err, err); r.unreadable == nil {
-		p.decode(r, memory)
+	} else {
+		r.unreadable = cmp.Or(r.unreadable, d.Err, err)
+		if r.unreadable == nil {
+			p.decode(r, memory)
+		}
 	}
 	r.findJob(p.job)
 	return r
@@ -89,17 +93,20 @@ func (p *Pipeline) decode(r *reading, messageMemory int) {
 	}
 	r.Envelope = r.row.Envelope
 	if r.row.Before != nil {
-		if r.row.Before, err = p.convert(r.row.Before, &r.memory); err != nil {
-			r.row.Before = nil // It was refused in its time.
+		r.row.Before, err = p.convert(r.row.Before, &r.memory)
+		if err != nil {
+			r.row.Before = nil // The old image failed in the same way when it was new, so it was never stored.
 		}
 	}
 	r.Document, err = p.convert(r.row.Fields, &r.memory)
-	if r.flaw = cmp.Or(r.flaw, err); item.Fields(r.Document) == nil && (r.Parent == nil || !p.readsElement && p.code == nil) {
+	r.flaw = cmp.Or(r.flaw, err)
+	if item.Fields(r.Document) == nil && (r.Parent == nil || !p.readsElement && p.code == nil) {
 		r.unreadable = fmt.Errorf("the document is %s, not a JSON object", item.Kind(r.Document))
 	}
 }
 
-// convert goes on after a failure, so that rules see the other fields as they should be.
+// convert applies parse and types. It goes on after a failure, because skip_when may still skip the document
+// by another field, which must then have its type.
 func (p *Pipeline) convert(root item.Value, memory *int) (_ item.Value, first error) {
 	for _, c := range p.conversions {
 		path := c.path
@@ -108,7 +115,8 @@ func (p *Pipeline) convert(root item.Value, memory *int) (_ item.Value, first er
 		}
 		converted, grown, err := c.apply(root, path)
 		root, first = converted, cmp.Or(first, err)
-		if *memory += grown; *memory > maxPlanMemory {
+		*memory += grown
+		if *memory > maxPlanMemory {
 			return root, errTooMuchBuilt
 		}
 	}

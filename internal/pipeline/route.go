@@ -83,7 +83,7 @@ func (c *compiler) checkBesideRoutes(f file) {
 	}
 }
 
-// writes compiles a route's list. The file's own version goes to each write that has none, but for updates.
+// writes compiles a route's list. The file's own version goes to each write that has none, except to updates.
 func (c *compiler) writes(k key, f []writeFile, version field.Path) (writes []*write) {
 	if f == nil {
 		c.fail(k, "is missing; writes: [] skips the route's documents")
@@ -108,14 +108,15 @@ func (c *compiler) writes(k key, f []writeFile, version field.Path) (writes []*w
 func (c *compiler) checkGuard(k key, w *write) {
 	switch {
 	case w.op == change.Merge && w.version != nil:
-		c.fail(k.child("version"), "cannot go with write: merge, because the fields of a lower version that comes late could be neither applied nor dropped")
+		c.fail(k.child("version"), "cannot go with write: merge, "+
+			"because the fields of a lower version that comes late could be neither applied nor dropped")
 	case c.guard:
 	case w.version != nil:
 		c.fail(k.child("version"), "cannot go with guard: false, because versions are compared by the guard")
 	case w.op == change.Merge:
 		c.fail(k.child("write"), "merge cannot go with guard: false, because BatchWriteItem only replaces whole items")
 	case w.op == change.Update:
-		c.fail(k.child("write"), "update cannot go with guard: false, because a replay would add again")
+		c.fail(k.child("write"), "update cannot go with guard: false, because a redelivery would add again")
 	case w.ifExists:
 		c.fail(k.child("if"), "cannot go with guard: false, because BatchWriteItem takes no condition")
 	}

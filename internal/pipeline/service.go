@@ -74,7 +74,9 @@ func (c *compiler) service(f *serviceFile, hold time.Duration) *api {
 		ReadsReply:  f.Into.given() || c.readsReply,
 	}}
 	s.retry.Timeout = c.duration(k.child("timeout"), f.Timeout, s.retry.Timeout)
-	if s.rate > 0 { // More could only queue for the rate, and keep the oldest document from its turn.
+	if s.rate > 0 {
+		// No more calls than this can be in flight at this rate. Others would only wait for the rate limiter,
+		// where they would delay a retry of the oldest document.
 		s.config.Concurrency = min(s.config.Concurrency, int(math.Ceil(s.rate*s.retry.Timeout.Seconds())))
 	}
 	if f.Into.given() {
@@ -85,7 +87,8 @@ func (c *compiler) service(f *serviceFile, hold time.Duration) *api {
 	}
 	address := f.URL.text
 	if _, err := url.Parse(address); err != nil || !origin.MatchString(address) || strings.Contains(address, "#") {
-		c.fail(k.child("url"), "needs http:// or https:// and a fixed host, with no user name and no #fragment; fields may stand in the path and query")
+		c.fail(k.child("url"), "needs http:// or https:// and a fixed host, with no user name and no #fragment; "+
+			"fields may stand in the path and query")
 	}
 	queryStart := strings.IndexByte(address+"?", '?')
 	s.path, s.query = c.template(k.child("url"), address[:queryStart]), c.template(k.child("url"), address[queryStart:])

@@ -29,11 +29,11 @@ type reference struct {
 	path field.Path
 }
 
-// Survey watches documents for mistakes in the pipeline that refuse nothing, and that a run therefore hides.
+// Survey watches documents for mistakes in the pipeline that make no dead letter, such as a misspelt path in a merge.
 // It is not safe for concurrent use.
 type Survey struct {
 	p *Pipeline
-	// untyped reads documents without types, which takes an empty set out.
+	// untyped is the pipeline without its types. A set type drops an empty field, which must not be reported as absent.
 	untyped *Pipeline
 	// keyOf gives the key of a write's table.
 	keyOf func(table string) []item.KeyAttribute
@@ -41,7 +41,7 @@ type Survey struct {
 	readable int
 	// found has an entry for each reference that was looked up.
 	found map[*reference]bool
-	// dotted has those whose whole path is one field's name, as a spreadsheet's header may give.
+	// dotted marks the references whose whole path is one field's name, as a spreadsheet's header may give.
 	dotted  map[*reference]bool
 	matches map[*rule]int
 	// misses describes a value that would have matched in another type.
@@ -109,7 +109,8 @@ func (v *Survey) try(r *rule, s template.Scope) bool {
 		missed := r.tests[slices.IndexFunc(r.tests, func(t test) bool { return !t.passes(s, item.Equal) })]
 		found := s.Find(missed.path)
 		wanted := missed.anyOf[slices.IndexFunc(missed.anyOf, func(wanted item.Value) bool { return sameText(wanted, found) })]
-		v.misses[r] = fmt.Sprintf("field %s is %s, %s, where the rule has %s", missed.path, item.Kind(found), field.Quote(found), item.Kind(wanted))
+		v.misses[r] = fmt.Sprintf("field %s is %s, %s, where the rule has %s",
+			missed.path, item.Kind(found), field.Quote(found), item.Kind(wanted))
 	}
 	return false
 }
@@ -183,7 +184,8 @@ func (v *Survey) Warnings() []string {
 		switch {
 		case r == nil || v.readable == 0:
 		case v.misses[r] != "":
-			warnings = append(warnings, fmt.Sprintf("%s misses only by type: %s; write the value as the documents have it, or convert the field with types", r.place, v.misses[r]))
+			const remedy = "write the value as the documents have it, or convert the field with types"
+			warnings = append(warnings, fmt.Sprintf("%s misses only by type: %s; %s", r.place, v.misses[r], remedy))
 		case v.matches[r] == 0:
 			warnings = append(warnings, fmt.Sprintf("%s matches no document that reaches it", r.place))
 		}
@@ -197,7 +199,8 @@ func (v *Survey) Warnings() []string {
 	}
 	var blanks []string
 	for part, count := range v.blanks {
-		blanks = append(blanks, fmt.Sprintf("field %s is blank in %d of the keys that %s computes, so they can collide; {%[1]s | required} refuses such documents", part.path, count, part.attribute))
+		const warning = "field %s is blank in %d of the keys that %s computes, so they can collide; {%[1]s | required} refuses such documents"
+		blanks = append(blanks, fmt.Sprintf(warning, part.path, count, part.attribute))
 	}
 	slices.Sort(blanks)
 	return slices.Compact(append(warnings, blanks...))

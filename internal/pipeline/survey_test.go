@@ -12,19 +12,56 @@ import (
 func TestSurvey(t *testing.T) {
 	const routes = "routes:\n- when: {k: a}\n  writes: [{omit: [card], set: {id: '{a}'}}]\n- when: {k: [b, 7]}\n  writes: [{set: {id: '{b}'}}]"
 	for _, test := range [][]string{
-		{"write: merge\nset:\n  h: '{ts|hour}'\n  v: '{views + 1}'\n  w: '{rare | or ts}'", `{"ts":1,"views":1}{"rare":1}`,
-			"line 3 of the pipeline: set.h reads field ts|hour, which no document has; a filter needs a space", "line 4 of the pipeline: set.v reads field views + 1, which no document has; a template does no arithmetic"},
+		{
+			"write: merge\nset:\n  h: '{ts|hour}'\n  v: '{views + 1}'\n  w: '{rare | or ts}'",
+			`{"ts":1,"views":1}{"rare":1}`,
+			"line 3 of the pipeline: set.h reads field ts|hour, which no document has; a filter needs a space",
+			"line 4 of the pipeline: set.v reads field views + 1, which no document has; a template does no arithmetic",
+		},
 		{routes, `{"k":"a","a":1,"card":1}{"k":"b","b":1}`},
-		{routes, `{"k":"a","a":1,"Card":1}`, "line 4 of the pipeline: routes.1.when matches no document", "line 3 of the pipeline: routes.0.writes.0.omit reads field card, which no"},
-		{routes, `{"k":"a","a":1,"card":1}{"k":"b","b":1}{"k":"7"}`, `routes.1.when misses only by type: field k is a string, "7", where the rule has a number`},
-		{"delete_when: {gone: true}", `{"gone":"false"}{"gone":"true"}`, `line 1 of the pipeline: delete_when misses only by type: field gone is a string, "true", where the rule has a boolean`},
-		{"delete_when: {gone: true}\ntypes: {gone: bool, prize: number, tags: string_set}", `{"gone":"true","tags":[]}`, "types.prize reads field prize"},
-		{"types: {a.b: number, '[c.d]': number}", `{"a.b":"1","c.d":"2"}`, `types.a.b reads field a.b, which no document has; a name with a dot in it goes in brackets, as in "[a.b]"`},
+		{
+			routes,
+			`{"k":"a","a":1,"Card":1}`,
+			"line 4 of the pipeline: routes.1.when matches no document",
+			"line 3 of the pipeline: routes.0.writes.0.omit reads field card, which no",
+		},
+		{
+			routes,
+			`{"k":"a","a":1,"card":1}{"k":"b","b":1}{"k":"7"}`,
+			`routes.1.when misses only by type: field k is a string, "7", where the rule has a number`,
+		},
+		{
+			"delete_when: {gone: true}",
+			`{"gone":"false"}{"gone":"true"}`,
+			`line 1 of the pipeline: delete_when misses only by type: field gone is a string, "true", where the rule has a boolean`,
+		},
+		{
+			"delete_when: {gone: true}\ntypes: {gone: bool, prize: number, tags: string_set}",
+			`{"gone":"true","tags":[]}`,
+			"types.prize reads field prize",
+		},
+		{
+			"types: {a.b: number, '[c.d]': number}",
+			`{"a.b":"1","c.d":"2"}`,
+			`types.a.b reads field a.b, which no document has; a name with a dot in it goes in brackets, as in "[a.b]"`,
+		},
 		{"job: run\nskip_when: {a: 1}", `{"a":2}`, "skip_when matches no document", "job reads field run"},
-		{`set: {id: "C#{c}#{d | default \"\"}", other: "C#{c}"}`, `{"c":""}{"c":" "}{"c":"x","d":1}`, "field c is blank in 2 of the keys that set.id computes, so they can collide; {c | required}"},
+		{
+			`set: {id: "C#{c}#{d | default \"\"}", other: "C#{c}"}`,
+			`{"c":""}{"c":" "}{"c":"x","d":1}`,
+			"field c is blank in 2 of the keys that set.id computes, so they can collide; {c | required}",
+		},
 		{"item: Item\nset: {id: '{Item.id.S}'}", `{"Item":{"id":{"S":"a"}}}`, `1 of 1 documents are in DynamoDB's typed JSON`},
-		{"", dynamoChange("REMOVE", 1, "") + `{"id":{"S":"a"},"n":1}{}`, `1 of 3 documents are in DynamoDB's typed JSON, and a value such as {"N":"3"} would be stored as a map; add the line "format: dynamodb"`},
-		{"", `{"payload":{"op":"c","source":{},"after":{}}}{"op":"add","source":"x","after":1}`, `1 of 2 documents are Debezium change events; add the line "format: debezium"`},
+		{
+			"",
+			dynamoChange("REMOVE", 1, "") + `{"id":{"S":"a"},"n":1}{}`,
+			`1 of 3 documents are in DynamoDB's typed JSON, and a value such as {"N":"3"} would be stored as a map; add the line "format: dynamodb"`,
+		},
+		{
+			"",
+			`{"payload":{"op":"c","source":{},"after":{}}}{"op":"add","source":"x","after":1}`,
+			`1 of 2 documents are Debezium change events; add the line "format: debezium"`,
+		},
 		{"format: dynamodb", `{"Item":{"id":{"S":"a"}}}`},
 	} {
 		p := Pipeline(t, test[0])

@@ -8,7 +8,14 @@ import (
 )
 
 func TestBadFiltersFailWithTheirLine(t *testing.T) {
-	for filter, cause := range map[string]string{"day": `"day" is not a filter; the filters are date,`, "pad": "needs a width", "pad x": "needs a width", "date x": "takes no argument", "or": "is not a filter", "or a..b": "not a path"} {
+	for filter, cause := range map[string]string{
+		"day":     `"day" is not a filter; the filters are date,`,
+		"pad":     "needs a width",
+		"pad x":   "needs a width",
+		"date x":  "takes no argument",
+		"or":      "is not a filter",
+		"or a..b": "not a path",
+	} {
 		_, err := pipeline.Parse([]byte("set:\n  a: b\n  c: '{v | "+filter+"}'"), "")
 		Refused(t, err, "line 3: set.c: ", cause)
 	}

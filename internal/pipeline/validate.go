@@ -24,13 +24,14 @@ const (
 	maxValidatedDepth = 2 * item.MaxDepth
 )
 
-var errTooManySteps = errors.New("checking the document against the schema takes too many steps: alternatives that refer to themselves (oneOf, anyOf) double the work at each level of nesting")
+var errTooManySteps = errors.New("checking the document against the schema takes too many steps: " +
+	"alternatives that refer to themselves (oneOf, anyOf) double the work at each level of nesting")
 
 // validator checks documents against a schema, in a bounded number of steps.
 type validator struct {
 	schema *jsonschema.Schema
 
-	// The library hands its callbacks no state, so validations take turns with one counter.
+	// The library passes no state to its callbacks, so all validations share stepsLeft. mu lets one run at a time.
 	mu        sync.Mutex
 	stepsLeft int
 }
@@ -41,7 +42,8 @@ func newValidator(schema *jsonschema.Schema) *validator {
 	return v
 }
 
-// meter makes every subschema count its steps. Its format is the one callback that runs before it descends.
+// meter makes every subschema count its steps. It hooks into the format check, because that is the only callback
+// which the library runs before it descends into a value.
 func (v *validator) meter(s *jsonschema.Schema, metered map[*jsonschema.Schema]bool) {
 	if s == nil || metered[s] {
 		return
@@ -52,7 +54,8 @@ func (v *validator) meter(s *jsonschema.Schema, metered map[*jsonschema.Schema]b
 		format = *s.Format
 	}
 	s.Format = &jsonschema.Format{Name: format.Name, Validate: func(value any) error {
-		if v.stepsLeft -= steps(value); v.stepsLeft < 0 {
+		v.stepsLeft -= steps(value)
+		if v.stepsLeft < 0 {
 			return errTooManySteps
 		}
 		return format.Validate(value)
@@ -77,9 +80,11 @@ func steps(value any) int {
 }
 
 func subschemas(s *jsonschema.Schema) []*jsonschema.Schema {
-	all := slices.Concat(s.AllOf, s.AnyOf, s.OneOf, s.PrefixItems, []*jsonschema.Schema{
-		s.Ref, s.RecursiveRef, s.Not, s.If, s.Then, s.Else, s.PropertyNames, s.UnevaluatedProperties, s.Contains, s.Items2020, s.UnevaluatedItems, s.ContentSchema,
-	})
+	single := []*jsonschema.Schema{
+		s.Ref, s.RecursiveRef, s.Not, s.If, s.Then, s.Else,
+		s.PropertyNames, s.UnevaluatedProperties, s.Contains, s.Items2020, s.UnevaluatedItems, s.ContentSchema,
+	}
+	all := slices.Concat(s.AllOf, s.AnyOf, s.OneOf, s.PrefixItems, single)
 	all = slices.AppendSeq(all, maps.Values(s.Properties))
 	all = slices.AppendSeq(all, maps.Values(s.PatternProperties))
 	all = slices.AppendSeq(all, maps.Values(s.DependentSchemas))
@@ -98,7 +103,7 @@ func subschemas(s *jsonschema.Schema) []*jsonschema.Schema {
 }
 
 func (v *validator) validate(document item.Value) error {
-	depth, err := survey(document)
+	depth, err := depthOf(document)
 	if err != nil {
 		return err
 	}
@@ -107,7 +112,8 @@ func (v *validator) validate(document item.Value) error {
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.stepsLeft = maxSteps / (1 + depth/4) // A step that fails keeps the whole path to its value.
+	// Deep documents get fewer steps, because each step that fails keeps the whole path to its value in memory.
+	v.stepsLeft = maxSteps / (1 + depth/4)
 	err = v.schema.Validate(item.Plain(document))
 	if v.stepsLeft < 0 {
 		return errTooManySteps
@@ -118,8 +124,8 @@ func (v *validator) validate(document item.Value) error {
 	return err
 }
 
-// survey finds how deep a value is nested. It refuses a number such as 1e999999, which the library would write out.
-func survey(value item.Value) (depth int, err error) {
+// depthOf finds how deep a value is nested. It refuses a number such as 1e999999, which the library would expand digit by digit.
+func depthOf(value item.Value) (depth int, err error) {
 	const longestNumber, longestExponent = 1000, len("e+999")
 	var children []item.Value
 	switch v := value.(type) {
@@ -135,7 +141,7 @@ func survey(value item.Value) (depth int, err error) {
 		children = v.Value
 	}
 	for _, child := range children {
-		below, err := survey(child)
+		below, err := depthOf(child)
 		if err != nil {
 			return 0, err
 		}
@@ -146,7 +152,8 @@ func survey(value item.Value) (depth int, err error) {
 
 var english = message.NewPrinter(language.English)
 
-// firstViolation is first by its text: the library finds them in no fixed order, and a replay should name the same one.
+// firstViolation picks the violation whose text sorts first. The library finds them in no fixed order, and a
+// redelivery should give the same error.
 func firstViolation(invalid *jsonschema.ValidationError) string {
 	if len(invalid.Causes) > 0 {
 		first := firstViolation(invalid.Causes[0])

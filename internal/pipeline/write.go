@@ -122,7 +122,7 @@ func (c *compiler) missFails(k key, s scalar, w *write) bool {
 
 func (w *write) counters() []assignment { return slices.Concat(w.add, w.max, w.min, w.union) }
 
-// checkUpdate refuses what could not be exact, and what no document could make right.
+// checkUpdate refuses an update whose sums could not be exact, or that would fail for every document.
 func (c *compiler) checkUpdate(k key, w *write) {
 	switch {
 	case len(w.counters()) == 0:

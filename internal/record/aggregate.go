@@ -21,7 +21,7 @@ const (
 	tagKey, tagValue                    protowire.Number = 1, 2
 )
 
-// The tags of `sluice send`. The first three stand on an aggregate's first record only.
+// The tags of `sluice send`. The job, lane and ordinal are given only on an aggregate's first record.
 const (
 	tagJob     = "sluice.job"
 	tagLane    = "sluice.lane"

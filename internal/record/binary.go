@@ -5,16 +5,17 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/sluice/sluice/internal/item"
 )
 
-// isBinary tells bytes that are no text, in which 0x0A ends no line, from JSON with something broken in it.
-// Bad bytes inside a string, or after a first line that is whole, cost only their own line.
+// isBinary tells a binary record from broken JSON. A binary record must stay whole, because a 0x0A in it is no line end.
+// Bad bytes inside a string, or after a first line that is valid, mean broken JSON, in which only their own line fails.
 func isBinary(data []byte) bool {
 	first, _, _ := bytes.Cut(item.TrimBOM(data), []byte("\n"))
-	if values, err := scanValues(first); err == nil && holdsObject(values[0]) {
+	if values, err := scanValues(first); err == nil && containsObject(values[0]) {
 		return false
 	}
 	inString, escaped, previous := false, false, rune(0)
@@ -44,14 +45,21 @@ func describeBinary(data []byte) error {
 		glueHeader      = 18 // a 3, the compression (0, or 5 for zlib), and the UUID of the schema's version
 	)
 	switch {
-	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}), bytes.HasPrefix(data, []byte{0xFE, 0xFF}), bytes.HasPrefix(data, []byte("{\x00")), bytes.HasPrefix(data, []byte("\x00{\x00")):
+	case isUTF16(data):
 		return errors.New("the record is UTF-16 text: send JSON in UTF-8")
 	case len(data) >= confluentHeader && data[0] == 0:
-		return fmt.Errorf("the record is binary, with the header of Confluent's schema registry (schema %d); %s", binary.BigEndian.Uint32(data[1:]), remedy)
+		id := binary.BigEndian.Uint32(data[1:])
+		return fmt.Errorf("the record is binary, with the header of Confluent's schema registry (schema %d); %s", id, remedy)
 	case len(data) >= glueHeader && data[0] == 3 && (data[1] == 0 || data[1] == 5):
 		id := data[2:glueHeader]
 		return fmt.Errorf("the record is binary, with the header of AWS Glue's schema registry (schema version %x-%x-%x-%x-%x); %s",
 			id[:4], id[4:6], id[6:8], id[8:10], id[10:], remedy)
 	}
 	return errors.New("the record is binary, not JSON; " + remedy)
+}
+
+// isUTF16 recognises a byte order mark, or an opening brace, in either byte order.
+func isUTF16(data []byte) bool {
+	starts := []string{"\xFF\xFE", "\xFE\xFF", "{\x00", "\x00{\x00"}
+	return slices.ContainsFunc(starts, func(start string) bool { return bytes.HasPrefix(data, []byte(start)) })
 }

@@ -56,7 +56,7 @@ func (c Compression) NewReader(compressed io.Reader) (io.ReadCloser, error) {
 	}
 }
 
-// A zstd decoder sets aside the whole window that a frame declares, however small the frame is.
+// zstdDecoders are reused, because each allocates the whole window that a frame declares, however small the frame is.
 var zstdDecoders sync.Pool
 
 type zstdReader struct{ decoder *zstd.Decoder }
@@ -77,16 +77,17 @@ func (r zstdReader) Close() error {
 // inflate returns up to limit bytes of data's content, and what it got so far with an error.
 func (c Compression) inflate(data []byte, limit int) (inflated []byte, err error) {
 	compressed := bytes.NewReader(data)
-	// Only zlib's reader stops at the end of its first stream.
+	// Streams can stand back to back. The readers of gzip and zstd go on by themselves, but zlib's needs this loop.
 	for compressed.Len() > 0 && len(inflated) < limit {
 		reader, err := c.NewReader(compressed)
 		if err != nil {
 			return inflated, err
 		}
 		content, err := io.ReadAll(io.LimitReader(reader, int64(limit-len(inflated))))
-		_ = reader.Close() // It only repeats the error of reading.
+		_ = reader.Close() // Close would only repeat the error of ReadAll.
 		// Appending also sheds the spare room that ReadAll leaves, which is many times a small record.
-		if inflated = append(inflated, content...); err != nil {
+		inflated = append(inflated, content...)
+		if err != nil {
 			return inflated, err
 		}
 	}

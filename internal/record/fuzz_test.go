@@ -12,7 +12,7 @@ import (
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
-// FuzzAggregate adds the frame itself, or the checksum would stop every input at the door.
+// FuzzAggregate adds the magic bytes and the checksum itself. Otherwise no input would get past the checksum.
 func FuzzAggregate(f *testing.F) {
 	for _, seed := range []string{kpl(a, b), Aggregate(record.Label{Job: "j", Lane: "l", Ordinal: 7}, "", "\xff")} {
 		f.Add([]byte(seed[4 : len(seed)-md5.Size]))
@@ -30,7 +30,19 @@ func FuzzAggregate(f *testing.F) {
 }
 
 func FuzzSplit(f *testing.F) {
-	for _, seed := range []string{a + b, "[" + a + ",1]", a + "\n{\n" + b, Gzip(a), kpl(a, Gzip(b)), `{"list":[{},[]]}`, "\uFEFF" + a, "e30=", zlibOf(a), zstdOf(a), "\x00\x00\x00\x00\n" + a} {
+	for _, seed := range []string{
+		a + b,
+		"[" + a + ",1]",
+		a + "\n{\n" + b,
+		Gzip(a),
+		kpl(a, Gzip(b)),
+		`{"list":[{},[]]}`,
+		"\uFEFF" + a,
+		"e30=",
+		zlibOf(a),
+		zstdOf(a),
+		"\x00\x00\x00\x00\n" + a,
+	} {
 		f.Add([]byte(seed), false)
 		f.Add([]byte(seed), true)
 	}
@@ -43,11 +55,13 @@ func FuzzSplit(f *testing.F) {
 		contents := record.Split(record.Record{Data: data}, each)
 		size := 0
 		for i, d := range contents.Documents {
-			if size += len(d.Data); d.Position.Index != i || d.Err == nil && !json.Valid(item.TrimBOM(d.Data)) {
+			size += len(d.Data)
+			if d.Position.Index != i || d.Err == nil && !json.Valid(item.TrimBOM(d.Data)) {
 				t.Fatalf("document %d has index %d and bytes %q", i, d.Position.Index, d.Data)
 			}
 		}
-		if len(contents.Documents) == 0 || size > len(data)+contents.Inflated || contents.Inflated > 3*record.MaxInflatedBytes || !bytes.Equal(data, original) {
+		bounded := size <= len(data)+contents.Inflated && contents.Inflated <= 3*record.MaxInflatedBytes
+		if len(contents.Documents) == 0 || !bounded || !bytes.Equal(data, original) {
 			t.Fatalf("%d documents of %d bytes, from %q", len(contents.Documents), size, original)
 		}
 		var object map[string]json.RawMessage

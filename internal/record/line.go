@@ -19,7 +19,7 @@ type Line struct {
 	PartitionKey string
 }
 
-// KeptBytes is how much of a record over the limit is kept, to be recognised by.
+// KeptBytes is how much of a record over the limit is kept, so that a person can tell which one it was.
 const KeptBytes = 200
 
 // TooLong stands for a record of size bytes, which is over the limit.

@@ -2,7 +2,7 @@ package record
 
 import "bytes"
 
-// A probe is not JSON, so that no pipeline of a worker that does not know probes can make an item of it.
+// A probe is not JSON. An older worker, which does not know probes, then refuses it and cannot store it as an item.
 const probePrefix = "sluice-probe "
 
 // Probe is the record that `sluice doctor` sends. The worker counts it under the job, and writes nothing.

@@ -52,11 +52,24 @@ func split(payload string, each ...string) (got []string) {
 
 func TestEveryPackingGivesEveryDocument(t *testing.T) {
 	for name, payload := range map[string]string{
-		"lines": a + "\n" + b + "\n", "CRLF": a + "\r\n\r\n" + b + "\r\n", "back to back": a + b, "array": "[" + a + ",\n " + b + "]",
-		"byte order mark": "\uFEFF" + a + "\n" + b, "gzip": Gzip(a + b), "two gzip members": Gzip(a) + Gzip(b), "gzip twice": Gzip(Gzip(a + b)),
-		"zlib": zlibOf(a + b), "two zlib streams": zlibOf(a) + zlibOf(b), "zstd": zstdOf(a + b), "two zstd frames": zstdOf(a) + zstdOf(b),
-		"zlib and zstd in KPL": kpl(zlibOf(a), zstdOf(b)), "KPL in zstd": zstdOf(kpl(a, b)),
-		"KPL": kpl(a, b), "gzip in KPL": kpl(Gzip(a), "\uFEFF"+b+"\n"), "KPL in gzip": Gzip(kpl(a, b)), "array in gzip in KPL": kpl(Gzip("[" + a + "," + b + "]")),
+		"lines":                a + "\n" + b + "\n",
+		"CRLF":                 a + "\r\n\r\n" + b + "\r\n",
+		"back to back":         a + b,
+		"array":                "[" + a + ",\n " + b + "]",
+		"byte order mark":      "\uFEFF" + a + "\n" + b,
+		"gzip":                 Gzip(a + b),
+		"two gzip members":     Gzip(a) + Gzip(b),
+		"gzip twice":           Gzip(Gzip(a + b)),
+		"zlib":                 zlibOf(a + b),
+		"two zlib streams":     zlibOf(a) + zlibOf(b),
+		"zstd":                 zstdOf(a + b),
+		"two zstd frames":      zstdOf(a) + zstdOf(b),
+		"zlib and zstd in KPL": kpl(zlibOf(a), zstdOf(b)),
+		"KPL in zstd":          zstdOf(kpl(a, b)),
+		"KPL":                  kpl(a, b),
+		"gzip in KPL":          kpl(Gzip(a), "\uFEFF"+b+"\n"),
+		"KPL in gzip":          Gzip(kpl(a, b)),
+		"array in gzip in KPL": kpl(Gzip("[" + a + "," + b + "]")),
 	} {
 		Equal(t, name, split(payload), []string{a, b})
 	}
@@ -67,17 +80,31 @@ func TestDamageCostsOnlyWhatIsDamaged(t *testing.T) {
 	flipped[12] ^= 1
 	encoded := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
 	for _, test := range [][]string{
-		{"", "! the record is empty"}, {" \n", "! the record is empty"}, {"42", "! the record is not a JSON object"}, {"[1,2]", "! the record is not"},
-		{"hello", "! bad JSON"}, {`{"n":NaN}`, "! bad JSON in field n: NaN"}, {`"{\"n\":1}"`, "JSON-encoded twice"},
-		{encoded(a), "base64-encoded twice"}, {encoded(Gzip(a)), "base64-encoded twice"},
-		{a + "\n{broken\n" + b, a, "! bad JSON", b}, {a + " trailing", "! bad JSON"},
+		{"", "! the record is empty"},
+		{" \n", "! the record is empty"},
+		{"42", "! the record is not a JSON object"},
+		{"[1,2]", "! the record is not"},
+		{"hello", "! bad JSON"},
+		{`{"n":NaN}`, "! bad JSON in field n: NaN"},
+		{`"{\"n\":1}"`, "JSON-encoded twice"},
+		{encoded(a), "base64-encoded twice"},
+		{encoded(Gzip(a)), "base64-encoded twice"},
+		{a + "\n{broken\n" + b, a, "! bad JSON", b},
+		{a + " trailing", "! bad JSON"},
 		{"{\n \"list\": [\n" + a + "\n", "! bad JSON"},
-		{kpl(a, "nope", b), a, "! bad JSON", b}, {string(flipped), "! damaged KPL aggregate: its checksum"}, {kpl(a)[:10], "! damaged KPL aggregate"},
-		{Gzip(a + b)[:15], "! damaged gzip"}, {Gzip(Gzip(Gzip(Gzip(Gzip(a))))), "wrapped more than 4 times"},
+		{kpl(a, "nope", b), a, "! bad JSON", b},
+		{string(flipped), "! damaged KPL aggregate: its checksum"},
+		{kpl(a)[:10], "! damaged KPL aggregate"},
+		{Gzip(a + b)[:15], "! damaged gzip"},
+		{Gzip(Gzip(Gzip(Gzip(Gzip(a))))), "wrapped more than 4 times"},
 		{Gzip(strings.Repeat(" ", record.MaxInflatedBytes) + a), "inflates to more than 16 MiB"},
-		{zlibOf(a + b)[:9], "! damaged zlib"}, {zlibOf(a) + "x", "! damaged zlib"}, {zstdOf(a + b)[:12], "! damaged zstd"},
+		{zlibOf(a + b)[:9], "! damaged zlib"},
+		{zlibOf(a) + "x", "! damaged zlib"},
+		{zstdOf(a + b)[:12], "! damaged zstd"},
 		{"\x28\xB5\x2F\xFD\x00\x88\x01\x00\x00", "window of more than 16 MiB"},
-		{a + "\n\x00\x00", a, "! the record is binary"}, {"{\"n\":\"\x01\"}\n" + b, "! bad JSON in field n", b}, {"Größe\n" + b, "! bad JSON", b},
+		{a + "\n\x00\x00", a, "! the record is binary"},
+		{"{\"n\":\"\x01\"}\n" + b, "! bad JSON in field n", b},
+		{"Größe\n" + b, "! bad JSON", b},
 		{strings.Repeat("{}", record.MaxDocuments+1), "more than 100000 documents"},
 	} {
 		got := split(test[0])
@@ -127,7 +154,10 @@ func TestRefusedBytesCountAsInflated(t *testing.T) {
 
 func TestKeysAndTagsInsideAnAggregateAreCut(t *testing.T) {
 	long := strings.Repeat("é", 600_000)
-	aggregate := record.Aggregate{Label: record.Label{Job: long, Lane: long}, Records: []record.Inner{{PartitionKey: long, Data: []byte(a), Refusal: long}}}
+	aggregate := record.Aggregate{
+		Label:   record.Label{Job: long, Lane: long},
+		Records: []record.Inner{{PartitionKey: long, Data: []byte(a), Refusal: long}},
+	}
 	contents := record.Split(record.Record{Data: aggregate.Encode()}, nil)
 	d := contents.Documents[0]
 	Equal(t, "the partition key", d.PartitionKey, long[:512])
@@ -135,7 +165,7 @@ func TestKeysAndTagsInsideAnAggregateAreCut(t *testing.T) {
 	Refused(t, record.CheckJob(d.Job), "over the limit")
 }
 
-func TestSplitHoldsBoundedMemory(t *testing.T) {
+func TestSplitKeepsBoundedMemory(t *testing.T) {
 	heap := func() int {
 		var stats runtime.MemStats
 		runtime.GC()
@@ -151,8 +181,8 @@ func TestSplitHoldsBoundedMemory(t *testing.T) {
 		data, before := []byte(payload), heap()
 		contents := record.Split(record.Record{Data: data}, []string{"list"})
 		heap() // Pools empty in two collections.
-		if held := heap() - before; held > contents.Inflated+aDocument*len(contents.Documents) || held > 64<<20 {
-			t.Errorf("%s: %d documents hold %d bytes, and %d are counted", name, len(contents.Documents), held, contents.Inflated)
+		if kept := heap() - before; kept > contents.Inflated+aDocument*len(contents.Documents) || kept > 64<<20 {
+			t.Errorf("%s: %d documents keep %d bytes, and %d are counted", name, len(contents.Documents), kept, contents.Inflated)
 		}
 		runtime.KeepAlive(contents)
 	}
@@ -184,12 +214,21 @@ func TestCompare(t *testing.T) {
 }
 
 func TestParseEvent(t *testing.T) {
-	const event = `{"Records":[{"eventSource":"aws:kinesis","eventID":"shardId-000000000006:49","eventSourceARN":"arn:aws:kinesis:r:1:stream/s/consumer/c:5",
+	const event = `{"Records":[{"eventSource":"aws:kinesis","eventID":"shardId-000000000006:49",
+		"eventSourceARN":"arn:aws:kinesis:r:1:stream/s/consumer/c:5",
 		"kinesis":{"sequenceNumber":"49","data":"e30=","approximateArrivalTimestamp":1545084650.477}}]}`
-	position := record.Position{Stream: "arn:aws:kinesis:r:1:stream/s", Shard: "shardId-000000000006", Sequence: "49", Arrival: time.UnixMilli(1545084650477)}
+	position := record.Position{
+		Stream:   "arn:aws:kinesis:r:1:stream/s",
+		Shard:    "shardId-000000000006",
+		Sequence: "49",
+		Arrival:  time.UnixMilli(1545084650477),
+	}
 	Equal(t, "records", Must(record.ParseEvent([]byte(event)))(t), []record.Record{{Position: position, Data: []byte("{}")}})
 	for other, cause := range map[string]string{
-		`{"deliveryStreamArn":"arn","records":[]}`: "Firehose", `{"Records":[{"eventSource":"aws:sqs"}]}`: "aws:sqs", `{}`: "no Records", `"text"`: "",
+		`{"deliveryStreamArn":"arn","records":[]}`: "Firehose",
+		`{"Records":[{"eventSource":"aws:sqs"}]}`:  "aws:sqs",
+		`{}`:     "no Records",
+		`"text"`: "",
 	} {
 		_, err := record.ParseEvent([]byte(other))
 		Refused(t, err, "not from a Kinesis data stream", cause)

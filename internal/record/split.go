@@ -32,11 +32,11 @@ type Document struct {
 	Err error
 }
 
-// Contents is what one Kinesis record holds. There is always at least one document.
+// Contents is what one Kinesis record contains. There is always at least one document.
 type Contents struct {
 	Documents []Document
 	Label     Label
-	// Inflated counts the bytes that splitting made beyond the record's own, also if the record was then refused.
+	// Inflated is the number of bytes that splitting made beyond the record's own, also if the record was then refused.
 	Inflated int
 }
 
@@ -68,7 +68,7 @@ func (s *splitter) split(r Record) Contents {
 	return s.Contents
 }
 
-// unwrapOrKeep adds the documents inside d, or else d itself with the reason. It fails only past a limit.
+// unwrapOrKeep adds the documents inside d, or else d itself with the reason. It fails only if the whole record is over a limit.
 func (s *splitter) unwrapOrKeep(d Document, depth int) error {
 	err := s.unwrap(d, depth)
 	if err == nil || errors.Is(err, errTooLarge) || errors.Is(err, errTooManyDocuments) {
@@ -90,7 +90,8 @@ func (s *splitter) unwrap(d Document, depth int) (err error) {
 	case s.raw:
 		return s.add(d)
 	case compressed:
-		if d.Data, err = s.inflate(compression, d.Data); err != nil {
+		d.Data, err = s.inflate(compression, d.Data)
+		if err != nil {
 			return err
 		}
 		return s.unwrap(d, depth+1)
@@ -109,7 +110,13 @@ func (s *splitter) unwrapAggregate(d Document, depth int) error {
 		s.Label.Job, s.Label.Lane = clip(s.Label.Job, maxTagCharacters), clip(s.Label.Lane, maxKeyCharacters)
 	}
 	for _, inner := range aggregate.Records {
-		packed := Document{Position: d.Position, PartitionKey: clip(inner.PartitionKey, maxKeyCharacters), Data: inner.Data, Job: s.Label.Job, Line: inner.Line}
+		packed := Document{
+			Position:     d.Position,
+			PartitionKey: clip(inner.PartitionKey, maxKeyCharacters),
+			Data:         inner.Data,
+			Job:          s.Label.Job,
+			Line:         inner.Line,
+		}
 		if inner.Refusal != "" {
 			packed.Err = errors.New(clip(inner.Refusal, maxTagCharacters))
 		}
@@ -120,7 +127,8 @@ func (s *splitter) unwrapAggregate(d Document, depth int) error {
 	return nil
 }
 
-// Kinesis never sees the keys and tags inside an aggregate, and they are copied to dead letters and the status table.
+// Kinesis does not limit the keys and tags inside an aggregate. They are cut to these lengths, so that they fit in
+// dead letters and in the status table.
 const (
 	maxKeyCharacters = 256 // Kinesis's own limit
 	maxTagCharacters = 1000
@@ -131,7 +139,8 @@ func clip(text string, characters int) string {
 		return text
 	}
 	for offset := range text {
-		if characters--; characters < 0 {
+		characters--
+		if characters < 0 {
 			return text[:offset]
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/item"
 )
 
-// addValues adds the JSON values in d. If some lines are broken, the others still count.
+// addValues adds the JSON values in d. If some lines are broken, the others still become documents.
 func (s *splitter) addValues(d Document) error {
 	values, err := scanValues(item.TrimBOM(d.Data))
 	if err != nil {
@@ -38,7 +38,7 @@ func (s *splitter) addValues(d Document) error {
 			return explain(d.Data, errors.New("the record is not a JSON object"))
 		}
 	}
-	if !slices.ContainsFunc(values, holdsObject) {
+	if !slices.ContainsFunc(values, containsObject) {
 		return errors.New("the record is not a JSON object, nor a list of them")
 	}
 	for _, value := range values {
@@ -51,7 +51,8 @@ func (s *splitter) addValues(d Document) error {
 
 func (s *splitter) addLines(d Document) error {
 	for line := range bytes.Lines(d.Data) {
-		if d.Data = bytes.TrimRight(line, "\r\n"); len(bytes.TrimSpace(d.Data)) > 0 {
+		d.Data = bytes.TrimRight(line, "\r\n")
+		if len(bytes.TrimSpace(d.Data)) > 0 {
 			if err := s.unwrapOrKeep(d, maxWrappings); err != nil {
 				return err
 			}
@@ -61,7 +62,7 @@ func (s *splitter) addLines(d Document) error {
 }
 
 func (s *splitter) addValue(d Document, value []byte) error {
-	if value[0] != '[' || !holdsObject(value) {
+	if value[0] != '[' || !containsObject(value) {
 		d.Data = value
 		return s.addExpanded(d)
 	}
@@ -74,7 +75,7 @@ func (s *splitter) addValue(d Document, value []byte) error {
 	return nil
 }
 
-func holdsObject(value []byte) bool {
+func containsObject(value []byte) bool {
 	if value[0] != '[' {
 		return bytes.HasPrefix(bytes.TrimSpace(item.TrimBOM(value)), []byte("{"))
 	}
@@ -95,10 +96,11 @@ func isJSONLines(data []byte) bool {
 		if len(line) == 0 {
 			continue
 		}
-		if lines++; lines > MaxDocuments {
+		lines++
+		if lines > MaxDocuments {
 			return false
 		}
-		if values, err := scanValues(line); err == nil && holdsObject(values[0]) {
+		if values, err := scanValues(line); err == nil && containsObject(values[0]) {
 			whole++
 		} else if strings.IndexByte(" \t]}", line[0]) >= 0 || line[len(line)-1] == '[' || string(line) == "{" {
 			return false
@@ -107,8 +109,8 @@ func isJSONLines(data []byte) bool {
 	return whole > 0 && lines > 1
 }
 
-// scanner reads values in place. Bad UTF-8 and repeated names pass here, so that they cost only
-// the document that holds them.
+// scanner reads values in place. Bad UTF-8 and repeated names pass here, so that they fail only
+// the document that contains them, and not its whole record.
 type scanner struct {
 	jsontext.Decoder
 	data []byte
@@ -174,7 +176,7 @@ func explain(data []byte, cause error) error {
 	if decoded, err := base64.StdEncoding.AppendDecode(nil, text); err == nil {
 		values, err := scanValues(item.TrimBOM(decoded))
 		_, compressed := CompressionOf(decoded)
-		if err == nil && holdsObject(values[0]) || compressed || bytes.HasPrefix(decoded, aggregateMagic) {
+		if err == nil && containsObject(values[0]) || compressed || bytes.HasPrefix(decoded, aggregateMagic) {
 			return errors.New("the payload was base64-encoded twice: give the SDK the raw bytes, it encodes them itself")
 		}
 	}

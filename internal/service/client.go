@@ -28,7 +28,7 @@ const (
 // Config is a service's settings.
 type Config struct {
 	Method string
-	// Headers may hold references that match HeaderReference.
+	// Headers may contain references that match HeaderReference.
 	Headers     map[string]string
 	Concurrency int
 	// ReadsReply says that the body of a 2xx is needed.
@@ -73,7 +73,7 @@ func stayOnHost(next *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// IdempotencyKey is the same for a document on every retry, replay and redrive, until its bytes are mended.
+// IdempotencyKey is the same for a document on every retry, redelivery and redrive. It changes if the bytes are corrected.
 func IdempotencyKey(d record.Document) string {
 	hash := sha256.New()
 	hash.Write([]byte(d.Position.ID() + "/" + strconv.Itoa(d.Position.Part) + "\n"))
@@ -97,7 +97,7 @@ type Request struct {
 	Body []byte
 }
 
-// failure is what went wrong with a call. Its text may hold secrets.
+// failure is what went wrong with a call. Its text may contain secrets.
 type failure struct {
 	status int // zero if no valid answer came
 	text   string
@@ -105,7 +105,7 @@ type failure struct {
 	after  time.Duration
 }
 
-// Call makes one attempt. This is the only place where an error leaves the package with the service's words in it.
+// Call makes one attempt. It redacts secrets from its error. No other function may return text that the service sent.
 func (c *Client) Call(ctx context.Context, request Request) ([]byte, error) {
 	headers := c.headers.current()
 	reply, f := c.exchange(ctx, request, headers.values)
@@ -161,7 +161,12 @@ func (c *Client) exchange(ctx context.Context, r Request, headers map[string]str
 	case status/100 != 2:
 		const searchedBytes = 64 << 10
 		again := status == http.StatusRequestTimeout || status >= 500 && status != http.StatusNotImplemented
-		return nil, &failure{status: status, text: string(reply[:min(len(reply), searchedBytes)]), again: again, after: retryAfter(response.Header.Get("Retry-After"))}
+		return nil, &failure{
+			status: status,
+			text:   string(reply[:min(len(reply), searchedBytes)]),
+			again:  again,
+			after:  retryAfter(response.Header.Get("Retry-After")),
+		}
 	case !c.config.ReadsReply:
 		return nil, nil
 	case err != nil:
@@ -182,8 +187,8 @@ func retryAfter(header string) time.Duration {
 	return 0
 }
 
-// describe leaves out the URL, which holds the document's fields, and whatever net/http quotes of a malformed
-// answer, which may be any part of a secret.
+// describe words a network error. It leaves out the URL, which contains the document's fields. It also leaves out
+// what net/http quotes of a malformed answer, because that may be part of a secret, which the redactor would miss.
 func describe(err error) string {
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		err = failed.Err

@@ -13,7 +13,8 @@ import (
 const (
 	// deniedInARow calls must get 401 or 403 before the credentials, and not the documents, are blamed.
 	deniedInARow = 16
-	// shortestPause spaces the runs of calls that find that out, as Lambda delivers again at once.
+	// shortestPause is the least wait after the credentials are blamed. Lambda redelivers at once, so without it
+	// the service would get refused calls without a break.
 	shortestPause = 25 * time.Second
 )
 
@@ -31,11 +32,12 @@ func (d *denials) clear() {
 	d.streak = 0
 }
 
-// note returns err, as the deployment's fault if it is one of many.
+// note records a 401 or 403. It returns err, marked as the deployment's fault once deniedInARow calls in a row were denied.
 func (d *denials) note(err error) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.streak++; d.streak < deniedInARow {
+	d.streak++
+	if d.streak < deniedInARow {
 		return err
 	}
 	d.fault = retry.Fault(fmt.Errorf("the service refuses every document: %w", err), "renew the credentials in the service's headers")
@@ -43,7 +45,7 @@ func (d *denials) note(err error) error {
 	return d.fault
 }
 
-// pause waits after such a fault, and reports whether there was one.
+// pause waits if the credentials were blamed, and reports whether they were, so that the caller reads the secrets again.
 func (d *denials) pause(ctx context.Context) (bool, error) {
 	d.mu.Lock()
 	fault, wait := d.fault, time.Until(d.resumeAt)
@@ -51,8 +53,10 @@ func (d *denials) pause(ctx context.Context) (bool, error) {
 	if fault == nil {
 		return false, nil
 	}
-	if wait > 0 && retry.Sleep(ctx, wait) != nil {
-		return true, fault
+	if wait > 0 {
+		if err := retry.Sleep(ctx, wait); err != nil {
+			return true, fault
+		}
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -31,7 +30,7 @@ type headers struct {
 	latest    atomic.Pointer[resolved]
 }
 
-// resolved is the headers as they are sent, with what takes their secrets out of messages.
+// resolved is the headers as they are sent, with a redactor for the secrets in them.
 type resolved struct {
 	values   map[string]string
 	redactor redactor
@@ -49,7 +48,13 @@ func newHeaders(templates map[string]string, secrets Secrets) (*headers, error) 
 	return &headers{templates: templates, secrets: secrets}, nil
 }
 
-func (h *headers) current() *resolved { return cmp.Or(h.latest.Load(), new(resolved)) }
+// current is empty until the first refresh.
+func (h *headers) current() *resolved {
+	if latest := h.latest.Load(); latest != nil {
+		return latest
+	}
+	return new(resolved)
+}
 
 func (h *headers) refresh(ctx context.Context, now bool) error {
 	if time.Since(h.current().at) < secretLifetime && !now {
@@ -75,8 +80,8 @@ func (h *headers) refresh(ctx context.Context, now bool) error {
 	return nil
 }
 
-func (h *headers) lookUp(ctx context.Context, source, id, key string) (string, error) {
-	if source == "env" {
+func (h *headers) lookUp(ctx context.Context, kind, id, key string) (string, error) {
+	if kind == "env" {
 		return strings.TrimSpace(os.Getenv(id)), nil
 	}
 	text, err := h.secrets(ctx, id)
@@ -85,11 +90,14 @@ func (h *headers) lookUp(ctx context.Context, source, id, key string) (string, e
 	}
 	if key != "" {
 		var members map[string]any
-		_ = json.Unmarshal([]byte(text), &members) // Its error would quote the secret; the check below covers it.
+		// Ignore the error, which would quote the secret. Bad JSON gives empty text, which is refused below.
+		_ = json.Unmarshal([]byte(text), &members)
 		text, _ = members[key].(string)
 	}
-	if text = strings.TrimSpace(text); text == "" {
-		return "", retry.Fault(fmt.Errorf("secret %s has no text, or none under the key %q", id, key), "store the value as a string, or as a JSON object with that key")
+	text = strings.TrimSpace(text)
+	if text == "" {
+		empty := fmt.Errorf("secret %s has no text, or none under the key %q", id, key)
+		return "", retry.Fault(empty, "store the value as a string, or as a JSON object with that key")
 	}
 	return text, nil
 }

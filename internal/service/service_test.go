@@ -34,7 +34,10 @@ type request struct {
 	host, key, body string
 }
 
-func setup(t *testing.T, settings string, answer func(w http.ResponseWriter, r *http.Request, call int), test func(*testing.T, *Bed, *api)) {
+// responder answers a request. Calls are numbered from 1.
+type responder func(w http.ResponseWriter, r *http.Request, call int)
+
+func setup(t *testing.T, settings string, answer responder, test func(*testing.T, *Bed, *api)) {
 	t.Helper()
 	a := new(api)
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -45,10 +48,11 @@ func setup(t *testing.T, settings string, answer func(w http.ResponseWriter, r *
 		a.mu.Unlock()
 		answer(w, r, call)
 	})
-	Virtual(t, Options{Pipeline: `service: {url: "http://127.0.0.1/v1/{pk}", ` + settings + `}`, Service: handler}, func(t *testing.T, b *Bed) { test(t, b, a) })
+	options := Options{Pipeline: `service: {url: "http://127.0.0.1/v1/{pk}", ` + settings + `}`, Service: handler}
+	Virtual(t, options, func(t *testing.T, b *Bed) { test(t, b, a) })
 }
 
-func always(status int, body string) func(http.ResponseWriter, *http.Request, int) {
+func always(status int, body string) responder {
 	return func(w http.ResponseWriter, _ *http.Request, _ int) {
 		w.WriteHeader(status)
 		_, _ = io.WriteString(w, body)
@@ -74,7 +78,11 @@ func TestOnlyListedStatusesAreRetried(t *testing.T) {
 }
 
 func TestUnusableRepliesAreDeadLetters(t *testing.T) {
-	for reply, cause := range map[string]string{"<html>": "not valid JSON", `"` + strings.Repeat("x", 500<<10) + `"`: "over the limit", "1e999": "field geo"} {
+	for reply, cause := range map[string]string{
+		"<html>":                                 "not valid JSON",
+		`"` + strings.Repeat("x", 500<<10) + `"`: "over the limit",
+		"1e999":                                  "field geo",
+	} {
 		setup(t, "into: geo", always(200, reply), func(_ *testing.T, b *Bed, _ *api) {
 			b.Deliver(Many(1, document)...)
 			b.WantLetters(cause)
@@ -85,7 +93,8 @@ func TestUnusableRepliesAreDeadLetters(t *testing.T) {
 func TestRetryAfterIsHonouredAcrossInvocations(t *testing.T) {
 	for wait, asDate := range map[time.Duration]bool{7 * time.Second: false, 9 * time.Second: true, 70 * time.Second: false} {
 		setup(t, "", func(w http.ResponseWriter, _ *http.Request, call int) {
-			if w.Header().Set("Retry-After", fmt.Sprint(wait.Seconds())); asDate {
+			w.Header().Set("Retry-After", fmt.Sprint(wait.Seconds()))
+			if asDate {
 				w.Header().Set("Retry-After", time.Now().Add(wait).UTC().Format(http.TimeFormat))
 			}
 			if call == 1 {
@@ -113,7 +122,8 @@ func TestIdempotencyKeyIsTheSameOnRetriesAndRedrives(t *testing.T) {
 		}
 		Equal(t, "keys, and calls with the first", []int{len(calls), calls[a.requests[0].key]}, []int{2, 8})
 	})
-	if a, b := (record.Document{Data: []byte("a")}), (record.Document{Data: []byte("b")}); service.IdempotencyKey(a) == service.IdempotencyKey(b) {
+	broken, mended := record.Document{Data: []byte("a")}, record.Document{Data: []byte("b")}
+	if service.IdempotencyKey(broken) == service.IdempotencyKey(mended) {
 		t.Error("mended bytes keep their key")
 	}
 }
@@ -125,7 +135,8 @@ func TestEveryPostIsMadeInOrderAndWithinTheConcurrency(t *testing.T) {
 			seen = most.Load()
 		}
 		time.Sleep(time.Duration(10+call%7) * time.Millisecond)
-		if inFlight.Add(-1); call%5 == 0 {
+		inFlight.Add(-1)
+		if call%5 == 0 {
 			w.WriteHeader(http.StatusBadGateway)
 		}
 	}, func(t *testing.T, b *Bed, a *api) {
@@ -175,7 +186,8 @@ func TestOutageKeepsRecordsOnTheStreamAndIsProbed(t *testing.T) {
 	for status, class := range map[int]retry.Class{503: retry.Permanent, 403: retry.Deployment} {
 		var healthy atomic.Bool
 		setup(t, "", func(w http.ResponseWriter, _ *http.Request, _ int) {
-			if time.Sleep(10 * time.Millisecond); !healthy.Load() {
+			time.Sleep(10 * time.Millisecond)
+			if !healthy.Load() {
 				w.WriteHeader(status)
 			}
 		}, func(t *testing.T, b *Bed, a *api) {
@@ -236,7 +248,8 @@ func TestSecretIsRedactedHoweverItComesBack(t *testing.T) {
 				_ = connection.Close()
 			}
 		}))
-		client := Must(service.New(service.Config{Method: http.MethodGet, Headers: map[string]string{"Authorization": "Bearer ${env:GEO_TOKEN}"}}, service.Access{}))(t)
+		config := service.Config{Method: http.MethodGet, Headers: map[string]string{"Authorization": "Bearer ${env:GEO_TOKEN}"}}
+		client := Must(service.New(config, service.Access{}))(t)
 		Check(t, client.Prepare(t.Context()))
 		_, err := client.Call(t.Context(), service.Request{URL: server.URL})
 		server.Close()

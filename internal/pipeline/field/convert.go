@@ -87,7 +87,8 @@ func ToSetOf(toMember Conversion) Conversion {
 		}
 		members := make([]item.Value, len(elements))
 		for i, element := range elements {
-			if members[i], err = toMember(element); err != nil {
+			members[i], err = toMember(element)
+			if err != nil {
 				return nil, fmt.Errorf("%w in place of %s", err, Quote(element))
 			}
 		}
@@ -100,14 +101,16 @@ func elementsOf(value item.Value) (elements []item.Value, err error) {
 	text := strings.TrimSpace(item.Text(value))
 	switch {
 	case strings.HasPrefix(text, "["):
-		if value, err = ParseJSON(value); err != nil {
+		value, err = ParseJSON(value)
+		if err != nil {
 			return nil, err
 		}
 	case len(text) > item.MaxBytes:
 		return nil, errors.New("text of up to 400 KB")
 	case text != "" || IsBlank(value):
 		for element := range strings.SplitSeq(text, ",") {
-			if element = strings.TrimSpace(element); element != "" {
+			element = strings.TrimSpace(element)
+			if element != "" {
 				elements = append(elements, item.String(element))
 			}
 		}

@@ -15,7 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/item"
 )
 
-// Path names a field: names joined by dots, with brackets around a name that holds a dot or a list index.
+// Path names a field: names joined by dots, with brackets around a name that contains a dot or a list index.
 type Path []string
 
 var (
@@ -85,7 +85,8 @@ func (p Path) Replace(root, value item.Value) item.Value {
 	}
 	switch last := p[len(p)-1]; container := p[:len(p)-1].Find(root).(type) {
 	case *types.AttributeValueMemberM:
-		if container.Value[last] = value; value == nil {
+		container.Value[last] = value
+		if value == nil {
 			delete(container.Value, last)
 		}
 	case *types.AttributeValueMemberL:

@@ -67,14 +67,17 @@ func decodeChildren(value, schema item.Value, at field.Path) (err error) {
 	switch v := value.(type) {
 	case *types.AttributeValueMemberL:
 		for i, element := range v.Value {
-			if v.Value[i], err = decodeConnect(element, described["items"], append(at, strconv.Itoa(i))); err != nil {
+			v.Value[i], err = decodeConnect(element, described["items"], append(at, strconv.Itoa(i)))
+			if err != nil {
 				return err
 			}
 		}
 	case *types.AttributeValueMemberM:
 		fields := fieldSchemas(schema)
 		for _, name := range slices.Sorted(maps.Keys(v.Value)) {
-			if v.Value[name], err = decodeConnect(v.Value[name], cmp.Or(fields[name], described["values"]), append(at, name)); err != nil {
+			memberSchema := cmp.Or(fields[name], described["values"])
+			v.Value[name], err = decodeConnect(v.Value[name], memberSchema, append(at, name))
+			if err != nil {
 				return err
 			}
 		}
@@ -114,11 +117,11 @@ func decodeDecimal(value, scale item.Value) (item.Value, error) {
 func decodeTime(value item.Value, unit time.Duration, format func(time.Time) string) (item.Value, error) {
 	const yearOne, yearTenThousand = -62135596800, 253402300800
 	text, _ := item.ScalarText(value)
-	count, err := strconv.ParseInt(text, 10, 64)
+	units, err := strconv.ParseInt(text, 10, 64)
 	if err != nil {
 		return nil, errors.New("a time as a whole number")
 	}
-	nanos := new(big.Int).Mul(big.NewInt(count), big.NewInt(int64(unit)))
+	nanos := new(big.Int).Mul(big.NewInt(units), big.NewInt(int64(unit)))
 	switch seconds, rest := nanos.DivMod(nanos, big.NewInt(int64(time.Second)), new(big.Int)); {
 	case seconds.Cmp(big.NewInt(yearTenThousand)) >= 0: // as PostgreSQL writes it
 		return item.String("infinity"), nil
@@ -131,7 +134,7 @@ func decodeTime(value item.Value, unit time.Duration, format func(time.Time) str
 
 func formatDate(instant time.Time) string { return instant.Format(time.DateOnly) }
 
-// formatClock goes past 24 hours and below zero, as MySQL's TIME does.
+// formatClock writes a time of day, which may go past 24 hours and below zero, as MySQL's TIME does.
 func formatClock(instant time.Time) string {
 	midnight, sign := time.Unix(0, 0).UTC(), ""
 	elapsed := instant.Sub(midnight)

@@ -32,7 +32,8 @@ func decodeDebezium(message item.Value) (Row, error) {
 	case "t":
 		return r, errors.New("the source table was truncated, and Sluice does not empty a table: delete its items yourself")
 	default:
-		return r, errors.New("the document is not a Debezium change event, which has op (c, r, u or d), before and after; flattened events need no format")
+		return r, errors.New("the document is not a Debezium change event, which has op (c, r, u or d), before and after; " +
+			"flattened events need no format")
 	}
 	if item.Fields(event[image]) == nil {
 		return r, fmt.Errorf("field %s is %s, and a Debezium event of this kind has its row there", image, field.Quote(event[image]))
@@ -93,8 +94,11 @@ func isUnavailable(value item.Value) bool {
 	case *types.AttributeValueMemberM:
 		return v.Value[unavailable] != nil
 	case *types.AttributeValueMemberL:
-		// An array of numbers or times spells it out, a byte in each element.
-		return len(v.Value) == 1 && isUnavailable(v.Value[0]) || slices.EqualFunc(v.Value, []byte(unavailable), func(element item.Value, letter byte) bool {
+		if len(v.Value) == 1 {
+			return isUnavailable(v.Value[0])
+		}
+		// In an array of numbers or times, Debezium spells the placeholder out, with one of its bytes in each element.
+		return slices.EqualFunc(v.Value, []byte(unavailable), func(element item.Value, letter byte) bool {
 			return item.Equal(element, item.Number(fmt.Sprint(letter)))
 		})
 	default:

@@ -20,18 +20,21 @@ func decodeDynamoDB(message item.Value) (r Row, err error) {
 	r.Envelope = message
 	switch change := item.Fields(envelope["dynamodb"]); {
 	case change["Keys"] != nil && envelope["eventName"] != nil:
-		if r.Version, err = changeTime(change); err != nil {
+		r.Version, err = changeTime(change)
+		if err != nil {
 			return r, err
 		}
 		r, err = r.withImages(change, item.Text(envelope["eventName"]) == "REMOVE")
-		if change["SequenceNumber"] == nil { // Only DynamoDB Streams gives one.
+		// A change without a sequence number came through Kinesis, and not through DynamoDB Streams.
+		if change["SequenceNumber"] == nil {
 			for _, name := range imageNames {
 				decodeBinaryAgain(change[name])
 			}
 		}
 		return r, err
 	case writeTime.Find(message) != nil && envelope["Keys"] != nil:
-		if r.Version, err = item.ParseDecimal(item.Text(writeTime.Find(message)) + "e-3"); err != nil {
+		r.Version, err = item.ParseDecimal(item.Text(writeTime.Find(message)) + "e-3")
+		if err != nil {
 			return r, fmt.Errorf("field %s %w", writeTime, err)
 		}
 		return r.withImages(envelope, envelope["NewImage"] == nil)
@@ -50,7 +53,7 @@ var (
 	imageNames = []string{"Keys", "OldImage", "NewImage"}
 )
 
-// changeTime is in epoch milliseconds. A stream's precision can be changed, so each record's own size decides.
+// changeTime is in epoch milliseconds. A stream's precision can be changed, so the size of each record's time decides its unit.
 func changeTime(change item.Item) (item.Decimal, error) {
 	instant, ok := timestamp.Of(change["ApproximateCreationDateTime"])
 	if !ok {
@@ -68,7 +71,8 @@ func (r Row) withImages(change item.Item, removed bool) (Row, error) {
 			}
 		}
 	}
-	if r.Fields, r.Before = change["NewImage"], change["OldImage"]; removed {
+	r.Fields, r.Before = change["NewImage"], change["OldImage"]
+	if removed {
 		r.Fields, r.Before, r.State = cmp.Or(change["OldImage"], change["Keys"]), nil, Deleted
 	}
 	if r.Fields == nil {
@@ -77,12 +81,12 @@ func (r Row) withImages(change item.Item, removed bool) (Row, error) {
 	return r, nil
 }
 
-func decodeImage(holder item.Item, name string) error {
-	if item.Fields(holder[name]) == nil {
-		return fmt.Errorf("field %s is %s, and format: dynamodb needs an object there", name, item.Kind(holder[name]))
+func decodeImage(images item.Item, name string) error {
+	if item.Fields(images[name]) == nil {
+		return fmt.Errorf("field %s is %s, and format: dynamodb needs an object there", name, item.Kind(images[name]))
 	}
-	attributes, err := item.FromTyped(item.Fields(holder[name]))
-	holder[name] = item.Object(attributes)
+	attributes, err := item.FromTyped(item.Fields(images[name]))
+	images[name] = item.Object(attributes)
 	return err
 }
 

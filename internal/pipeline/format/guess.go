@@ -8,7 +8,8 @@ import (
 
 // Guess names the format that a message seems to be in, or JSON if it looks like no other. It may change the message.
 func Guess(message item.Value) Format {
-	if event := cmp.Or(item.Fields(message)["payload"], message); isChangeEvent(item.Fields(event)) {
+	payload := item.Fields(message)["payload"]
+	if event := cmp.Or(payload, message); isChangeEvent(item.Fields(event)) {
 		return Debezium
 	}
 	if r, err := DynamoDB.Decode(message); err == nil && len(item.Fields(r.Fields)) > 0 {

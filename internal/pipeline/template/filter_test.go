@@ -29,16 +29,35 @@ func TestFilters(t *testing.T) {
 	nines := strings.Repeat("9", 38)
 	for _, test := range [][3]string{
 		{"{v | date} {v | hour} {v | month}", `"2026-03-01T00:30:00+01:00"`, `"2026-02-28 2026-02-28T23 2026-02"`},
-		{"{v | iso}", `1772357400`, `"2026-03-01T09:30:00.000Z"`}, {"{v | iso}", `1772357400.25`, `"2026-03-01T09:30:00.250Z"`},
-		{"{v | iso}", `"1772357400123"`, `"2026-03-01T09:30:00.123Z"`}, {"{v | iso}", `1772357400123456`, `"2026-03-01T09:30:00.123456Z"`},
-		{"{v | iso}", `1772359199999999999`, `"2026-03-01T09:59:59.999999999Z"`}, {"{v | iso}", `-0.5`, `"1969-12-31T23:59:59.500Z"`},
-		{"{v | epoch}", `"2026-03-01T09:30Z"`, "1772357400"}, {"{v | epoch}", `"2026-03-01 10:30+01"`, "1772357400"}, {"{v | epoch}", `"20260301T093000,9Z"`, "1772357400"},
-		{"{v | epoch}", `"20260301T1030+0100"`, "1772357400"}, {"{v | date}", `20260301`, `"2026-03-01"`}, {"{v | date}", `null`, "null"},
-		{"{v | pad 40}", nines, `"00` + nines + `"`}, {"{v | pad 4}", `"007"`, `"0007"`}, {"{v | pad 4}", `1e2`, `"0100"`}, {"{v | pad 3}", `4.50`, `"004.5"`},
-		{"{v | trim | lower}/{v | upper}", `" Éa "`, `"éa/ ÉA "`}, {"{v | number}", `" +0` + nines + `"`, nines}, {"{v | string}", `1.50`, `"1.50"`},
-		{"{v | or other}", "", `"o"`}, {"{v | or other}", `""`, `"o"`}, {"{v | or other}", `0`, "0"}, {"{v | or absent | default n/a yet}", `null`, `"n/a yet"`},
-		{"{v | default 007}", "", `"007"`}, {"{v | default 0 | number}", "", "0"}, {`{v | default "a | b"}`, "", `"a | b"`}, {"{v | required}", `false`, "false"},
-		{"{a|b}", "", `"bar"`}, {"{v[x | y]}", `{"x | y":1}`, "1"},
+		{"{v | iso}", `1772357400`, `"2026-03-01T09:30:00.000Z"`},
+		{"{v | iso}", `1772357400.25`, `"2026-03-01T09:30:00.250Z"`},
+		{"{v | iso}", `"1772357400123"`, `"2026-03-01T09:30:00.123Z"`},
+		{"{v | iso}", `1772357400123456`, `"2026-03-01T09:30:00.123456Z"`},
+		{"{v | iso}", `1772359199999999999`, `"2026-03-01T09:59:59.999999999Z"`},
+		{"{v | iso}", `-0.5`, `"1969-12-31T23:59:59.500Z"`},
+		{"{v | epoch}", `"2026-03-01T09:30Z"`, "1772357400"},
+		{"{v | epoch}", `"2026-03-01 10:30+01"`, "1772357400"},
+		{"{v | epoch}", `"20260301T093000,9Z"`, "1772357400"},
+		{"{v | epoch}", `"20260301T1030+0100"`, "1772357400"},
+		{"{v | date}", `20260301`, `"2026-03-01"`},
+		{"{v | date}", `null`, "null"},
+		{"{v | pad 40}", nines, `"00` + nines + `"`},
+		{"{v | pad 4}", `"007"`, `"0007"`},
+		{"{v | pad 4}", `1e2`, `"0100"`},
+		{"{v | pad 3}", `4.50`, `"004.5"`},
+		{"{v | trim | lower}/{v | upper}", `" Éa "`, `"éa/ ÉA "`},
+		{"{v | number}", `" +0` + nines + `"`, nines},
+		{"{v | string}", `1.50`, `"1.50"`},
+		{"{v | or other}", "", `"o"`},
+		{"{v | or other}", `""`, `"o"`},
+		{"{v | or other}", `0`, "0"},
+		{"{v | or absent | default n/a yet}", `null`, `"n/a yet"`},
+		{"{v | default 007}", "", `"007"`},
+		{"{v | default 0 | number}", "", "0"},
+		{`{v | default "a | b"}`, "", `"a | b"`},
+		{"{v | required}", `false`, "false"},
+		{"{a|b}", "", `"bar"`},
+		{"{v[x | y]}", `{"x | y":1}`, "1"},
 	} {
 		Equal(t, test[0]+" of "+test[1], filled(t, test[0], test[1]), test[2])
 	}
@@ -46,10 +65,17 @@ func TestFilters(t *testing.T) {
 
 func TestFiltersRefuseWhatTheyCannotDoExactly(t *testing.T) {
 	for _, test := range [][3]string{
-		{"{v | date}", `"01/02/2026"`, `field v is "01/02/2026", and the filter date in set.out needs an ISO 8601`}, {"{v | hour}", `1e30`, "needs an ISO 8601"},
-		{"{v | date}", "", "field v is missing"}, {"{v | pad 2}", `100`, "up to 2 digits"}, {"{v | pad 2}", `-1`, "not negative"}, {"{v | pad 2}", `"x"`, "needs a number"},
-		{"{v | number}", `"1,5"`, "needs a number"}, {"{v | number}", `"1` + strings.Repeat("1", 38) + `"`, "39 significant digits"}, {"{v | lower}", `[]`, "field v is a list"},
-		{"X#{v | required}", `" "`, "not blank"}, {"{v | required}", `null`, "field v is null"},
+		{"{v | date}", `"01/02/2026"`, `field v is "01/02/2026", and the filter date in set.out needs an ISO 8601`},
+		{"{v | hour}", `1e30`, "needs an ISO 8601"},
+		{"{v | date}", "", "field v is missing"},
+		{"{v | pad 2}", `100`, "up to 2 digits"},
+		{"{v | pad 2}", `-1`, "not negative"},
+		{"{v | pad 2}", `"x"`, "needs a number"},
+		{"{v | number}", `"1,5"`, "needs a number"},
+		{"{v | number}", `"1` + strings.Repeat("1", 38) + `"`, "39 significant digits"},
+		{"{v | lower}", `[]`, "field v is a list"},
+		{"X#{v | required}", `" "`, "not blank"},
+		{"{v | required}", `null`, "field v is null"},
 	} {
 		Contains(t, filled(t, test[0], test[1]), "invalid: ", test[2])
 	}

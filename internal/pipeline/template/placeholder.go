@@ -34,7 +34,8 @@ func parsePlaceholder(text string) (*Placeholder, error) {
 	}
 	parsed := &Placeholder{Path: path, filters: make([]filter, len(steps)-1)}
 	for i, step := range steps[1:] {
-		if parsed.filters[i], err = parseFilter(step); err != nil {
+		parsed.filters[i], err = parseFilter(step)
+		if err != nil {
 			return nil, err
 		}
 	}
