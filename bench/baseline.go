@@ -29,7 +29,8 @@ func baseline(write strategy, options ...func(*dynamodb.Options)) func(site) (em
 		client := dynamodb.NewFromConfig(emulator.Untuned(s.cloud.Endpoint), options...)
 		return func(ctx context.Context, payload []byte) (response events.KinesisEventResponse, err error) {
 			var event events.KinesisEvent
-			if err = json.Unmarshal(payload, &event); err == nil {
+			err = json.Unmarshal(payload, &event)
+			if err == nil {
 				err = write(ctx, client, event.Records)
 			}
 			return response, err

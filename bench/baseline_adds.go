@@ -16,9 +16,14 @@ import (
 )
 
 var (
-	plainAdds      = contestant{name: "ADD for each record", start: baseline(addEach, tuned), once: true}
-	summedAdds     = contestant{name: "ADD for each batch's sum", start: baseline(addSums, tuned), once: true}
-	unopposedAdds  = contestant{name: "Transaction for each record, if none could conflict", start: baseline(addInTransactions, tuned), once: true, allowConflicts: true}
+	plainAdds     = contestant{name: "ADD for each record", start: baseline(addEach, tuned), once: true}
+	summedAdds    = contestant{name: "ADD for each batch's sum", start: baseline(addSums, tuned), once: true}
+	unopposedAdds = contestant{
+		name:           "Transaction for each record, if none could conflict",
+		start:          baseline(addInTransactions, tuned),
+		once:           true,
+		allowConflicts: true,
+	}
 	transactedAdds = contestant{name: "Transaction for each record", start: baseline(addInTransactions, tuned), once: true}
 )
 
@@ -37,7 +42,12 @@ func (a addition) update() *types.Update {
 func (a addition) add(ctx context.Context, client *dynamodb.Client) error {
 	u := a.update()
 	return persist(ctx, func() error {
-		_, err := client.UpdateItem(ctx, &dynamodb.UpdateItemInput{TableName: u.TableName, Key: u.Key, UpdateExpression: u.UpdateExpression, ExpressionAttributeValues: u.ExpressionAttributeValues})
+		_, err := client.UpdateItem(ctx, &dynamodb.UpdateItemInput{
+			TableName:                 u.TableName,
+			Key:                       u.Key,
+			UpdateExpression:          u.UpdateExpression,
+			ExpressionAttributeValues: u.ExpressionAttributeValues,
+		})
 		return err
 	})
 }
@@ -79,7 +89,8 @@ func addInTransactions(ctx context.Context, client *dynamodb.Client, records []e
 		}
 		return persist(ctx, func() error {
 			// The add comes first because the table charges for a throttled call's earlier actions.
-			_, err := client.TransactWriteItems(ctx, &dynamodb.TransactWriteItemsInput{TransactItems: []types.TransactWriteItem{{Update: a.update()}, {Put: seen}}})
+			actions := []types.TransactWriteItem{{Update: a.update()}, {Put: seen}}
+			_, err := client.TransactWriteItems(ctx, &dynamodb.TransactWriteItemsInput{TransactItems: actions})
 			if retry.ConditionFailed(err) {
 				return nil
 			}

@@ -110,11 +110,13 @@ func putInBatches(ctx context.Context, client *dynamodb.Client, records []events
 			requests[i].PutRequest = &types.PutRequest{Item: attributes}
 		}
 		return persist(ctx, func() error {
-			out, err := client.BatchWriteItem(ctx, &dynamodb.BatchWriteItemInput{RequestItems: map[string][]types.WriteRequest{targetTable: requests}})
+			batch := &dynamodb.BatchWriteItemInput{RequestItems: map[string][]types.WriteRequest{targetTable: requests}}
+			out, err := client.BatchWriteItem(ctx, batch)
 			if err != nil {
 				return err
 			}
-			if requests = out.UnprocessedItems[targetTable]; len(requests) > 0 {
+			requests = out.UnprocessedItems[targetTable]
+			if len(requests) > 0 {
 				return errUnprocessed
 			}
 			return nil

@@ -55,6 +55,12 @@ func TestOnlyAWriteDuringATransactionOnItsItemConflicts(t *testing.T) {
 		c.note(front.Call{Operation: operation, Actions: []front.Action{{Table: targetTable, Partition: key, Units: 1}}}, now.Add(after))
 		return c.total()
 	}
-	got := []int{call("UpdateItem", "a", 0), call("TransactWriteItems", "a", 0), call("UpdateItem", "b", 0), call("UpdateItem", "a", latency/2), call("UpdateItem", "a", latency)}
+	got := []int{
+		call("UpdateItem", "a", 0),
+		call("TransactWriteItems", "a", 0),
+		call("UpdateItem", "b", 0),
+		call("UpdateItem", "a", latency/2),
+		call("UpdateItem", "a", latency),
+	}
 	Equal(t, "conflicts so far", got, []int{0, 0, 0, 1, 1})
 }

@@ -16,11 +16,14 @@ type bar struct {
 	value                  float64
 }
 
-var chartTemplate = template.Must(template.New("chart").Parse(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 840 {{.Height}}" font-family="sans-serif" font-size="12">
+var chartTemplate = template.Must(template.New("chart").Parse(
+	`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 840 {{.Height}}" font-family="sans-serif" font-size="12">
 <rect width="100%" height="100%" fill="#fff"/>
 {{- range .Bars}}
 <g transform="translate(0 {{.Y}})">{{with .Title}}<text x="10" y="-8" font-weight="bold">{{.}}</text>{{end}}
-<text x="320" y="11" text-anchor="end">{{.Handler}}</text><rect x="328" width="{{.Width}}" height="14" fill="{{if .Ours}}#2a63c4{{else}}#a9b1bd{{end}}"/>
+<text x="320" y="11" text-anchor="end">{{.Handler}}</text>
+{{- /* the bar */ -}}
+<rect x="328" width="{{.Width}}" height="14" fill="{{if .Ours}}#2a63c4{{else}}#a9b1bd{{end}}"/>
 <text x="{{.Width}}" dx="334" y="11">{{.Figure}}</text></g>
 {{- end}}
 </svg>
@@ -61,7 +64,8 @@ func barsOf(name string, t table) (bars []bar, err error) {
 	largest := 0.0
 	for _, row := range t[1:] {
 		b := bar{Handler: row[0], Figure: row[1], Ours: strings.HasPrefix(row[0], guarded.name)}
-		if b.value, err = strconv.ParseFloat(strings.ReplaceAll(b.Figure, ",", ""), 64); err != nil {
+		b.value, err = strconv.ParseFloat(strings.ReplaceAll(b.Figure, ",", ""), 64)
+		if err != nil {
 			return nil, err
 		}
 		if bars == nil {

@@ -17,7 +17,7 @@ type conflicts struct {
 
 func newConflicts() *conflicts { return &conflicts{heldUntil: map[item.Key]time.Time{}} }
 
-// note reports whether a call is one.
+// note records a call, and reports whether it conflicts with a transaction.
 func (c *conflicts) note(call front.Call, now time.Time) (conflicted bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

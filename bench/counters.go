@@ -15,9 +15,11 @@ func fewRounds() int { return min(*rounds, 3) }
 
 func compareCounters(ctx context.Context) (table, error) {
 	results, err := counters.contest(ctx, fewRounds(), chosen(plainAdds, summedAdds, unopposedAdds, transactedAdds, counting))
-	t, records := newTable("Handler | Records a second | Units a record | Throttled | Conflicts | Wrong totals | Against the row above"), float64(counters.total())
+	t := newTable("Handler | Records a second | Units a record | Throttled | Conflicts | Wrong totals | Against the row above")
+	records := float64(counters.total())
 	for _, r := range results {
-		t.add("%s | %.0f | %.2f | %.1f%% | %d | %d | %s", r.name, records/r.seconds.median(), r.units()/records, r.throttled(), r.Conflicts, r.wrong, r.againstRival(results))
+		t.add("%s | %.0f | %.2f | %.1f%% | %d | %d | %s",
+			r.name, records/r.seconds.median(), r.units()/records, r.throttled(), r.Conflicts, r.wrong, r.againstRival(results))
 	}
 	return t, err
 }

@@ -35,7 +35,7 @@ func (j *journal) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch _, operation, _ := strings.Cut(target, "."); operation {
 	case "PutItem", "BatchWriteItem":
 		body := make([]byte, r.ContentLength)
-		_, _ = io.ReadFull(r.Body, body) // The front has it in memory.
+		_, _ = io.ReadFull(r.Body, body) // This cannot fail: the front has the body in memory.
 		if bytes.Contains(body, []byte(`"`+targetTable+`"`)) {
 			j.add(put{target, body, time.Now()})
 			w.Header().Set("Content-Type", "application/x-amz-json-1.0")
@@ -84,7 +84,7 @@ func (j *journal) writes() (writes []write) {
 			Item         dynamo.Item
 			RequestItems map[string][]struct{ PutRequest struct{ Item dynamo.Item } }
 		}
-		_ = json.Unmarshal(p.body, &call) // The front has read it.
+		_ = json.Unmarshal(p.body, &call) // This cannot fail: the front has decoded the same body.
 		add := func(written dynamo.Item) {
 			writes = append(writes, write{item.Key{Partition: written["pk"].Text(), Sort: written["sk"].Text()}, p.at})
 		}

@@ -2,7 +2,7 @@ package main
 
 import "context"
 
-// limited is a workload of which one limit, in units a second, governs some writes.
+// limited is a workload in which some writes all fall under one limit, in units a second.
 type limited struct {
 	workload
 	writes, limit int

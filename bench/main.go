@@ -59,7 +59,8 @@ func main() {
 		run = serve
 	}
 	err := run(ctx)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }

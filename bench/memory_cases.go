@@ -24,8 +24,16 @@ var memoryCases = []memoryCase{
 	{"10,000 distinct counters", counting.pipeline, batches(1, 10_000, -190)},
 	{"20 records that inflate to 300 MB of items", "", eventOf(20, largeItems)},
 	{"The same, with no guard", unguarded.pipeline, eventOf(20, largeItems)},
-	{"999 tiny records that each inflate past the limit", "", copies(999, func() string { return zstandard(strings.Repeat(" ", 2*record.MaxInflatedBytes)) })},
-	{"`each`, quoting a 120 KB parent field 10,000 times", `{each: rows, set: {pk: "{id}", sk: row, copy: "of {note}"}}`, copies(1, largeParent)},
+	{
+		"999 tiny records that each inflate past the limit",
+		"",
+		copies(999, func() string { return zstandard(strings.Repeat(" ", 2*record.MaxInflatedBytes)) }),
+	},
+	{
+		"`each`, quoting a 120 KB parent field 10,000 times",
+		`{each: rows, set: {pk: "{id}", sk: row, copy: "of {note}"}}`,
+		copies(1, largeParent),
+	},
 	{"`each`, with a 120 KB parent in 10,000 dead letters", "each: rows", copies(1, largeParent)},
 	{"Records of 100,000 tiny documents", "", copies(4, func() string {
 		return zstandard(joined(record.MaxDocuments, "\n", func(n int) string { return fmt.Sprintf(`{"pk":"%d","sk":"s"}`, n) }))

@@ -51,15 +51,18 @@ func noisyNeighbour(ctx context.Context) (table, error) {
 	collectAsWorkers(len(entered))
 	for i, c := range entered {
 		all.Go(func() error {
-			return withSite(ctx, conditions{PartitionUnits: deviceUnits, Shards: 2}, c.pipeline, func(s site) error { return runs[i].run(ctx, s, c) })
+			limits := conditions{PartitionUnits: deviceUnits, Shards: 2}
+			return withSite(ctx, limits, c.pipeline, func(s site) error { return runs[i].run(ctx, s, c) })
 		})
 	}
 	if err := all.Wait(); err != nil {
 		return nil, err
 	}
-	t := newTable("Handler | Seconds of lag for quiet keys, p99 | Drain rate, of the limit | Write units | Throttled | Dead letters | Missing items")
+	t := newTable("Handler | Seconds of lag for quiet keys, p99 | Drain rate, of the limit | " +
+		"Write units | Throttled | Dead letters | Missing items")
 	for i, n := range runs {
-		t.add("%s | %.1f | %.0f%% | %.0f | %.1f%% | %d | %d", entered[i].name, n.quietLag().Seconds(), 100*n.drainRate()/deviceUnits, n.units(), n.throttled(), n.deadLetters, n.missing())
+		t.add("%s | %.1f | %.0f%% | %.0f | %.1f%% | %d | %d",
+			entered[i].name, n.quietLag().Seconds(), 100*n.drainRate()/deviceUnits, n.units(), n.throttled(), n.deadLetters, n.missing())
 	}
 	return t, nil
 }
@@ -85,8 +88,8 @@ func (n *neighbourhood) run(ctx context.Context, s site, c contestant) error {
 func (n *neighbourhood) feed(ctx context.Context, s site) error {
 	client, started := kinesis.NewFromConfig(s.AWS), time.Now()
 	n.readings = map[item.Key]reading{}
-	for turn := range ticks {
-		if err := retry.Sleep(ctx, time.Until(started.Add(time.Duration(turn)*tick))); err != nil {
+	for step := range ticks {
+		if err := retry.Sleep(ctx, time.Until(started.Add(time.Duration(step)*tick))); err != nil {
 			return err
 		}
 		var (
@@ -97,9 +100,10 @@ func (n *neighbourhood) feed(ctx context.Context, s site) error {
 			number := len(n.readings) + i
 			key := item.Key{Partition: hotKey, Sort: strconv.Itoa(number)}
 			if i >= hotPerTick {
-				key.Partition = "device-" + strconv.Itoa((turn*quietPerTick+i)%quietDevices)
+				key.Partition = "device-" + strconv.Itoa((step*quietPerTick+i)%quietDevices)
 			}
-			keys, entries = append(keys, key), append(entries, types.PutRecordsRequestEntry{PartitionKey: &key.Partition, Data: document(key, number, "bench", 0)})
+			keys = append(keys, key)
+			entries = append(entries, types.PutRecordsRequestEntry{PartitionKey: &key.Partition, Data: document(key, number, "bench", 0)})
 		}
 		n.quietAt = time.Now()
 		out, err := client.PutRecords(ctx, &kinesis.PutRecordsInput{StreamName: &s.Stream, Records: entries})
@@ -130,7 +134,8 @@ func (n *neighbourhood) inspect(ctx context.Context, s site) error {
 		r.written = w.At
 		n.readings[w.Key] = r
 	}
-	if n.meter, err = s.meter(ctx); err != nil {
+	n.meter, err = s.meter(ctx)
+	if err != nil {
 		return err
 	}
 	n.deadLetters, err = s.deadLetters(ctx)
@@ -142,7 +147,7 @@ func (n *neighbourhood) quietLag() time.Duration {
 	var lags []time.Duration
 	for key, r := range n.readings {
 		if key.Partition != hotKey && r.shard == n.hotShard {
-			lags = append(lags, r.written.Sub(r.put).Abs()) // One that was never written lags by centuries.
+			lags = append(lags, r.written.Sub(r.put).Abs()) // A reading that was never written gets the longest lag.
 		}
 	}
 	slices.Sort(lags)
@@ -151,13 +156,13 @@ func (n *neighbourhood) quietLag() time.Duration {
 
 // drainRate is the hot key's new items a second, from when the stream went quiet.
 func (n *neighbourhood) drainRate() float64 {
-	backlog, longest := 0, time.Duration(0)
+	drained, longest := 0, time.Duration(0)
 	for key, r := range n.readings {
 		if key.Partition == hotKey && r.written.After(n.quietAt) {
-			backlog, longest = backlog+1, max(longest, r.written.Sub(n.quietAt))
+			drained, longest = drained+1, max(longest, r.written.Sub(n.quietAt))
 		}
 	}
-	return float64(backlog) / longest.Seconds()
+	return float64(drained) / longest.Seconds()
 }
 
 func (n *neighbourhood) missing() (count int) {

@@ -27,7 +27,14 @@ func send(ctx context.Context) (table, error) {
 			lines[n] = record.Line{Number: n + 1, Data: document(distinct()(n%trial.keys), n, "bench", 0)}
 		}
 		err := withSite(ctx, conditions{Shards: shards, FailedEntries: 0.2}, "", func(s site) error {
-			sender := producer.Sender{Client: kinesis.NewFromConfig(s.AWS), Stream: s.Stream, Status: s.Status(), Transform: s.Pipeline, Schema: emulator.StringKeys, Job: "bench"}
+			sender := producer.Sender{
+				Client:    kinesis.NewFromConfig(s.AWS),
+				Stream:    s.Stream,
+				Status:    s.Status(),
+				Transform: s.Pipeline,
+				Schema:    emulator.StringKeys,
+				Job:       "bench",
+			}
 			started := time.Now()
 			sent, err := sender.Send(ctx, record.LinesOf(lines))
 			if err != nil {
@@ -56,7 +63,8 @@ func readBack(ctx context.Context, s site) (read, disorder int, _ error) {
 		records, err := record.ParseEvent(event)
 		for _, r := range records {
 			for _, d := range record.Split(r, nil).Documents {
-				if read++; d.Line <= last[d.PartitionKey] {
+				read++
+				if d.Line <= last[d.PartitionKey] {
 					disorder++
 				}
 				last[d.PartitionKey] = d.Line

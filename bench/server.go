@@ -42,7 +42,7 @@ type meter struct {
 	Conflicts     int
 }
 
-// serve is the AWS's process. Apart, it shares neither a heap nor a profile with what is measured.
+// serve runs the local AWS. It is a process of its own, so that it shares neither a heap nor a profile with what is measured.
 func serve(ctx context.Context) error {
 	var c conditions
 	if err := json.Unmarshal([]byte(*serving), &c); err != nil {

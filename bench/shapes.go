@@ -22,7 +22,8 @@ func batchShapes(ctx context.Context) (table, error) {
 			return nil, err
 		}
 		r, records := results[0], float64(shape.records)
-		t.add("%s | %.0f | %.0f | %d | %.2f | %d", shape.name, 1e3*r.seconds.median(), 1e6*r.seconds.median()/records, r.Status.Calls, r.units()/records, r.wrong)
+		t.add("%s | %.0f | %.0f | %d | %.2f | %d",
+			shape.name, 1e3*r.seconds.median(), 1e6*r.seconds.median()/records, r.Status.Calls, r.units()/records, r.wrong)
 	}
 	return t, nil
 }

@@ -32,7 +32,8 @@ func withSite(ctx context.Context, c conditions, pipelineText string, use func(s
 	encoded, _ := json.Marshal(c) // It holds only plain values.
 	server := exec.CommandContext(ctx, self, "-serve", string(encoded))
 	out, err := server.StdoutPipe()
-	if server.Stderr = os.Stderr; err == nil {
+	server.Stderr = os.Stderr
+	if err == nil {
 		err = server.Start()
 	}
 	if err != nil {
@@ -44,7 +45,9 @@ func withSite(ctx context.Context, c conditions, pipelineText string, use func(s
 		return err
 	}
 	s := site{cloud: &emulator.Cloud{Endpoint: strings.TrimSpace(endpoint)}}
-	if s.Deployment, err = s.cloud.Provision(ctx, emulator.Stack{Name: stackName, Schema: emulator.StringKeys, Shards: max(c.Shards, 1), Pipeline: p}); err != nil {
+	stack := emulator.Stack{Name: stackName, Schema: emulator.StringKeys, Shards: max(c.Shards, 1), Pipeline: p}
+	s.Deployment, err = s.cloud.Provision(ctx, stack)
+	if err != nil {
 		return err
 	}
 	return use(s)

@@ -14,9 +14,11 @@ var (
 // compareSpeed is for a workload that meets no limit.
 func (w workload) compareSpeed(ctx context.Context) (table, error) {
 	results, err := w.contest(ctx, *rounds, chosen(usualPuts, tunedPuts, guarded, tunedBatches, unguarded))
-	t, records := newTable("Handler | Records a second | CPU a record, µs | Units a record | Wrong items | Against the row above"), float64(w.total())
+	t := newTable("Handler | Records a second | CPU a record, µs | Units a record | Wrong items | Against the row above")
+	records := float64(w.total())
 	for _, r := range results {
-		t.add("%s | %.0f | %.0f | %.2f | %d | %s", r.name, records/r.seconds.median(), 1e6*r.cpuSeconds.median()/records, r.units()/records, r.wrong, r.againstRival(results))
+		t.add("%s | %.0f | %.0f | %.2f | %d | %s",
+			r.name, records/r.seconds.median(), 1e6*r.cpuSeconds.median()/records, r.units()/records, r.wrong, r.againstRival(results))
 	}
 	return t, err
 }

@@ -31,7 +31,7 @@ type samples []float64
 
 func (s samples) median() float64 { return slices.Sorted(slices.Values(s))[len(s)/2] }
 
-// contest runs the contestants in turn, round after round, so that a busy spell of the machine falls on all alike.
+// contest runs each contestant once in every round, so that a busy spell of the machine falls on all alike.
 func (w workload) contest(ctx context.Context, rounds int, entered []contestant) ([]result, error) {
 	shards, err := w.events()
 	if err != nil {
@@ -54,7 +54,8 @@ func (w workload) contest(ctx context.Context, rounds int, entered []contestant)
 
 // run adds one run to a result, from cold workers on an empty table.
 func (w workload) run(ctx context.Context, shards [][][]byte, r *result) error {
-	return withSite(ctx, conditions{PartitionUnits: partitionUnits, TableUnits: w.tableUnits, AllowConflicts: r.allowConflicts}, r.pipeline, func(s site) error {
+	limits := conditions{PartitionUnits: partitionUnits, TableUnits: w.tableUnits, AllowConflicts: r.allowConflicts}
+	return withSite(ctx, limits, r.pipeline, func(s site) error {
 		collectAsWorkers(len(shards))
 		started, spent := time.Now(), cpuTime()
 		workers, working := errgroup.WithContext(ctx)
@@ -72,7 +73,8 @@ func (w workload) run(ctx context.Context, shards [][][]byte, r *result) error {
 		if err != nil || len(r.seconds) > 1 {
 			return err
 		}
-		if r.meter, err = s.meter(ctx); err != nil {
+		r.meter, err = s.meter(ctx)
+		if err != nil {
 			return err
 		}
 		stored, err := emulator.Items(ctx, s.Deployment)
@@ -97,7 +99,8 @@ const deliveries = 20
 func invokeAll(ctx context.Context, handler emulator.Handler, events [][]byte) (err error) {
 	for _, event := range events {
 		for range deliveries {
-			if err = invoke(ctx, handler, event); err == nil {
+			err = invoke(ctx, handler, event)
+			if err == nil {
 				break
 			}
 		}

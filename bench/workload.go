@@ -73,7 +73,11 @@ func (w workload) events() (shards [][][]byte, _ error) {
 		var records []record.Record
 		for n := shard * w.records; n < (shard+1)*w.records; n++ {
 			key, job := keyOf(n), "job-"+strconv.Itoa(n%max(w.jobs, 1))
-			records = append(records, record.Record{Position: position(shard, n, arrival), PartitionKey: key.Partition, Data: document(key, n, job, w.padding)})
+			records = append(records, record.Record{
+				Position:     position(shard, n, arrival),
+				PartitionKey: key.Partition,
+				Data:         document(key, n, job, w.padding),
+			})
 		}
 		var events [][]byte
 		for batch := range slices.Chunk(records, cmp.Or(w.batch, 1000)) {
@@ -81,7 +85,8 @@ func (w workload) events() (shards [][][]byte, _ error) {
 			if err != nil {
 				return nil, err
 			}
-			if invocations++; w.repeatEvery > 0 && invocations%w.repeatEvery == 1 {
+			invocations++
+			if w.repeatEvery > 0 && invocations%w.repeatEvery == 1 {
 				events = append(events, event)
 			}
 			events = append(events, event)

@@ -19,7 +19,7 @@ import (
 
 type checkCommand struct {
 	inputFlags
-	Key string `placeholder:"NAME[,NAME]" help:"The table's key, in place of a deployed table's (default: pk,sk). A name may end in :S, :N or :B."`
+	Key string `placeholder:"NAME[,NAME]" help:"${check_key_help}"`
 	trialFlags
 	Show   uint16 `default:"3" help:"How many writes to show."`
 	Strict bool   `help:"Exit with 3 if there is any warning or refusal."`
@@ -29,7 +29,7 @@ type checkCommand struct {
 
 // trialFlags stand in for what a pipeline needs of a deployment, beside its own table.
 type trialFlags struct {
-	TableKey     []string `sep:"none" placeholder:"TABLE=NAME[,NAME]" help:"The key of another table that writes name (default: the names in --key). It can be repeated."`
+	TableKey     []string `sep:"none" placeholder:"TABLE=NAME[,NAME]" help:"${table_key_help}"`
 	ServiceReply string   `placeholder:"JSON" help:"Take this for the service's reply to every document, and make no call."`
 }
 
@@ -37,7 +37,8 @@ func (f trialFlags) stub(p *pipeline.Pipeline) (_ *pipeline.Pipeline, err error)
 	if f.ServiceReply == "" {
 		return p, nil
 	}
-	if p, err = p.WithReply([]byte(f.ServiceReply)); err != nil {
+	p, err = p.WithReply([]byte(f.ServiceReply))
+	if err != nil {
 		return nil, fmt.Errorf("--service-reply: %w", err)
 	}
 	return p, nil
@@ -52,7 +53,8 @@ Example:
   sluice check orders.jsonl --pipeline pipeline/pipeline.yaml`
 }
 
-const ignoresKeys = "the stream's record distribution is AUTO, which ignores partition keys: an item's records have no order unless the pipeline names a version"
+const ignoresKeys = "the stream's record distribution is AUTO, which ignores partition keys: " +
+	"an item's records have no order unless the pipeline names a version"
 
 func (c checkCommand) Run(ctx context.Context) error {
 	settings, err := c.settings(ctx)
@@ -60,18 +62,22 @@ func (c checkCommand) Run(ctx context.Context) error {
 		return err
 	}
 	trial := check.Check{Show: int(c.Show)}
-	if trial.Pipeline, err = c.load(settings.PipelineFile); err != nil {
+	trial.Pipeline, err = c.load(settings.PipelineFile)
+	if err != nil {
 		return err
 	}
-	if trial.Pipeline, err = c.stub(trial.Pipeline); err != nil {
+	trial.Pipeline, err = c.stub(trial.Pipeline)
+	if err != nil {
 		return err
 	}
-	if trial.Keys, err = check.ParseKeys(cmp.Or(c.Key, "pk,sk"), c.TableKey); err != nil {
+	trial.Keys, err = check.ParseKeys(cmp.Or(c.Key, "pk,sk"), c.TableKey)
+	if err != nil {
 		return err
 	}
 	var warnings []string
 	if c.Key == "" && settings.Table != "" {
-		if warnings, err = c.inspect(ctx, settings, &trial); err != nil {
+		warnings, err = c.inspect(ctx, settings, &trial)
+		if err != nil {
 			return err
 		}
 	}
@@ -82,13 +88,15 @@ func (c checkCommand) Run(ctx context.Context) error {
 	progress := terminal.NewProgress(os.Stderr, "checked")
 	trial.Progress = progress.Add
 	result, err := trial.Run(ctx, file.Lines)
-	if progress.Close(); err != nil {
+	progress.Close()
+	if err != nil {
 		return err
 	}
 	result.Warnings = append(result.Warnings, warnings...)
 	warn(result.Warnings...)
-	result.Warnings = append(result.Warnings, file.Warnings...) // Opening the file has printed them.
-	if err = show(c.jsonFlag, os.Stdout, result, result.Print); err == nil && c.Strict && result.Refused+len(result.Warnings) > 0 {
+	result.Warnings = append(result.Warnings, file.Warnings...) // These were printed when the file was opened, so only the result needs them.
+	err = show(c.jsonFlag, os.Stdout, result, result.Print)
+	if err == nil && c.Strict && result.Refused+len(result.Warnings) > 0 {
 		return exitFailures
 	}
 	return err

@@ -65,7 +65,7 @@ func Main(transform sluice.Transform, options ...sluice.Option) {
 
 func run(arguments []string, given userCode) exitCode {
 	parser := kong.Must(new(commands), kong.Name("sluice"), kong.Description(description), kong.Vars{"version": "sluice " + currentVersion()},
-		kong.Bind(given), kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}))
+		longHelp, kong.Bind(given), kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}))
 	if len(arguments) == 0 {
 		arguments = []string{"--help"}
 	}

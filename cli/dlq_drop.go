@@ -48,10 +48,12 @@ func (c dropCommand) Run(ctx context.Context) error {
 		return c.confirm(ctx, count)
 	}
 	result, err := drop.Run(ctx)
-	if progress.Close(); err != nil {
+	progress.Close()
+	if err != nil {
 		return err
 	}
-	if err = show(c.jsonFlag, os.Stdout, result, func(page *terminal.Page) { printDropped(page, result) }); err == nil && result.Unseen+result.NotCounted > 0 {
+	err = show(c.jsonFlag, os.Stdout, result, func(page *terminal.Page) { printDropped(page, result) })
+	if err == nil && result.Unseen+result.NotCounted > 0 {
 		return exitFailures
 	}
 	return err
@@ -62,8 +64,9 @@ func (c dropCommand) confirm(ctx context.Context, count int) error {
 		return nil
 	}
 	stderr().Line("Discard %s for good? [y/N]", terminal.Some(count, "dead letter"))
-	answer, _ := bufio.NewReader(input.Interruptible(ctx, os.Stdin)).ReadString('\n') // No answer is no.
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	answer, _ := bufio.NewReader(input.Interruptible(ctx, os.Stdin)).ReadString('\n') // If the read fails, the empty answer means no.
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if answer != "y" && answer != "yes" {
 		return errors.New("nothing was dropped: answer y, or give --yes")
 	}
 	return nil

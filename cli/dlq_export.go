@@ -17,7 +17,7 @@ import (
 type exportCommand struct {
 	filterFlags
 	Format string `enum:"jsonl,csv" default:"jsonl" help:"jsonl, or csv for the rows of a job that was sent from a spreadsheet."`
-	Output string `short:"o" default:"-" placeholder:"FILE" help:"Write the letters here, and the summary to stdout (default: stdout and stderr)."`
+	Output string `short:"o" default:"-" placeholder:"FILE" help:"${output_help}"`
 	jsonFlag
 	deploymentFlags
 }
@@ -62,16 +62,19 @@ func (c exportCommand) Run(ctx context.Context) error {
 		}
 		return err
 	})
-	if progress.Close(); errors.Is(err, errNothingToExport) {
+	progress.Close()
+	if errors.Is(err, errNothingToExport) {
 		warn("there is nothing to export, so " + c.Output + " is left as it was")
 	} else if err != nil {
 		return err
 	}
 	summary := os.Stdout
-	if warn(result.Warnings...); c.Output == "-" {
+	warn(result.Warnings...)
+	if c.Output == "-" {
 		summary = os.Stderr
 	}
-	if err = show(c.jsonFlag, summary, result, func(page *terminal.Page) { printExported(page, result) }); err == nil && result.Unseen+len(result.Warnings) > 0 {
+	err = show(c.jsonFlag, summary, result, func(page *terminal.Page) { printExported(page, result) })
+	if err == nil && result.Unseen+len(result.Warnings) > 0 {
 		return exitFailures
 	}
 	return err

@@ -15,20 +15,20 @@ type redriveResult struct {
 }
 
 func (r redriveResult) print(page *terminal.Page) {
-	redriven, replayed := "redriven", "abandoned batches replayed"
+	redriven, batches := "redriven", "abandoned batches redriven"
 	if r.DryRun {
 		page.Line("A dry run: nothing was written, and no service was called.")
-		redriven, replayed = "would be redriven", "abandoned batches would be replayed"
+		redriven, batches = "would be redriven", "abandoned batches would be redriven"
 	}
 	page.Row(r.Redriven, redriven)
 	page.Row(r.StillFailing, "still fail, and stay in the queue")
 	page.RowIfAny(r.AlreadySettled, "had been redriven or dropped before")
 	page.RowIfAny(r.NotCounted, notCountedYet)
 	printUntouched(page, r.Untouched)
-	page.RowIfAny(r.Batches.Replayed, replayed+", with "+terminal.Some(r.Batches.Records, "record"))
+	page.RowIfAny(r.Batches.Replayed, batches+", with "+terminal.Some(r.Batches.Records, "record"))
 	page.RowIfAny(r.Batches.DeadLetters, "new dead letters from those batches")
-	page.RowIfAny(r.Batches.Filtered, "abandoned batches hold other jobs too; leave out --job to replay them")
-	page.RowIfAny(r.Batches.Left, "abandoned batches cannot be replayed")
+	page.RowIfAny(r.Batches.Filtered, "abandoned batches contain other jobs too; leave out --job to redrive them")
+	page.RowIfAny(r.Batches.Left, "abandoned batches cannot be redriven")
 	for _, c := range r.Causes {
 		c.Print(page)
 	}

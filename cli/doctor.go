@@ -11,7 +11,7 @@ import (
 )
 
 type doctorCommand struct {
-	Probe   bool          `help:"Also time a marked record through each shard. It writes nothing to your tables, but the stream's other readers get it too, and it is not JSON."`
+	Probe   bool          `help:"${probe_help}"`
 	Timeout time.Duration `default:"2m" help:"How long the probe may take."`
 	Strict  bool          `help:"Exit with 3 for a warning too, or for anything that was not checked."`
 	jsonFlag

@@ -26,7 +26,14 @@ type deploymentFlags struct {
 }
 
 func (f deploymentFlags) settings(ctx context.Context) (deployment.Settings, error) {
-	settings := deployment.Settings{Table: f.Table, StatusTable: f.StatusTable, QueueURL: f.DlqURL, Bucket: f.PayloadBucket, Stream: f.Stream, PipelineFile: f.Pipeline}
+	settings := deployment.Settings{
+		Table:        f.Table,
+		StatusTable:  f.StatusTable,
+		QueueURL:     f.DlqURL,
+		Bucket:       f.PayloadBucket,
+		Stream:       f.Stream,
+		PipelineFile: f.Pipeline,
+	}
 	others, err := f.otherSettings(ctx)
 	if err != nil {
 		return settings, err
@@ -58,7 +65,11 @@ func (f deploymentFlags) connect(ctx context.Context, needed ...deployment.Setti
 	return f.connectTo(ctx, settings, needed...)
 }
 
-func (f deploymentFlags) connectTo(ctx context.Context, settings deployment.Settings, needed ...deployment.Setting) (*deployment.Deployment, error) {
+func (f deploymentFlags) connectTo(
+	ctx context.Context,
+	settings deployment.Settings,
+	needed ...deployment.Setting,
+) (*deployment.Deployment, error) {
 	var required []deployment.Setting
 	file := ""
 	for _, setting := range needed {
@@ -85,7 +96,7 @@ func (f deploymentFlags) connectTo(ctx context.Context, settings deployment.Sett
 // embeddedFlags describe the embedded deployment.
 type embeddedFlags struct {
 	userCode
-	Key string `default:"pk,sk" placeholder:"NAME[,NAME]" help:"The table's key (default: pk,sk). A name may end in :S, :N or :B to give its type."`
+	Key string `default:"pk,sk" placeholder:"NAME[,NAME]" help:"${embedded_key_help}"`
 	trialFlags
 	Pipeline string `env:"PIPELINE_FILE" placeholder:"FILE" help:"The pipeline file."`
 	WCU      uint16 `name:"wcu" placeholder:"N" help:"Limit each partition key to N write units a second."`
@@ -98,10 +109,12 @@ func (f embeddedFlags) setup() (trial.Setup, error) {
 	if f.Shards < 1 || f.Shards > 100 {
 		return setup, fmt.Errorf("--shards is %d, and must be from 1 to 100", f.Shards)
 	}
-	if setup.Keys, err = check.ParseKeys(f.Key, f.TableKey); err != nil {
+	setup.Keys, err = check.ParseKeys(f.Key, f.TableKey)
+	if err != nil {
 		return setup, err
 	}
-	if setup.Pipeline, err = f.load(f.Pipeline); err == nil {
+	setup.Pipeline, err = f.load(f.Pipeline)
+	if err == nil {
 		setup.Pipeline, err = f.stub(setup.Pipeline)
 	}
 	return setup, err

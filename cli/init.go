@@ -30,6 +30,7 @@ func (c initCommand) Run() error {
 		for _, file := range files {
 			page.Line("  %s", file)
 		}
-		page.Line("Wrote %s to %s. README.md says how to try the project, and how to deploy it.", terminal.Some(len(files), "file"), terminal.Safe(c.Dir))
+		page.Line("Wrote %s to %s. README.md says how to try the project, and how to deploy it.",
+			terminal.Some(len(files), "file"), terminal.Safe(c.Dir))
 	})
 }

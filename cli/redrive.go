@@ -25,8 +25,8 @@ type redriveCommand struct {
 	From       string `placeholder:"FILE" help:"Apply the letters in this file from sluice dlq export, in place of the queue's; - for stdin."`
 	DryRun     bool   `help:"Say what would happen. Writes nothing and calls no service."`
 	Rate       uint32 `placeholder:"N" help:"Apply at most N documents a second."`
-	Force      bool   `help:"Go on although the pipeline differs from the letters' own, has guard: false, or merges while some messages are unseen."`
-	OnConflict string `enum:",keep,overwrite" default:"" placeholder:"keep|overwrite" help:"Where a letter differs from an item that later merges have reached: keep the stored values, or overwrite them."`
+	Force      bool   `help:"${force_help}"`
+	OnConflict string `enum:",keep,overwrite" default:"" placeholder:"keep|overwrite" help:"${on_conflict_help}"`
 	jsonFlag
 	input.Options
 	deploymentFlags
@@ -52,11 +52,13 @@ func (c redriveCommand) Run(ctx context.Context) error {
 	pass := redrive.Redrive{Filter: c.filter(), DryRun: c.DryRun, Force: c.Force, Rate: int(c.Rate)}
 	pass.OnConflict = map[string]change.OnConflict{"keep": change.Keep, "overwrite": change.Overwrite}[c.OnConflict]
 	pass.Waiting = func(what string) { stderr().Line("Waiting for %s.", what) }
-	if pass.Worker, err = d.Consumer(slog.New(slog.DiscardHandler)); err != nil {
+	pass.Worker, err = d.Consumer(slog.New(slog.DiscardHandler))
+	if err != nil {
 		return err
 	}
 	if c.From != "" {
-		if pass.Mended, err = c.mended(ctx); err != nil {
+		pass.Mended, err = c.mended(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -67,13 +69,19 @@ func (c redriveCommand) Run(ctx context.Context) error {
 	pass.Failing = causes.Add
 	counts, err := pass.Run(ctx)
 	result := redriveResult{counts, causes.Causes()}
-	if progress.Close(); errors.Is(err, redrive.ErrNeedsForce) || err != nil && result.Redriven+result.Batches.Replayed == 0 {
+	progress.Close()
+	if errors.Is(err, redrive.ErrNeedsForce) || err != nil && result.Redriven+result.Batches.Replayed == 0 {
 		return err
 	}
-	if warn(result.Warnings...); slices.ContainsFunc(result.Causes, func(c report.Cause) bool { return strings.Contains(c.Cause, writer.ErrPassed.Error()) }) {
-		warn("an item does not say whether its values are newer than a letter's; choose with --on-conflict keep or overwrite, and --id for single letters")
+	warn(result.Warnings...)
+	isConflict := func(c report.Cause) bool { return strings.Contains(c.Cause, writer.ErrPassed.Error()) }
+	if slices.ContainsFunc(result.Causes, isConflict) {
+		warn("an item does not say whether its values are newer than a letter's; " +
+			"choose with --on-conflict keep or overwrite, and --id for single letters")
 	}
-	if err = cmp.Or(err, show(c.jsonFlag, os.Stdout, result, result.print)); err == nil && result.Remains() && !c.DryRun {
+	showErr := show(c.jsonFlag, os.Stdout, result, result.print)
+	err = cmp.Or(err, showErr)
+	if err == nil && result.Remains() && !c.DryRun {
 		return exitFailures
 	}
 	return err

@@ -29,7 +29,8 @@ func (c reportCommand) Run(ctx context.Context) error {
 		return err
 	}
 	r, err := report.Read(ctx, d.Status(), c.Job)
-	switch c.JSON = c.JSON || c.Format == "json"; {
+	c.JSON = c.JSON || c.Format == "json"
+	switch {
 	case err != nil:
 		return err
 	case c.JSON || c.Format == "text":

@@ -37,7 +37,8 @@ Example:
 // dumps gives each table's file. The deployment's own table has the empty name.
 func (c runCommand) dumps() map[string]string {
 	dumps := map[string]string{}
-	if maps.Copy(dumps, c.DumpTable); c.Dump != "" {
+	maps.Copy(dumps, c.DumpTable)
+	if c.Dump != "" {
 		dumps[""] = c.Dump
 	}
 	return dumps
@@ -77,22 +78,26 @@ func (c runCommand) Run(ctx context.Context) error {
 	result, err := setup.Run(ctx, c.Job, survey.Watch(file.Lines), trial.Progress{Settled: progress.Add, Waiting: func(outage retry.Outage) {
 		progress.Note(outage.Dependency, outage.Error()+"; retry.hold bounds the wait")
 	}})
-	if progress.Close(); err != nil {
+	progress.Close()
+	if err != nil {
 		return err
 	}
 	result.Warnings = survey.Warnings()
 	warn(result.Warnings...)
 	for table, name := range c.dumps() {
-		err = errors.Join(err, writeFile(name, func(out io.Writer) error { return c.dump(ctx, out, result, table) }))
+		dumpErr := writeFile(name, func(out io.Writer) error { return c.dump(ctx, out, result, table) })
+		err = errors.Join(err, dumpErr)
 	}
 	if c.Report != "" {
-		err = errors.Join(err, writeFile(c.Report, result.WriteHTML))
+		reportErr := writeFile(c.Report, result.WriteHTML)
+		err = errors.Join(err, reportErr)
 	}
 	summary := os.Stdout
 	if slices.Contains(c.outputs(), "-") {
 		summary = os.Stderr
 	}
-	return errors.Join(err, show(c.jsonFlag, summary, result, result.Print))
+	showErr := show(c.jsonFlag, summary, result, result.Print)
+	return errors.Join(err, showErr)
 }
 
 func (c runCommand) dump(ctx context.Context, out io.Writer, result trial.Result, table string) error {

@@ -26,7 +26,10 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"sluice": func() { Main(nil) }, "custom": func() { Main(customTransform, sluice.WithVersion(os.Getenv("VERSION"))) }})
+	testscript.Main(m, map[string]func(){
+		"sluice": func() { Main(nil) },
+		"custom": func() { Main(customTransform, sluice.WithVersion(os.Getenv("VERSION"))) },
+	})
 }
 
 // downUntil ends an outage that begins with the process's first document.
@@ -99,10 +102,12 @@ func lacking(settings deployment.Settings) http.HandlerFunc {
 		var outputs strings.Builder
 		for _, setting := range deployment.All {
 			if r.FormValue("StackName") == "sluice" {
-				fmt.Fprintf(&outputs, "<member><OutputKey>%s</OutputKey><OutputValue>%s</OutputValue></member>", setting.Output, *setting.Field(&settings))
+				fmt.Fprintf(&outputs, "<member><OutputKey>%s</OutputKey><OutputValue>%s</OutputValue></member>",
+					setting.Output, *setting.Field(&settings))
 			}
 		}
-		_, _ = fmt.Fprintf(w, "<DescribeStacksResponse><DescribeStacksResult><Stacks><member><Outputs>%s</Outputs></member></Stacks></DescribeStacksResult></DescribeStacksResponse>", &outputs)
+		_, _ = fmt.Fprintf(w, "<DescribeStacksResponse><DescribeStacksResult><Stacks><member><Outputs>%s</Outputs></member>"+
+			"</Stacks></DescribeStacksResult></DescribeStacksResponse>", &outputs)
 	}
 }
 
@@ -133,5 +138,6 @@ func items(ts *testscript.TestScript, _ bool, _ []string) {
 // abandon JOB DOCUMENT... puts a batch in the on-failure bucket.
 func abandon(ts *testscript.TestScript, _ bool, arguments []string) {
 	b := bedOf(ts)
-	ts.Check(emulator.Abandon(context.Background(), b.Deployment, b.Records(testbed.Aggregate(record.Label{Job: arguments[0]}, arguments[1:]...))))
+	batch := b.Records(testbed.Aggregate(record.Label{Job: arguments[0]}, arguments[1:]...))
+	ts.Check(emulator.Abandon(context.Background(), b.Deployment, batch))
 }

@@ -53,7 +53,8 @@ func (c sendCommand) Run(ctx context.Context) error {
 	progress := terminal.NewProgress(os.Stderr, "sent")
 	sender.Progress, sender.Warn = progress.Add, func(warning string) { warn(warning) }
 	result, err := sender.Send(ctx, lines)
-	if progress.Close(); err != nil {
+	progress.Close()
+	if err != nil {
 		if result.Sent > 0 {
 			stderr().Line("Stopped after %s, with no total declared. %s", terminal.Some(result.SentBefore+result.Sent, "record"), howToGoOn(sender))
 		}
@@ -63,19 +64,22 @@ func (c sendCommand) Run(ctx context.Context) error {
 		warn(fmt.Sprintf("%s will fail as malformed; sluice report gives their line numbers", terminal.Some(result.Malformed, "record")))
 	}
 	if result.Unkeyed > 0 {
-		warn(fmt.Sprintf("%s gave no partition key and went to one shard; see sluice check, --pipeline and --partition-key", terminal.Some(result.Unkeyed, "record")))
+		warn(fmt.Sprintf("%s gave no partition key and went to one shard; see sluice check, --pipeline and --partition-key",
+			terminal.Some(result.Unkeyed, "record")))
 	}
 	return show(c.jsonFlag, os.Stdout, result, func(page *terminal.Page) {
 		if result.SentBefore > 0 {
 			page.Line("Left out %s, sent before.", terminal.Some(result.SentBefore, "record"))
 		}
-		page.Line("Sent %s as job %s. Follow it with: sluice status --wait %s", terminal.Some(result.Sent, "record"), c.Job, terminal.Quote(c.Job))
+		page.Line("Sent %s as job %s. Follow it with: sluice status --wait %s",
+			terminal.Some(result.Sent, "record"), c.Job, terminal.Quote(c.Job))
 	})
 }
 
 func howToGoOn(sender *producer.Sender) string {
 	if obstacle := sender.Unresumable(); obstacle != nil {
-		return fmt.Sprintf("It cannot be resumed: %v. Sent again under a new job id, what arrived is written again, and added to counters twice.", obstacle)
+		return fmt.Sprintf("It cannot be resumed: %v. Sent again under a new job id, "+
+			"what arrived is written again, and added to counters twice.", obstacle)
 	}
 	return "Run the same command with --resume to send the rest."
 }
@@ -86,7 +90,8 @@ func (c sendCommand) read(ctx context.Context, sender *producer.Sender) (record.
 	if err != nil {
 		return nil, err
 	}
-	if sender.Fingerprint.File, err = source.Digest(); err != nil {
+	sender.Fingerprint.File, err = source.Digest()
+	if err != nil {
 		return nil, err
 	}
 	file, err := source.Open(ctx, c.Options, record.MaxLineBytes)
@@ -95,7 +100,7 @@ func (c sendCommand) read(ctx context.Context, sender *producer.Sender) (record.
 	return file.Lines, err
 }
 
-// digest is of all beside the file that decides what is put on the stream.
+// digest covers everything, other than the file, that decides what is put on the stream.
 func (c sendCommand) digest(d *deployment.Deployment) (string, error) {
 	text, err := json.Marshal(struct {
 		input.Options
@@ -113,8 +118,17 @@ func (c sendCommand) sender(ctx context.Context) (*producer.Sender, error) {
 	if err != nil {
 		return nil, err
 	}
-	sender := &producer.Sender{Client: kinesis.NewFromConfig(d.AWS), Stream: d.Stream, Status: d.Status(), Job: c.Job, Reuse: c.Reuse, Resume: c.Resume, Plain: c.NoAggregate}
-	if sender.Fingerprint.Settings, err = c.digest(d); err != nil {
+	sender := &producer.Sender{
+		Client: kinesis.NewFromConfig(d.AWS),
+		Stream: d.Stream,
+		Status: d.Status(),
+		Job:    c.Job,
+		Reuse:  c.Reuse,
+		Resume: c.Resume,
+		Plain:  c.NoAggregate,
+	}
+	sender.Fingerprint.Settings, err = c.digest(d)
+	if err != nil {
 		return nil, err
 	}
 	var schema item.Schema
@@ -127,7 +141,8 @@ func (c sendCommand) sender(ctx context.Context) (*producer.Sender, error) {
 		return nil, err
 	}
 	sender.Transform, sender.Schema = d.Pipeline, schema
-	if sender.Unordered, err = producer.IgnoresKeys(ctx, sender.Client, d.Stream); sender.Unordered {
+	sender.Unordered, err = producer.IgnoresKeys(ctx, sender.Client, d.Stream)
+	if sender.Unordered {
 		warn(ignoresKeys)
 	}
 	return sender, err

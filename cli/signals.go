@@ -20,7 +20,7 @@ func interruptedBySignals() (context.Context, func()) {
 	// A write to a closed pipe then fails like any other, and the command can tidy up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+	if !signal.Ignored(syscall.SIGHUP) { // nohup ignores the signal, and the command must then go on.
 		signals = append(signals, syscall.SIGHUP)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
@@ -28,7 +28,7 @@ func interruptedBySignals() (context.Context, func()) {
 	return ctx, stop
 }
 
-// runUntilInterrupted leaves behind a command that does not heed its context.
+// runUntilInterrupted returns soon after an interrupt, even if the command ignores its context and still runs.
 func runUntilInterrupted(ctx context.Context, command func(context.Context) error) error {
 	ctx, bookkeeping := grace.With(ctx)
 	ended := make(chan error, 2)

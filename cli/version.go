@@ -22,5 +22,6 @@ type versionCommand struct{ jsonFlag }
 func (versionCommand) Help() string { return "Example:\n\n  sluice version --json" }
 
 func (c versionCommand) Run() error {
-	return show(c.jsonFlag, os.Stdout, map[string]string{"version": currentVersion()}, func(page *terminal.Page) { page.Line("sluice %s", currentVersion()) })
+	current := currentVersion()
+	return show(c.jsonFlag, os.Stdout, map[string]string{"version": current}, func(page *terminal.Page) { page.Line("sluice %s", current) })
 }

@@ -24,16 +24,19 @@ func writeFile(name string, write func(io.Writer) error) error {
 	case err != nil:
 		return err
 	}
-	// Opening it empties nothing, and finds out whether it may be written.
+	// Open the file without truncating it, to find out whether the user may write to it.
 	file, err := os.OpenFile(name, os.O_WRONLY, 0) //nolint:gosec // The user names the file.
 	if err != nil {
 		return err
 	}
 	if !old.Mode().IsRegular() { // a pipe or a device
-		return cmp.Or(writeBuffered(file, write), file.Close())
+		writeErr := writeBuffered(file, write)
+		closeErr := file.Close()
+		return cmp.Or(writeErr, closeErr)
 	}
 	_ = file.Close() // Nothing was written to it.
-	if name, err = filepath.EvalSymlinks(name); err != nil {
+	name, err = filepath.EvalSymlinks(name)
+	if err != nil {
 		return err
 	}
 	return replace(name, old.Mode().Perm(), write)
@@ -45,7 +48,13 @@ func replace(name string, permissions fs.FileMode, write func(io.Writer) error) 
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", name, errors.Unwrap(err))
 	}
-	if err = cmp.Or(writeBuffered(file, write), file.Sync(), file.Close()); err == nil {
+	err = writeBuffered(file, write)
+	if err == nil {
+		err = file.Sync()
+	}
+	closeErr := file.Close()
+	err = cmp.Or(err, closeErr)
+	if err == nil {
 		err = os.Rename(draft, name)
 	}
 	if err != nil {
@@ -56,7 +65,9 @@ func replace(name string, permissions fs.FileMode, write func(io.Writer) error) 
 
 func writeBuffered(out io.Writer, write func(io.Writer) error) error {
 	buffered := bufio.NewWriter(out)
-	return cmp.Or(write(buffered), buffered.Flush())
+	writeErr := write(buffered)
+	flushErr := buffered.Flush()
+	return cmp.Or(writeErr, flushErr)
 }
 
 func sameFile(a, b string) bool {

@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	// holdFor is how long one invocation has to send an event, and so how long a crash delays it.
-	holdFor   = 10 * time.Second
-	lookEvery = 250 * time.Millisecond
+	// leaseLength is how long one invocation has to send an event, and so how long a crash delays it.
+	leaseLength = 10 * time.Second
+	lookEvery   = 250 * time.Millisecond
 )
 
 // Detail is the event's detail. It is a public format: see docs/jobs.md.
@@ -56,7 +56,8 @@ func (a *Announcer) catchUp(ctx context.Context, job string) error {
 		case header.Total == nil:
 			return nil
 		default:
-			if err = a.sendIfNews(ctx, job, latest); err == nil {
+			err = a.sendIfNews(ctx, job, latest)
+			if err == nil {
 				return nil
 			}
 		}
@@ -80,20 +81,21 @@ func (a *Announcer) sendIfNews(ctx context.Context, job string, latest jobstatus
 	return a.send(ctx, job, latest, next)
 }
 
-// send takes hold of an unsent event in place of the one seen, puts it on the bus, and stores that it did.
+// send takes a lease on the unsent event next, provided that the stored announcement is still seen. It then puts
+// the event on the bus, and stores that it was sent.
 func (a *Announcer) send(ctx context.Context, job string, seen, next jobstatus.Announcement) error {
-	next.Unsent = &jobstatus.Unsent{Detail: next.Unsent.Detail, HeldUntil: time.Now().Add(holdFor).UTC()}
-	held, err := a.Status.Announce(ctx, job, seen, next)
+	next.Unsent = &jobstatus.Unsent{Detail: next.Unsent.Detail, HeldUntil: time.Now().Add(leaseLength).UTC()}
+	leased, err := a.Status.Announce(ctx, job, seen, next)
 	if err != nil {
 		return err
 	}
-	holding, cancel := context.WithDeadline(ctx, held.Unsent.HeldUntil)
+	lease, cancel := context.WithDeadline(ctx, leased.Unsent.HeldUntil)
 	defer cancel()
-	if err := a.Bus.put(holding, held.Unsent.Detail); err != nil {
+	if err := a.Bus.put(lease, leased.Unsent.Detail); err != nil {
 		return err
 	}
-	a.Log.InfoContext(ctx, "announced the end of a job", "job", job, "state", held.State, "id", held.ID)
+	a.Log.InfoContext(ctx, "announced the end of a job", "job", job, "state", leased.State, "id", leased.ID)
 	next.Unsent = nil
-	_, err = a.Status.Announce(ctx, job, held, next)
+	_, err = a.Status.Announce(ctx, job, leased, next)
 	return err
 }

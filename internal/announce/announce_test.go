@@ -95,7 +95,8 @@ func of(job string, documents ...string) string {
 func changeOf(table, pk string) []byte {
 	return fmt.Appendf(nil, `{"Records":[{"eventID":"1","eventVersion":"1.0","dynamodb":{"ApproximateCreationDateTime":1.7E9,
 		"Keys":{"pk":{"S":%q},"sk":{"S":"job"}},"StreamViewType":"KEYS_ONLY","SequenceNumber":"111","SizeBytes":26},"awsRegion":"us-east-1",
-		"eventName":"MODIFY","eventSourceARN":"arn:aws:dynamodb:us-east-1:000000000000:table/%s/stream/2026-01-01T00:00:00.000","eventSource":"aws:dynamodb"}]}`, pk, table)
+		"eventName":"MODIFY","eventSource":"aws:dynamodb",
+		"eventSourceARN":"arn:aws:dynamodb:us-east-1:000000000000:table/%s/stream/2026-01-01T00:00:00.000"}]}`, pk, table)
 }
 
 func TestEventSaysWhichJobEndedAndHow(t *testing.T) {
@@ -105,7 +106,8 @@ func TestEventSaysWhichJobEndedAndHow(t *testing.T) {
 		a.declare(`"é" #1`, 2)
 		a.wantEvents(`"é" #1 completed_with_failures 1+1/2`)
 		Equal(t, "the event", a.events[0], front.Event{EventBusName: "orders", Source: "sluice", DetailType: "Job Ended", Detail: fmt.Sprintf(
-			`{"id":%q,"table":%q,"job":"\"é\" #1","state":"completed_with_failures","total":2,"processed":2,"succeeded":1,"failed":1,"updatedAt":"2000-01-01T00:00:00Z"}`,
+			`{"id":%q,"table":%q,"job":"\"é\" #1","state":"completed_with_failures","total":2,"processed":2,"succeeded":1,"failed":1,`+
+				`"updatedAt":"2000-01-01T00:00:00Z","skipped":{"unmatched":0,"missed":0,"duplicates":0,"byRule":0}}`,
 			a.details()[0].ID, b.Table)})
 	})
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/retry"
 )
 
-// What an application's rule matches.
+// An application's rule matches events by these two.
 const source, detailType = "sluice", "Job Ended"
 
 // Bus is an EventBridge event bus.
@@ -25,7 +25,12 @@ type Bus struct {
 }
 
 func (b Bus) put(ctx context.Context, detail string) error {
-	entry := types.PutEventsRequestEntry{EventBusName: &b.Name, Source: aws.String(source), DetailType: aws.String(detailType), Detail: &detail}
+	entry := types.PutEventsRequestEntry{
+		EventBusName: &b.Name,
+		Source:       aws.String(source),
+		DetailType:   aws.String(detailType),
+		Detail:       &detail,
+	}
 	err := b.Retry.Do(ctx, func(ctx context.Context) error {
 		out, err := b.Client.PutEvents(ctx, &eventbridge.PutEventsInput{Entries: []types.PutEventsRequestEntry{entry}})
 		switch {

@@ -20,7 +20,7 @@ const StreamSource = "aws:dynamodb"
 
 const (
 	jobsAtOnce = 16
-	// timeToReply is kept from the invocation, so that what is done is checkpointed.
+	// timeToReply is kept back from the invocation's time, so that the handler can still checkpoint what it has done.
 	timeToReply = 500 * time.Millisecond
 )
 
@@ -51,7 +51,8 @@ func (a *Announcer) Handle(ctx context.Context, event []byte) (response events.D
 	}
 	if jobs.Wait() != nil {
 		first := touches[slices.IndexFunc(touches, func(t *touch) bool { return t.err != nil })]
-		a.Log.ErrorContext(ctx, "a job's event waits on the status table's stream", "job", first.job, "error", retry.Message(first.err), "remedy", retry.Remedy(first.err))
+		a.Log.ErrorContext(ctx, "a job's event waits on the status table's stream",
+			"job", first.job, "error", retry.Message(first.err), "remedy", retry.Remedy(first.err))
 		response.BatchItemFailures = []events.DynamoDBBatchItemFailure{{ItemIdentifier: first.sequence}}
 	}
 	return response, nil
@@ -65,7 +66,8 @@ func (a *Announcer) touchesIn(event []byte) (touches []*touch, _ error) {
 	seen := map[string]bool{}
 	for _, r := range batch.Records {
 		if !strings.Contains(r.EventSourceArn, a.Status.Name+"/stream/") {
-			return nil, fmt.Errorf("the event is from %s, which is not the stream of status table %s; a table's changes must come through Kinesis", r.EventSourceArn, a.Status.Name)
+			return nil, fmt.Errorf("the event is from %s, which is not the stream of status table %s; "+
+				"a table's changes must come through Kinesis", r.EventSourceArn, a.Status.Name)
 		}
 		job, ok := jobstatus.JobOf(text(r.Change.Keys["pk"]), text(r.Change.Keys["sk"]))
 		// An item that expires ends nothing, and its job may be older than the bus.

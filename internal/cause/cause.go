@@ -30,8 +30,8 @@ func Of(message string) string {
 	})
 }
 
-// ID names a cause on the command line. A job's failure and its dead letter keep different lengths of
-// the same message, so only a start that both have counts.
+// ID names a cause on the command line. A job's failure and its dead letter cut the same message at different
+// lengths, so the id depends only on the start that both keep.
 func ID(reason, message string) string {
 	const sharedBytes = 396
 	sum := sha256.Sum256([]byte(reason + Of(message[:min(len(message), sharedBytes)])))
@@ -41,7 +41,7 @@ func ID(reason, message string) string {
 // Redact takes out quoted text, which may be a record's own.
 func Redact(message string) string { return quotedValue.ReplaceAllString(message, placeholder) }
 
-// Title words a cause as it is seen: it keeps the values on which all its messages agree.
+// Title is a cause's text for people. It keeps each value on which all the cause's messages agree.
 type Title struct {
 	first   string
 	differs map[int]bool
@@ -64,7 +64,8 @@ func (t *Title) Add(message string) {
 func (t *Title) String() string {
 	i := -1
 	return anyValue.ReplaceAllStringFunc(t.first, func(value string) string {
-		if i++; t.differs[i] {
+		i++
+		if t.differs[i] {
 			return placeholder
 		}
 		return value

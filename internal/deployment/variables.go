@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// A value runs to the next comma that a name and an equals sign follow, so it may hold other commas.
+// A value runs to the next comma that a name and an equals sign follow, so it may contain other commas.
 var variableStart = regexp.MustCompile(`(?:^|,)\s*([A-Za-z_]\w*)=`)
 
 // ExportVariables puts the deployment's own variables, NAME=value,OTHER=value, into the environment, where

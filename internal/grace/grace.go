@@ -38,7 +38,8 @@ func Extend(ctx context.Context, limit time.Duration) (_ context.Context, done f
 func (p *Period) Wait(quiet time.Duration) {
 	for {
 		ended := p.ended.Load()
-		if time.Sleep(quiet); p.begun.Load() == ended {
+		time.Sleep(quiet)
+		if p.begun.Load() == ended {
 			return
 		}
 	}

@@ -28,7 +28,8 @@ func TestWaitOutlastsBookkeepingAndNothingElse(t *testing.T) {
 				}()
 			}
 			started := time.Now()
-			if period.Wait(quiet); time.Since(started) != want {
+			period.Wait(quiet)
+			if time.Since(started) != want {
 				t.Errorf("waited %s for bookkeeping that takes %s, want %s", time.Since(started), takes, want)
 			}
 		})

@@ -14,7 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/record"
 )
 
-// resumableFor ends before the worker forgets which aggregates it has seen.
+// resumableFor is how long a send can be resumed. It must end before the worker forgets which aggregates it has seen.
 const resumableFor = jobstatus.Lifetime - 48*time.Hour
 
 // ErrCutShort means that a job's latest send has not ended, and can be resumed.
@@ -55,7 +55,8 @@ func (s *send) begin(ctx context.Context) error {
 	case !s.Reuse:
 		return fmt.Errorf("%w: %q", jobstatus.ErrJobExists, s.Job)
 	case unfinished && s.Warn != nil:
-		s.Warn("the job's last send was cut short, or still runs: what it sent counts again if it is in this file, and the total leaves out what the worker has not reached yet")
+		s.Warn("the job's last send was cut short, or still runs: " +
+			"what it sent counts again if it is in this file, and the total leaves out what the worker has not reached yet")
 	}
 	return s.beginAnew(ctx, max(aws.ToInt64(status.Total), status.Processed), latest.Sheet)
 }
@@ -66,7 +67,13 @@ func (s *send) beginAnew(ctx context.Context, earlier int64, earlierSheet *jobst
 		return err
 	}
 	s.id = rand.Text()
-	s.plan = jobstatus.Plan{File: s.Fingerprint.File, Settings: s.Fingerprint.Settings, StartedAt: time.Now().UTC(), Earlier: earlier, Lanes: lanes}
+	s.plan = jobstatus.Plan{
+		File:      s.Fingerprint.File,
+		Settings:  s.Fingerprint.Settings,
+		StartedAt: time.Now().UTC(),
+		Earlier:   earlier,
+		Lanes:     lanes,
+	}
 	header := jobstatus.Header{Sender: s.id, Sheet: widen(earlierSheet, s.Sheet)}
 	if s.resumable() {
 		header.Plan = &s.plan
@@ -83,7 +90,8 @@ func (s *send) adopt(plan *jobstatus.Plan) error {
 	case plan.Settings != s.Fingerprint.Settings:
 		return errors.New("the pipeline or the flags have changed since the job's send began: resume with them as they were")
 	case time.Since(plan.StartedAt) > resumableFor:
-		return fmt.Errorf("the job's send began more than %.0f days ago, and the worker may have forgotten what it has seen", resumableFor.Hours()/24)
+		return fmt.Errorf("the job's send began more than %.0f days ago, and the worker may have forgotten what it has seen",
+			resumableFor.Hours()/24)
 	}
 	s.plan = *plan
 	return nil

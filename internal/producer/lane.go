@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// Just under a shard's limits.
+	// These rates are just under a shard's limits.
 	bytesPerSecond, recordsPerSecond = 960_000, 950
 	// One call of this size fills a shard at round trips of up to 130 ms.
 	bytesPerCall, recordsPerCall = 128 << 10, 125
@@ -69,7 +69,7 @@ func (l *lane) run(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// deliver puts pieces on the stream, unless the send that is being resumed has.
+// deliver puts pieces on the stream, unless the send that is being resumed has already put them.
 func (l *lane) deliver(ctx context.Context, pieces []*piece) error {
 	entries, before, counter := l.entriesOf(pieces), *l.confirmed.Load(), &l.sentBefore
 	switch {
@@ -86,7 +86,8 @@ func (l *lane) deliver(ctx context.Context, pieces []*piece) error {
 	for _, p := range pieces {
 		documents += p.documents
 	}
-	if counter.Add(int64(documents)); l.Progress != nil {
+	counter.Add(int64(documents))
+	if l.Progress != nil {
 		l.Progress(documents)
 	}
 	return nil
@@ -119,7 +120,7 @@ func (l *lane) fill(ctx context.Context) {
 	}
 }
 
-// take picks the pieces of the next call. Entries can fail singly, so a plain call holds no key twice.
+// take picks the pieces of the next call. Entries can fail singly, so a plain call carries no key twice.
 func (l *lane) take() (taken []*piece) {
 	var left []*piece
 	keys, size, full := map[string]bool{}, 0, false
@@ -129,7 +130,9 @@ func (l *lane) take() (taken []*piece) {
 			left = append(left, p)
 			continue
 		}
-		if taken, size = append(taken, p), size+p.size(); l.Plain {
+		taken = append(taken, p)
+		size += p.size()
+		if l.Plain {
 			keys[p.PartitionKey] = true
 		}
 	}

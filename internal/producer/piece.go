@@ -37,7 +37,15 @@ func (p *piece) memory() int64 { return int64(p.size()) + 128 }
 
 // piecesOf splits a line as the worker would, because each of its documents may belong to another shard.
 func (s *send) piecesOf(line record.Line) []*piece {
-	p := &piece{Inner: record.Inner{PartitionKey: fitKey(cmp.Or(line.PartitionKey, SharedKey)), Data: line.Data, Line: line.Number, Refusal: line.Refusal}, documents: 1}
+	p := &piece{
+		Inner: record.Inner{
+			PartitionKey: fitKey(cmp.Or(line.PartitionKey, SharedKey)),
+			Data:         line.Data,
+			Line:         line.Number,
+			Refusal:      line.Refusal,
+		},
+		documents: 1,
+	}
 	documents := s.Transform.Split(record.Record{Data: line.Data}).Documents
 	first := documents[0]
 	switch {
@@ -78,7 +86,8 @@ func (s *send) keyOf(line record.Line, d record.Document) string {
 	if traits.Expands || traits.Spreads {
 		return "" // The line travels whole, and its items have many keys.
 	}
-	checked, _ := traits.Check(d.Position, s.Transform.Plan(d).Writes, transform.Only(transform.Table{Schema: s.Schema})) // Only finds every table.
+	// Ignore the error: Check fails only for a table that it cannot find, and transform.Only finds every table.
+	checked, _ := traits.Check(d.Position, s.Transform.Plan(d).Writes, transform.Only(transform.Table{Schema: s.Schema}))
 	return checked.Key.String()
 }
 

@@ -103,7 +103,8 @@ func (s *Sender) Send(ctx context.Context, lines record.Lines) (Result, error) {
 		err = job.run(ctx, lines)
 	}
 	result := job.result
-	result.Sent, result.SentBefore, result.Bytes, result.Retries = job.sent.Load(), job.sentBefore.Load(), job.bytes.Load(), tally.Retries.Load()
+	result.Sent, result.SentBefore = job.sent.Load(), job.sentBefore.Load()
+	result.Bytes, result.Retries = job.bytes.Load(), tally.Retries.Load()
 	return result, err
 }
 

@@ -20,7 +20,8 @@ var resuming = producer.Sender{Job: "j", Resume: true, Fingerprint: producer.Fin
 func slowly(documents []string, failAt int) record.Lines {
 	return func(yield func(record.Line, error) bool) {
 		for line, err := range Lines(documents...) {
-			if time.Sleep(3 * time.Millisecond); line.Number == failAt {
+			time.Sleep(3 * time.Millisecond)
+			if line.Number == failAt {
 				yield(record.Line{}, errors.New("the disk failed"))
 				return
 			}
@@ -60,7 +61,9 @@ func TestResumeAfterAFailedReadSendsOnlyTheRest(t *testing.T) {
 		first, err := b.SendLines(resuming, slowly(documents, 400))
 		Refused(t, err, "the disk failed")
 		second := Must(b.Send(resuming, documents...))(t)
-		Equal(t, "sent at first, left out, and sent", []int64{min(first.Sent, 300), second.SentBefore, second.Sent}, []int64{300, first.Sent, 700 - first.Sent})
+		Equal(t, "sent at first, left out, and sent",
+			[]int64{min(first.Sent, 300), second.SentBefore, second.Sent},
+			[]int64{300, first.Sent, 700 - first.Sent})
 		b.Drain(b.NewHandler)
 		b.WantCounts("j", 700, 0)
 	})

@@ -43,7 +43,9 @@ func IgnoresKeys(ctx context.Context, client *kinesis.Client, stream string) (bo
 func ShardStarts(ctx context.Context, client *kinesis.Client, stream string) (starts []string, _ error) {
 	name, arn := Address(stream)
 	for page := (&kinesis.ListShardsInput{StreamName: name, StreamARN: arn}); page != nil; {
-		out, err := retry.Fetch(ctx, retry.ForAWS(), func(ctx context.Context) (*kinesis.ListShardsOutput, error) { return client.ListShards(ctx, page) })
+		out, err := retry.Fetch(ctx, retry.ForAWS(), func(ctx context.Context) (*kinesis.ListShardsOutput, error) {
+			return client.ListShards(ctx, page)
+		})
 		if err != nil {
 			return nil, fmt.Errorf("listing the shards of stream %s: %w", stream, err)
 		}
@@ -52,7 +54,8 @@ func ShardStarts(ctx context.Context, client *kinesis.Client, stream string) (st
 				starts = append(starts, aws.ToString(shard.HashKeyRange.StartingHashKey))
 			}
 		}
-		if page = nil; aws.ToString(out.NextToken) != "" {
+		page = nil
+		if aws.ToString(out.NextToken) != "" {
 			page = &kinesis.ListShardsInput{NextToken: out.NextToken, StreamARN: arn}
 		}
 	}

@@ -38,8 +38,10 @@ func TestStack(t *testing.T) {
 		t.Skip("make test-aws and make test-localstack run this")
 	}
 	s := newCommand(t, os.Environ(), "--stack", *stackName)
-	t.Log(s.run(0, "", "doctor --probe --timeout 10m"))                                                        // A new mapping takes minutes to start.
-	keepsThePromises(t, s, dynamodb.NewFromConfig(Must(deployment.LoadAWS(t.Context()))(t)), *tableName, 6000) // six seconds of a partition
+	// A new mapping takes minutes to start.
+	t.Log(s.run(0, "", "doctor --probe --timeout 10m"))
+	const hotItems = 6000 // A partition needs six seconds for these.
+	keepsThePromises(t, s, dynamodb.NewFromConfig(Must(deployment.LoadAWS(t.Context()))(t)), *tableName, hotItems)
 }
 
 // patient suits moto, which takes one call at a time.
@@ -69,7 +71,8 @@ func poll(t *testing.T, b *Bed) *atomic.Int64 {
 		}
 	})
 	t.Cleanup(func() {
-		if polling.Wait(); t.Failed() {
+		polling.Wait()
+		if t.Failed() {
 			t.Logf("the worker's log:\n%.8000s", b.Log)
 		}
 	})
@@ -141,7 +144,8 @@ func wantItems(t *testing.T, client *dynamodb.Client, table string, want []strin
 	t.Helper()
 	var got []string
 	for pages := dynamodb.NewScanPaginator(client, &dynamodb.ScanInput{TableName: &table, ConsistentRead: new(true)}); pages.HasMorePages(); {
-		for _, stored := range Must(retry.Fetch(t.Context(), retry.ForAWS(), func(ctx context.Context) (*dynamodb.ScanOutput, error) { return pages.NextPage(ctx) }))(t).Items {
+		next := func(ctx context.Context) (*dynamodb.ScanOutput, error) { return pages.NextPage(ctx) }
+		for _, stored := range Must(retry.Fetch(t.Context(), retry.ForAWS(), next))(t).Items {
 			got = append(got, string(Must(item.JSON(stored))(t)))
 		}
 	}

@@ -53,11 +53,18 @@ type planned struct {
 var owners = map[string]string{
 	"aws_kinesis_stream.records": "Stream", "aws_kinesis_stream_consumer.worker": "Consumer",
 	"aws_dynamodb_table.items": "Table", "aws_dynamodb_table.status": "StatusTable", "aws_sqs_queue.dead_letters": "DeadLetters",
-	"aws_s3_bucket.payloads": "Bucket", "aws_s3_bucket_public_access_block.payloads": "Bucket", "aws_s3_bucket_policy.payloads": "BucketPolicy",
+	"aws_s3_bucket.payloads":                                      "Bucket",
+	"aws_s3_bucket_public_access_block.payloads":                  "Bucket",
+	"aws_s3_bucket_policy.payloads":                               "BucketPolicy",
 	"aws_s3_bucket_server_side_encryption_configuration.payloads": "Bucket", "aws_s3_bucket_lifecycle_configuration.payloads": "Bucket",
-	"aws_iam_role.worker": "Role", "aws_iam_role_policy.worker": "Role", "aws_iam_role_policy.platform": "Role", "aws_iam_policy.operator": "OperatorPolicy",
+	"aws_iam_role.worker":             "Role",
+	"aws_iam_role_policy.worker":      "Role",
+	"aws_iam_role_policy.platform":    "Role",
+	"aws_iam_policy.operator":         "OperatorPolicy",
 	"aws_cloudwatch_log_group.worker": "Logs", "aws_lambda_function.worker": "Worker", "aws_lambda_event_source_mapping.worker": "Mapping",
-	"aws_sqs_queue.parked": "ParkQueue", "aws_lambda_event_source_mapping.parked": "ParkMapping", "aws_lambda_event_source_mapping.jobs": "JobsMapping",
+	"aws_sqs_queue.parked":                   "ParkQueue",
+	"aws_lambda_event_source_mapping.parked": "ParkMapping",
+	"aws_lambda_event_source_mapping.jobs":   "JobsMapping",
 }
 
 func (p planned) owner() string {
@@ -69,14 +76,19 @@ func (p planned) owner() string {
 
 // spellings gives the module's path for each of the template's that is not the same in snake case.
 var spellings = strings.NewReplacer(
-	"retention_period_hours", "retention_period", "stream_encryption.encryption_type", "encryption_type", "stream_encryption.key_id", "kms_key_id",
+	"retention_period_hours", "retention_period",
+	"stream_encryption.encryption_type", "encryption_type",
+	"stream_encryption.key_id", "kms_key_id",
 	"attribute_definitions.attribute_", "attribute.", "time_to_live_specification", "ttl",
 	"point_in_time_recovery_specification.point_in_time_recovery_", "point_in_time_recovery.",
 	"ssespecification.sseenabled", "server_side_encryption.enabled", "ssespecification.kmsmaster_key_id", "server_side_encryption.kms_key_arn",
 	"message_retention_period", "message_retention_seconds", "public_access_block_configuration.", "",
-	"bucket_encryption.server_side_encryption_configuration", "rule", "server_side_encryption_by_default", "apply_server_side_encryption_by_default",
+	"bucket_encryption.server_side_encryption_configuration", "rule",
+	"server_side_encryption_by_default", "apply_server_side_encryption_by_default",
 	"ssealgorithm", "sse_algorithm", "kmsmaster_key_id", "kms_master_key_id",
-	"lifecycle_configuration.rules.prefix", "rule.filter.prefix", "lifecycle_configuration.rules.expiration_in_days", "rule.expiration.days", "lifecycle_configuration.rules", "rule",
+	"lifecycle_configuration.rules.prefix", "rule.filter.prefix",
+	"lifecycle_configuration.rules.expiration_in_days", "rule.expiration.days",
+	"lifecycle_configuration.rules", "rule",
 	"on_failure.destination", "on_failure.destination_arn", "consumer_name", "name",
 	"visibility_timeout", "visibility_timeout_seconds", "stream_specification.", "", "filter_criteria.filters", "filter_criteria.filter",
 )
@@ -118,7 +130,8 @@ func (p plan) matchesTheTemplate(t *testing.T, given parameters) map[string]stri
 
 	wanted := stack.Policies()
 	wanted["Role"] = cloudformation.Convert[cloudformation.Policy](stack.Resources["Role"].Properties["AssumeRolePolicyDocument"])
-	wanted["OperatorPolicy"] = cloudformation.Policy{Statement: slices.DeleteFunc(wanted["OperatorPolicy"].Statement, func(s cloudformation.Statement) bool { return s.Sid == "Stack" })}
+	readsStack := func(s cloudformation.Statement) bool { return s.Sid == "Stack" }
+	wanted["OperatorPolicy"] = cloudformation.Policy{Statement: slices.DeleteFunc(wanted["OperatorPolicy"].Statement, readsStack)}
 	if given["EnhancedFanOut"] == "true" {
 		delete(wanted, "platform") // It names the consumer, which is only planned.
 	}

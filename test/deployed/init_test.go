@@ -19,7 +19,11 @@ func TestNewProjectsBuild(t *testing.T) {
 		sluice.run(0, "", "init "+dir+" "+flags)
 		goVersion := regexp.MustCompile(`(?m)^go .*$`).Find(Must(os.ReadFile("../../go.mod"))(t))
 		Contains(t, string(Must(os.ReadFile(filepath.Join(dir, "go.mod")))(t)), string(goVersion))
-		for _, arguments := range [][]string{{"mod", "edit", "-droprequire=github.com/sluice/sluice"}, {"work", "init", ".", checkout}, {check, "./..."}} {
+		for _, arguments := range [][]string{
+			{"mod", "edit", "-droprequire=github.com/sluice/sluice"},
+			{"work", "init", ".", checkout},
+			{check, "./..."},
+		} {
 			process := exec.CommandContext(t.Context(), "go", arguments...)
 			process.Dir, process.Env = dir, append(os.Environ(), "GOFLAGS=")
 			if out, err := process.CombinedOutput(); err != nil {

@@ -6,7 +6,6 @@ import (
 	"archive/zip"
 	"bytes"
 	"encoding/json"
-	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -55,10 +54,14 @@ func TestTerraformWithEveryOption(t *testing.T) {
 		"StartingPosition": "1790000000", "PipelineFile": "pipeline/p.yaml", "AlarmTopicArn": fmt.Sprintf(motoARN, "sns", "alarms"),
 		"PartitionKeyName": "id", "PartitionKeyType": "N", "SortKeyName": "none", "TtlAttribute": "until",
 		"StreamRetentionHours": "168", "ShardCount": "2", "Enabled": "false",
-		"OtherTableNames": "totals,days", "PipelineVariables": "TOTALS=totals", "SecretArns": fmt.Sprintf(motoARN, "secretsmanager", "secret:api"),
-		"KmsKeyArn": fmt.Sprintf(motoARN, "kms", "key/ours"), "OtherKmsKeyArns": fmt.Sprintf(motoARN, "kms", "key/theirs"),
-		"SubnetIds": "subnet-1,subnet-2", "SecurityGroupIds": "sg-1", "PermissionsBoundaryArn": "arn:aws:iam::" + motoAccount + ":policy/boundary",
-		"LogRetentionDays": "7", "BatchSize": "500", "BatchingWindowSeconds": "5", "MemorySize": "512", "Architecture": "x86_64",
+		"OtherTableNames":   "totals,days",
+		"PipelineVariables": "TOTALS=totals",
+		"SecretArns":        fmt.Sprintf(motoARN, "secretsmanager", "secret:api"),
+		"KmsKeyArn":         fmt.Sprintf(motoARN, "kms", "key/ours"), "OtherKmsKeyArns": fmt.Sprintf(motoARN, "kms", "key/theirs"),
+		"SubnetIds":              "subnet-1,subnet-2",
+		"SecurityGroupIds":       "sg-1",
+		"PermissionsBoundaryArn": "arn:aws:iam::" + motoAccount + ":policy/boundary",
+		"LogRetentionDays":       "7", "BatchSize": "500", "BatchingWindowSeconds": "5", "MemorySize": "512", "Architecture": "x86_64",
 		"EventBusName": "jobs", "BacklogAlarmSeconds": "300", "ParkConcurrency": "8",
 	}
 	r.apply("options", given)
@@ -83,7 +86,8 @@ type root struct {
 }
 
 func newRoot(t *testing.T) root {
-	if t.Parallel(); os.Getenv(EndpointVariable) == "" || *providers == "" {
+	t.Parallel()
+	if os.Getenv(EndpointVariable) == "" || *providers == "" {
 		t.Fatal("run this with make test-terraform")
 	}
 	r := root{Bed: Live(t, Options{Pipeline: patient}), dir: t.TempDir()}
@@ -94,7 +98,8 @@ func newRoot(t *testing.T) root {
 	var packed bytes.Buffer
 	archive := zip.NewWriter(&packed)
 	_, err := archive.Create("bootstrap") // moto never runs it.
-	Check(t, errors.Join(err, archive.Close()))
+	Check(t, err)
+	Check(t, archive.Close())
 	r.write("worker.zip", packed.Bytes())
 	return r
 }

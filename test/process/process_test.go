@@ -53,14 +53,20 @@ func TestPromisesHoldWhileWorkersAreKilled(t *testing.T) {
 		default:
 			last[key] = text
 		}
-		Must(stream.PutRecord(t.Context(), &kinesis.PutRecordInput{StreamName: &b.Stream, PartitionKey: new(fmt.Sprint(key)), Data: []byte(text)}))(t)
+		request := &kinesis.PutRecordInput{StreamName: &b.Stream, PartitionKey: new(fmt.Sprint(key)), Data: []byte(text)}
+		Must(stream.PutRecord(t.Context(), request))(t)
 	}
 
 	k := &killer{binary: binary, environment: function.Environment(b.Environment(b.Settings)), random: random}
 	b.Set(front.Conditions{Latency: 2 * time.Millisecond, Script: k.script})
 	done := make(chan struct{})
 	close(done)
-	poller := emulator.Poller{Deployment: b.Deployment, BatchSize: 25, Attempts: 1000, NewHandler: func() (emulator.Handler, error) { return k.instance(t), nil }}
+	poller := emulator.Poller{
+		Deployment: b.Deployment,
+		BatchSize:  25,
+		Attempts:   1000,
+		NewHandler: func() (emulator.Handler, error) { return k.instance(t), nil },
+	}
 	Check(t, poller.Run(t.Context(), done))
 	b.Calm()
 	if k.kills.Load() < 5 {
@@ -97,7 +103,12 @@ func (k *killer) script(_ context.Context, call front.Call) front.Fault {
 			_ = victim.Kill() // It may be dead already.
 		}
 	}
-	faults := []front.Fault{{Code: front.ServerError}, {Code: front.ServerError, Applied: true}, {Code: front.Throttling}, {Entry: func(i int) bool { return i == 0 }}}
+	faults := []front.Fault{
+		{Code: front.ServerError},
+		{Code: front.ServerError, Applied: true},
+		{Code: front.Throttling},
+		{Entry: func(i int) bool { return i == 0 }},
+	}
 	if roll := k.random.IntN(5 * len(faults)); roll < len(faults) {
 		return faults[roll]
 	}
@@ -113,7 +124,8 @@ func (k *killer) instance(t *testing.T) emulator.Handler {
 	var worker *function.Function
 	return func(ctx context.Context, event []byte) (response events.KinesisEventResponse, err error) {
 		if worker == nil {
-			if worker, err = function.Start(t.Context(), k.binary, k.environment, io.Discard); err != nil {
+			worker, err = function.Start(t.Context(), k.binary, k.environment, io.Discard)
+			if err != nil {
 				return response, err
 			}
 			t.Cleanup(worker.Kill)
@@ -121,7 +133,8 @@ func (k *killer) instance(t *testing.T) emulator.Handler {
 			k.workers[place] = worker.Process
 			k.mu.Unlock()
 		}
-		if response, err = worker.Handle(ctx, event); err != nil {
+		response, err = worker.Handle(ctx, event)
+		if err != nil {
 			worker = nil
 			k.kills.Add(1)
 		}
@@ -154,7 +167,11 @@ func TestWorkerSaysWhatIsWrong(t *testing.T) {
 	binary, b := build(t, "worker"), Live(t, Options{})
 	noQueue, noFile := b.Settings, b.Settings
 	noQueue.QueueURL, noFile.PipelineFile = "", "absent.yaml"
-	for cause, settings := range map[string]deployment.Settings{"not from a Kinesis data stream": b.Settings, "missing setting: DLQ_URL": noQueue, "absent.yaml": noFile} {
+	for cause, settings := range map[string]deployment.Settings{
+		"not from a Kinesis data stream": b.Settings,
+		"missing setting: DLQ_URL":       noQueue,
+		"absent.yaml":                    noFile,
+	} {
 		worker := Must(function.Start(t.Context(), binary, function.Environment(b.Environment(settings)), io.Discard))(t)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		_, err := worker.Handle(ctx, []byte(`{"Records":[{"eventSource":"aws:sns"}]}`))

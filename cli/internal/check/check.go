@@ -12,7 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/record"
 )
 
-// sampleLines are read before the key's types are inferred.
+// sampleLines is how many lines are read before the key's types are inferred.
 const sampleLines = 1000
 
 // Check is a trial of a pipeline on a file.
@@ -35,7 +35,8 @@ func (c Check) Run(ctx context.Context, lines record.Lines) (Result, error) {
 		if err == nil {
 			err = ctx.Err()
 		}
-		if sample = append(sample, line); err == nil && (t.keys != nil || len(sample) == sampleLines) {
+		sample = append(sample, line)
+		if err == nil && (t.keys != nil || len(sample) == sampleLines) {
 			sample, err = sample[:0], t.add(ctx, sample)
 		}
 		if err != nil {

@@ -23,19 +23,21 @@ type Keys map[string]item.Schema
 // ParseKeys reads the own table's key, and the others' as TABLE=NAME[,NAME].
 func ParseKeys(own string, others []string) (_ Keys, err error) {
 	keys := Keys{}
-	if keys[""], err = item.ParseKey(own); err != nil {
+	keys[""], err = item.ParseKey(own)
+	if err != nil {
 		return nil, err
 	}
 	for _, other := range others {
 		table, key, _ := strings.Cut(other, "=")
-		if keys[table], err = item.ParseKey(key); err != nil || table == "" {
+		keys[table], err = item.ParseKey(key)
+		if err != nil || table == "" {
 			return nil, fmt.Errorf("--table-key %q is not a table and its key, such as totals=pk,sk", other)
 		}
 	}
 	return keys, nil
 }
 
-// of gives a table whose key is not known the names of the own table's.
+// of returns a table's key. A table whose key is not known gets the attribute names of the deployment's own table.
 func (k Keys) of(table string) item.Schema {
 	schema, known := k[table]
 	if !known {
@@ -72,7 +74,8 @@ func (k Keys) Infer(ctx context.Context, p *pipeline.Pipeline, lines []record.Li
 	inferred := Keys{}
 	for _, table := range slices.Sorted(maps.Keys(samples)) {
 		schema, absent := samples[table].typed(k.of(table))
-		if inferred[table] = schema; len(absent) > 0 {
+		inferred[table] = schema
+		if len(absent) > 0 {
 			return nil, withCause(samples[table].lacks(table, absent), absent[0], p, lines)
 		}
 	}
@@ -132,7 +135,8 @@ func (s sample) lacks(table string, absent []string) error {
 	if table != "" {
 		subject, flag = "write to table "+table, "--table-key "+table+"="
 	}
-	return fmt.Errorf("no %s has the key field %s; their fields are %s; name the table's key with %sNAME[,NAME], or compute it with set in a pipeline file",
+	return fmt.Errorf("no %s has the key field %s; their fields are %s; "+
+		"name the table's key with %sNAME[,NAME], or compute it with set in a pipeline file",
 		subject, strings.Join(absent, " or "), strings.Join(names, ", "), flag)
 }
 

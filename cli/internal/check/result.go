@@ -21,7 +21,8 @@ type Result struct {
 	// Repeats is the part of Skipped that dedupe leaves out.
 	Repeats int `json:"repeats"`
 	Refused int `json:"refused"`
-	// The accepted documents make Writes, for so many distinct Items. Updates and UpdatedItems are the part of each with counters.
+	// Writes counts the writes of the accepted documents, and Items the distinct items that they reach.
+	// Updates and UpdatedItems are the part of each that has counters.
 	Writes       int            `json:"writes"`
 	Items        int            `json:"items"`
 	Updates      int            `json:"updates"`
@@ -66,7 +67,8 @@ func show(line int, c change.Change) (w Write, err error) {
 		if len(amounts) == 0 {
 			continue
 		}
-		if w.Counters[operations[i]], err = item.JSON(amounts); err != nil {
+		w.Counters[operations[i]], err = item.JSON(amounts)
+		if err != nil {
 			return w, err
 		}
 	}
@@ -93,7 +95,8 @@ func (t Table) print(page *terminal.Page) {
 	if len(t.Guessed) > 0 {
 		note = fmt.Sprintf(" (type guessed for %s; a name may end in :S, :N or :B)", strings.Join(t.Guessed, " and "))
 	}
-	if page.Line("%s: %s%s", inTable(t.Name, "Table key"), strings.Join(t.Key, ", "), note); len(t.Indexed) > 0 {
+	page.Line("%s: %s%s", inTable(t.Name, "Table key"), strings.Join(t.Key, ", "), note)
+	if len(t.Indexed) > 0 {
 		page.Line("%s: %s", inTable(t.Name, "Index keys"), strings.Join(t.Indexed, ", "))
 	}
 }
@@ -128,14 +131,16 @@ func (r Result) Print(page *terminal.Page) {
 	if len(r.HotKeys) > 0 && r.HotKeys[0].Count > partitionUnits {
 		page.Line("At a partition's 1,000 units a second, the hottest takes up to %.1f s.", float64(r.HotKeys[0].Count)/partitionUnits)
 	}
-	if printKeys(page, "Written more than once: "+terminal.Some(r.OverwrittenItems, "item")+". Most often:", r.Overwritten); r.OverwrittenItems == 0 {
+	printKeys(page, "Written more than once: "+terminal.Some(r.OverwrittenItems, "item")+". Most often:", r.Overwritten)
+	if r.OverwrittenItems == 0 {
 		page.Line("No document overwrites another.")
 	}
 }
 
 func printKeys(page *terminal.Page, title string, keys []report.KeyCount) {
 	const shown = 5
-	if page.Line(""); len(keys) > 0 {
+	page.Line("")
+	if len(keys) > 0 {
 		page.Line("%s", title)
 	}
 	for _, k := range keys[:min(len(keys), shown)] {

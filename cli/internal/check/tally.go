@@ -67,7 +67,8 @@ func (t *tally) findKeys(ctx context.Context, sample []record.Line) (err error) 
 	} else {
 		t.keys = Keys{}
 		for _, table := range append([]string{""}, t.traits.Tables...) {
-			if _, err = t.table(ctx, table); err != nil {
+			_, err = t.table(ctx, table)
+			if err != nil {
 				break
 			}
 		}
@@ -76,7 +77,7 @@ func (t *tally) findKeys(ctx context.Context, sample []record.Line) (err error) 
 	return err
 }
 
-// table also finds one that Go code names only after the sample.
+// table returns a table by its name in a write. It also finds a table that Go code first names after the sample.
 func (t *tally) table(ctx context.Context, name string) (_ transform.Table, err error) {
 	if _, known := t.keys[name]; !known {
 		if _, given := t.Keys[name]; t.Deployed != nil && (name == "" || !given) {
@@ -91,7 +92,8 @@ func (t *tally) table(ctx context.Context, name string) (_ transform.Table, err 
 func (t *tally) count(ctx context.Context, d record.Document, plan transform.Plan) error {
 	r := &t.result
 	checked, err := t.traits.Check(d.Position, plan.Writes, func(name string) (transform.Table, error) { return t.table(ctx, name) })
-	switch r.Documents++; {
+	r.Documents++
+	switch {
 	case err != nil:
 		return err
 	case plan.Err != nil || checked.Refusal != nil:
@@ -102,11 +104,13 @@ func (t *tally) count(ctx context.Context, d record.Document, plan transform.Pla
 	case t.identities[plan.Identity]:
 		r.Skipped, r.Repeats = r.Skipped+1, r.Repeats+1
 	default:
-		if r.Accepted++; plan.Identity != "" {
+		r.Accepted++
+		if plan.Identity != "" {
 			t.identities[plan.Identity] = true
 		}
 		for _, c := range checked.Changes {
-			err = errors.Join(err, t.countChange(d.Line, c))
+			changeErr := t.countChange(d.Line, c)
+			err = errors.Join(err, changeErr)
 		}
 	}
 	return err
@@ -127,7 +131,8 @@ func (t *tally) countChange(line int, c change.Change) error {
 		t.partitions[inTable(c.Table, c.Key.Partition)] += units
 	}
 	r.Writes, r.WriteUnits, w.lastUnits = r.Writes+1, r.WriteUnits+units, units
-	if t.items[c.Target()] = w; len(r.First) >= t.Show {
+	t.items[c.Target()] = w
+	if len(r.First) >= t.Show {
 		return nil
 	}
 	shown, err := show(line, c)
@@ -146,7 +151,8 @@ func (t *tally) finish() Result {
 	r := t.result
 	overwritten := map[string]int{}
 	for target, w := range t.items {
-		if r.LeastWriteUnits += w.lastUnits; w.replacing > 1 {
+		r.LeastWriteUnits += w.lastUnits
+		if w.replacing > 1 {
 			overwritten[inTable(target.Table, target.Key.String())] = w.replacing
 			r.OverwrittenItems++
 		}
@@ -160,8 +166,11 @@ func (t *tally) finish() Result {
 		}
 	}
 	r.Items, r.Causes, r.HotKeys, r.Overwritten = len(t.items), t.failures.Causes(), report.Top(t.partitions), report.Top(overwritten)
-	if r.Warnings = t.survey.Warnings(); t.traits.Calls != nil && !t.traits.Code {
-		r.Warnings = append(r.Warnings, "the service was not called, so its replies are in neither the items nor the write units; --service-reply gives one")
+	r.Warnings = t.survey.Warnings()
+	if t.traits.Calls != nil && !t.traits.Code {
+		r.Warnings = append(r.Warnings,
+			"the service was not called, so its replies are in neither the items nor the write units; "+
+				"--service-reply gives one")
 	}
 	return r
 }

@@ -23,7 +23,8 @@ func (e *examination) unpackCode(ctx context.Context, w *worker, dir string) err
 		return errors.New("it is not a zip")
 	}
 	// An emulator may name a host of AWS's, which a trial must not reach.
-	if endpoint := lambda.NewFromConfig(e.AWS).Options().BaseEndpoint; endpoint != nil && !strings.HasPrefix(w.codeURL, strings.TrimSuffix(*endpoint, "/")+"/") {
+	endpoint := lambda.NewFromConfig(e.AWS).Options().BaseEndpoint
+	if endpoint != nil && !strings.HasPrefix(w.codeURL, strings.TrimSuffix(*endpoint, "/")+"/") {
 		return fmt.Errorf("it lies outside the endpoint %s", *endpoint)
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)

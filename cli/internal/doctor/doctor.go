@@ -122,7 +122,11 @@ func unread(resource, action string, err error) Finding {
 }
 
 // fetch makes a call of the SDK. It gives up sooner than other commands: there are many calls, and each may fail alone.
-func fetch[In, Out, Options any](ctx context.Context, call func(context.Context, *In, ...func(*Options)) (*Out, error), in *In) (*Out, error) {
+func fetch[In, Out, Options any](
+	ctx context.Context,
+	call func(context.Context, *In, ...func(*Options)) (*Out, error),
+	in *In,
+) (*Out, error) {
 	policy := retry.ForAWS()
 	policy.Attempts = 4
 	return retry.Fetch(ctx, policy, func(ctx context.Context) (*Out, error) { return call(ctx, in) })
@@ -135,7 +139,8 @@ func (e *examination) adoptSettings(w *worker) Finding {
 	for _, setting := range []deployment.Setting{deployment.StatusTable, deployment.Queue, deployment.Bucket} {
 		switch ours, theirs := setting.Field(&e.Settings), w.variables[setting.Variable]; {
 		case theirs == "":
-			result = fault("function %s has no %s, so as Sluice's worker it cannot start", w.name, setting.Variable).mend("set that variable on the function")
+			result = fault("function %s has no %s, so as Sluice's worker it cannot start", w.name, setting.Variable).
+				mend("set that variable on the function")
 		case *ours == "":
 			*ours = theirs
 		case *ours != theirs:
@@ -143,7 +148,8 @@ func (e *examination) adoptSettings(w *worker) Finding {
 		}
 	}
 	if e.Stream != w.stream() && e.Stream != w.streamName() {
-		return fault("the worker reads %s, and this command sends to %s", w.stream(), e.Stream).mend("give %s the mapping's stream", deployment.Stream.Flag)
+		return fault("the worker reads %s, and this command sends to %s", w.stream(), e.Stream).
+			mend("give %s the mapping's stream", deployment.Stream.Flag)
 	}
 	return result
 }

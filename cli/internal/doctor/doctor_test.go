@@ -44,16 +44,22 @@ func examine(t *testing.T, spoil func(*patient)) (report Report) {
 	other := Name()
 	t.Setenv("DOCTORS_TABLE", "")
 	Virtual(t, Options{Others: map[string]item.Schema{other: numberKey}}, func(t *testing.T, b *Bed) {
-		p := &patient{Bed: b, Deployed: function.AsTemplate("worker", b.Settings), neighbour: function.AsTemplate("neighbour", deployment.Settings{Stream: "theirs"})}
+		p := &patient{
+			Bed:       b,
+			Deployed:  function.AsTemplate("worker", b.Settings),
+			neighbour: function.AsTemplate("neighbour", deployment.Settings{Stream: "theirs"}),
+		}
 		p.Variables["DOCTORS_TABLE"] = other
 		p.expire(b.StatusTable, "expiresAt")
 		p.setQueue(p.QueueURL, "MessageRetentionPeriod", "1209600")
 		p.addParkingAndEvents()
 		p.deploy(`set: {pk: "A#{id}", sk: S}`)
 		spoil(p)
-		cloud := emulator.New(function.Control([]*function.Deployed{p.neighbour, p.Deployed, {Mapping: p.parked}, {Mapping: p.jobs}}, p.withStatusStream()))
+		functions := []*function.Deployed{p.neighbour, p.Deployed, {Mapping: p.parked}, {Mapping: p.jobs}}
+		cloud := emulator.New(function.Control(functions, p.withStatusStream()))
 		cloud.Set(front.Conditions{Script: func(_ context.Context, call front.Call) (fault front.Fault) {
-			if name := call.Operation + call.Path; !strings.HasPrefix(call.Operation, "Describe") && !strings.HasPrefix(call.Operation, "Get") && call.Operation != "" {
+			name := call.Operation + call.Path
+			if !strings.HasPrefix(call.Operation, "Describe") && !strings.HasPrefix(call.Operation, "Get") && call.Operation != "" {
 				t.Errorf("the doctor called %s", name)
 			} else if p.denied != "" && strings.Contains(name, p.denied) {
 				fault.Code = front.Denied
@@ -69,7 +75,8 @@ func (p *patient) addParkingAndEvents() {
 	name := Name()
 	attributes := map[string]string{"MessageRetentionPeriod": "1209600", "VisibilityTimeout": "60"}
 	p.ParkQueueURL = *Must(p.SQS.CreateQueue(p.T.Context(), &sqs.CreateQueueInput{QueueName: &name, Attributes: attributes}))(p.T).QueueUrl
-	p.Variables["PARK_QUEUE_URL"], p.Variables["EVENT_BUS_NAME"], p.statusStream = p.ParkQueueURL, "default", "arn:aws:dynamodb:us-east-1:1:table/status/stream/1"
+	p.Variables["PARK_QUEUE_URL"], p.Variables["EVENT_BUS_NAME"] = p.ParkQueueURL, "default"
+	p.statusStream = "arn:aws:dynamodb:us-east-1:1:table/status/stream/1"
 	p.parked, p.jobs = p.Mapping, p.Mapping
 	p.parked.UUID, p.parked.EventSourceArn = new("uuid-parked"), new("arn:aws:sqs:us-east-1:000000000000:"+name)
 	p.parked.BatchSize, p.parked.ScalingConfig = new(int32(1)), &types.ScalingConfig{MaximumConcurrency: new(int32(4))}
@@ -95,12 +102,14 @@ func (p *patient) withStatusStream() http.HandlerFunc {
 
 func (p *patient) expire(table, attribute string) {
 	Must(p.DynamoDB.UpdateTimeToLive(p.T.Context(), &dynamodb.UpdateTimeToLiveInput{
-		TableName: &table, TimeToLiveSpecification: &tabletypes.TimeToLiveSpecification{AttributeName: &attribute, Enabled: new(attribute != "none")},
+		TableName:               &table,
+		TimeToLiveSpecification: &tabletypes.TimeToLiveSpecification{AttributeName: &attribute, Enabled: new(attribute != "none")},
 	}))(p.T)
 }
 
 func (p *patient) setQueue(url, name, value string) {
-	Must(p.SQS.SetQueueAttributes(p.T.Context(), &sqs.SetQueueAttributesInput{QueueUrl: &url, Attributes: map[string]string{name: value}}))(p.T)
+	request := &sqs.SetQueueAttributesInput{QueueUrl: &url, Attributes: map[string]string{name: value}}
+	Must(p.SQS.SetQueueAttributes(p.T.Context(), request))(p.T)
 }
 
 // deploy gives the worker and the command the same pipeline.
@@ -145,20 +154,39 @@ func TestEachFaultIsNamedAloneWithItsRemedy(t *testing.T) {
 	const other = `table: "${env:DOCTORS_TABLE}"` + "\n"
 	for want, spoil := range map[string]func(*patient){
 		"fault: partial responses | --uuid uuid-worker --function-response-types": func(p *patient) { p.Mapping.FunctionResponseTypes = nil },
-		"fault: parallelization | --parallelization-factor 1":                     func(p *patient) { p.Mapping.ParallelizationFactor = new(int32(2)) },
-		"fault: one mapping | neighbour (uuid-neighbour), worker":                 func(p *patient) { p.neighbour.Variables["TABLE_NAME"] = p.Table },
-		"fault: mapping state | --enabled":                                        func(p *patient) { p.Mapping.State = new("Disabled") },
-		"fault: on-failure destination | there is none":                           func(p *patient) { p.Mapping.DestinationConfig = nil },
-		"fault: on-failure destination | only the position":                       func(p *patient) { p.Mapping.DestinationConfig.OnFailure.Destination = new("arn:aws:sqs:us-east-1:1:q") },
-		"warning: delivery | older than 60 s":                                     func(p *patient) { p.Mapping.MaximumRecordAgeInSeconds = new(int32(60)) },
-		"warning: delivery | has a filter":                                        func(p *patient) { p.Mapping.FilterCriteria = aFilter },
-		"warning: delivery | --no-aggregate":                                      func(p *patient) { *p.Mapping.EventSourceArn += "/consumer/c:1" },
-		"fault: stream retention | --maximum-retry-attempts 648":                  func(p *patient) { p.Mapping.MaximumRetryAttempts = new(int32(-1)) },
-		"warning: stream retention | 24 hours is short for 1300":                  func(p *patient) { p.Mapping.MaximumRetryAttempts = new(int32(1300)) },
-		"warning: dead-letter queue | after 96 hours":                             func(p *patient) { p.setQueue(p.QueueURL, "MessageRetentionPeriod", "345600") },
-		"fault: dead-letter queue | does not exist":                               func(p *patient) { p.QueueURL += "x"; p.Variables["DLQ_URL"] += "x" },
-		"fault: settings | has no STATUS_TABLE_NAME":                              func(p *patient) { delete(p.Variables, "STATUS_TABLE_NAME") },
-		"fault: status table TTL | AttributeName=expiresAt":                       func(p *patient) { p.expire(p.StatusTable, "none") },
+		"fault: parallelization | --parallelization-factor 1": func(p *patient) {
+			p.Mapping.ParallelizationFactor = new(int32(2))
+		},
+		"fault: one mapping | neighbour (uuid-neighbour), worker": func(p *patient) {
+			p.neighbour.Variables["TABLE_NAME"] = p.Table
+		},
+		"fault: mapping state | --enabled":              func(p *patient) { p.Mapping.State = new("Disabled") },
+		"fault: on-failure destination | there is none": func(p *patient) { p.Mapping.DestinationConfig = nil },
+		"fault: on-failure destination | only the position": func(p *patient) {
+			p.Mapping.DestinationConfig.OnFailure.Destination = new("arn:aws:sqs:us-east-1:1:q")
+		},
+		"warning: delivery | older than 60 s": func(p *patient) {
+			p.Mapping.MaximumRecordAgeInSeconds = new(int32(60))
+		},
+		"warning: delivery | has a filter": func(p *patient) { p.Mapping.FilterCriteria = aFilter },
+		"warning: delivery | --no-aggregate": func(p *patient) {
+			*p.Mapping.EventSourceArn += "/consumer/c:1"
+		},
+		"fault: stream retention | --maximum-retry-attempts 648": func(p *patient) {
+			p.Mapping.MaximumRetryAttempts = new(int32(-1))
+		},
+		"warning: stream retention | 24 hours is short for 1300": func(p *patient) {
+			p.Mapping.MaximumRetryAttempts = new(int32(1300))
+		},
+		"warning: dead-letter queue | after 96 hours": func(p *patient) {
+			p.setQueue(p.QueueURL, "MessageRetentionPeriod", "345600")
+		},
+		"fault: dead-letter queue | does not exist": func(p *patient) {
+			p.QueueURL += "x"
+			p.Variables["DLQ_URL"] += "x"
+		},
+		"fault: settings | has no STATUS_TABLE_NAME":        func(p *patient) { delete(p.Variables, "STATUS_TABLE_NAME") },
+		"fault: status table TTL | AttributeName=expiresAt": func(p *patient) { p.expire(p.StatusTable, "none") },
 		"fault: status table key | has the key id:N": func(p *patient) {
 			p.StatusTable, p.Variables["STATUS_TABLE_NAME"] = p.Variables["DOCTORS_TABLE"], p.Variables["DOCTORS_TABLE"]
 			p.expire(p.StatusTable, "expiresAt")
@@ -167,33 +195,43 @@ func TestEachFaultIsNamedAloneWithItsRemedy(t *testing.T) {
 		"fault: parking | uuid-parked --enabled":                       func(p *patient) { p.parked.State = new("Disabled") },
 		"fault: parking | uuid-parked --function-response-types":       func(p *patient) { p.parked.FunctionResponseTypes = nil },
 		"fault: parking | deletes each parcel":                         func(p *patient) { p.parked.FilterCriteria = aFilter },
-		"fault: parking | after 96 hours":                              func(p *patient) { p.setQueue(p.ParkQueueURL, "MessageRetentionPeriod", "345600") },
-		"fault: parking | redrive policy":                              func(p *patient) { p.setQueue(p.ParkQueueURL, "RedrivePolicy", "{}") },
-		"fault: parking | does not exist":                              func(p *patient) { p.Variables["PARK_QUEUE_URL"] += "x" },
-		"fault: parking | a queue of its own":                          func(p *patient) { p.Variables["PARK_QUEUE_URL"] = p.QueueURL },
-		"warning: parking | VisibilityTimeout=60":                      func(p *patient) { p.setQueue(p.ParkQueueURL, "VisibilityTimeout", "30") },
-		"warning: parking | --batch-size 1":                            func(p *patient) { p.parked.BatchSize = new(int32(10)) },
-		"warning: parking | MaximumConcurrency=4":                      func(p *patient) { p.parked.ScalingConfig = nil },
-		"fault: job events | has no stream":                            func(p *patient) { p.statusStream = "" },
-		"fault: job events | no event is sent | stream/12":             func(p *patient) { p.statusStream += "2" },
-		"fault: job events | uuid-jobs --enabled":                      func(p *patient) { p.jobs.State = new("Disabled") },
-		"fault: job events | PROBLEM: denied":                          func(p *patient) { p.jobs.LastProcessingResult = new("PROBLEM: denied") },
-		"fault: job events | uuid-jobs --function-response-types":      func(p *patient) { p.jobs.FunctionResponseTypes = nil },
-		"fault: job events | event bus absent does not exist":          func(p *patient) { p.Variables["EVENT_BUS_NAME"] = "absent" },
-		"warning: job events | has no filter":                          func(p *patient) { p.jobs.FilterCriteria = nil },
-		"fault: table TTL | has no TTL":                                func(p *patient) { p.deploy("ttl: {attribute: until, after: 1h}") },
-		"fault: table TTL | on ends, and Sluice writes until":          func(p *patient) { p.deploy("ttl: {attribute: until, after: 1h}"); p.expire(p.Table, "ends") },
-		"fault: table key | neither sets nor copies sk":                func(p *patient) { p.deploy("pick: [pk, n]") },
-		"fault: table key | never a number":                            func(p *patient) { p.deploy(other + `set: {id: "A#{id}"}`) },
-		"warning: table key | sets pk and leaves id":                   func(p *patient) { p.deploy(other + `set: {pk: "A#{id}"}`) },
-		"fault: local pipeline | makes other items":                    func(p *patient) { p.edit(`set: {pk: "B#{id}", sk: S}`) },
-		"warning: local pipeline | its text differs":                   func(p *patient) { p.edit(p.Files["pipeline/p.yaml"] + "\nretry: {attempts: 3}") },
-		"not_checked: local pipeline | give --pipeline":                func(p *patient) { p.PipelineFile = "" },
-		"not_checked: one mapping | allow lambda:GetFunction":          func(p *patient) { p.denied = "functions/neighbour" },
-		"not_checked: status table TTL | DescribeTimeToLive":           func(p *patient) { p.denied = "DescribeTimeToLive" },
+		"fault: parking | after 96 hours": func(p *patient) {
+			p.setQueue(p.ParkQueueURL, "MessageRetentionPeriod", "345600")
+		},
+		"fault: parking | redrive policy":     func(p *patient) { p.setQueue(p.ParkQueueURL, "RedrivePolicy", "{}") },
+		"fault: parking | does not exist":     func(p *patient) { p.Variables["PARK_QUEUE_URL"] += "x" },
+		"fault: parking | a queue of its own": func(p *patient) { p.Variables["PARK_QUEUE_URL"] = p.QueueURL },
+		"warning: parking | VisibilityTimeout=60": func(p *patient) {
+			p.setQueue(p.ParkQueueURL, "VisibilityTimeout", "30")
+		},
+		"warning: parking | --batch-size 1":                       func(p *patient) { p.parked.BatchSize = new(int32(10)) },
+		"warning: parking | MaximumConcurrency=4":                 func(p *patient) { p.parked.ScalingConfig = nil },
+		"fault: job events | has no stream":                       func(p *patient) { p.statusStream = "" },
+		"fault: job events | no event is sent | stream/12":        func(p *patient) { p.statusStream += "2" },
+		"fault: job events | uuid-jobs --enabled":                 func(p *patient) { p.jobs.State = new("Disabled") },
+		"fault: job events | PROBLEM: denied":                     func(p *patient) { p.jobs.LastProcessingResult = new("PROBLEM: denied") },
+		"fault: job events | uuid-jobs --function-response-types": func(p *patient) { p.jobs.FunctionResponseTypes = nil },
+		"fault: job events | event bus absent does not exist":     func(p *patient) { p.Variables["EVENT_BUS_NAME"] = "absent" },
+		"warning: job events | has no filter":                     func(p *patient) { p.jobs.FilterCriteria = nil },
+		"fault: table TTL | has no TTL":                           func(p *patient) { p.deploy("ttl: {attribute: until, after: 1h}") },
+		"fault: table TTL | on ends, and Sluice writes until": func(p *patient) {
+			p.deploy("ttl: {attribute: until, after: 1h}")
+			p.expire(p.Table, "ends")
+		},
+		"fault: table key | neither sets nor copies sk": func(p *patient) { p.deploy("pick: [pk, n]") },
+		"fault: table key | never a number":             func(p *patient) { p.deploy(other + `set: {id: "A#{id}"}`) },
+		"warning: table key | sets pk and leaves id":    func(p *patient) { p.deploy(other + `set: {pk: "A#{id}"}`) },
+		"fault: local pipeline | makes other items":     func(p *patient) { p.edit(`set: {pk: "B#{id}", sk: S}`) },
+		"warning: local pipeline | its text differs": func(p *patient) {
+			p.edit(p.Files["pipeline/p.yaml"] + "\nretry: {attempts: 3}")
+		},
+		"not_checked: local pipeline | give --pipeline":       func(p *patient) { p.PipelineFile = "" },
+		"not_checked: one mapping | allow lambda:GetFunction": func(p *patient) { p.denied = "functions/neighbour" },
+		"not_checked: status table TTL | DescribeTimeToLive":  func(p *patient) { p.denied = "DescribeTimeToLive" },
 	} {
 		got := complaints(examine(t, spoil))
-		if Contains(t, strings.Join(got, "\n"), strings.Split(want, " | ")...); len(got) != 1 {
+		Contains(t, strings.Join(got, "\n"), strings.Split(want, " | ")...)
+		if len(got) != 1 {
 			t.Errorf("want only %q, got %q", want, got)
 		}
 	}

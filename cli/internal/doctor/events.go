@@ -36,7 +36,8 @@ func (e *examination) judgeEvents(ctx context.Context, w *worker) Finding {
 	switch m := w.mappingFrom(stream); {
 	case m == nil:
 		return fault("no mapping takes the present stream of table %s to function %s, so no event is sent", e.StatusTable, w.name).
-			mend("aws lambda create-event-source-mapping --function-name %s --event-source-arn %s --starting-position TRIM_HORIZON %s", w.name, stream, reportFailures)
+			mend("aws lambda create-event-source-mapping --function-name %s --event-source-arn %s --starting-position TRIM_HORIZON %s",
+				w.name, stream, reportFailures)
 	case m.paused():
 		return fault("the status table's mapping is disabled, and its stream keeps changes for 24 hours").mend("%s", m.update("--enabled"))
 	case m.failing():
@@ -45,7 +46,8 @@ func (e *examination) judgeEvents(ctx context.Context, w *worker) Finding {
 	case !m.takesPartialResponses():
 		return fault("without ReportBatchItemFailures, an event that fails once is never sent").mend("%s", m.update(reportFailures))
 	case !m.filters():
-		return warning("the status table's mapping has no filter, so every mark invokes the worker").mend("filter on keys whose pk begins with job#, as the template does")
+		return warning("the status table's mapping has no filter, so every mark invokes the worker").
+			mend("filter on keys whose pk begins with job#, as the template does")
 	}
 	return ok("the status table's stream reaches the worker, which tells bus %s", bus)
 }

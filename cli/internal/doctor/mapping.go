@@ -47,7 +47,8 @@ func judgeState(w *worker) Finding {
 	case w.paused():
 		return fault("the mapping is disabled, and the stream's records are ageing").mend("%s", w.update("--enabled"))
 	case w.failing():
-		return fault("the mapping's last result is %s", *w.LastProcessingResult).mend("read the log of function %s, and check that its role may read the stream", w.name)
+		return fault("the mapping's last result is %s", *w.LastProcessingResult).
+			mend("read the log of function %s, and check that its role may read the stream", w.name)
 	}
 	return ok("%s, into function %s", aws.ToString(w.State), w.name)
 }
@@ -61,7 +62,7 @@ func judgeResponses(w *worker) Finding {
 
 func judgeParallelization(w *worker) Finding {
 	if factor := aws.ToInt32(w.ParallelizationFactor); factor > 1 {
-		return fault("ParallelizationFactor is %d, so one batch can pass another, whose records are then skipped as replays", factor).
+		return fault("ParallelizationFactor is %d, so one batch can pass another, whose records are then skipped as redeliveries", factor).
 			mend("%s", w.update("--parallelization-factor 1"))
 	}
 	return ok("a shard has one invocation at a time")

@@ -21,7 +21,7 @@ type edition struct {
 	text []byte
 }
 
-// checkPipeline holds the tables to the deployed pipeline or, if that cannot be read, to the local one.
+// checkPipeline compares the tables with the deployed pipeline or, if that cannot be read, with the local one.
 func (e *examination) checkPipeline(ctx context.Context, w *worker) {
 	deployed, found := e.deployedPipeline(ctx, w)
 	e.add("deployed pipeline", found)
@@ -32,8 +32,8 @@ func (e *examination) checkPipeline(ctx context.Context, w *worker) {
 	}
 	p := cmp.Or(deployed, local)
 	if p == nil {
-		e.add("table key", unchecked("there is no pipeline to hold it to"))
-		e.add("table TTL", unchecked("there is no pipeline to hold it to"))
+		e.add("table key", unchecked("there is no pipeline to compare it with"))
+		e.add("table TTL", unchecked("there is no pipeline to compare it with"))
 		return
 	}
 	for _, named := range append([]string{""}, p.Traits().Tables...) {
@@ -54,7 +54,7 @@ func (e *examination) deployedPipeline(ctx context.Context, w *worker) (*edition
 	}
 	file := strings.TrimPrefix(w.variables[deployment.PipelineFile.Variable], "/var/task/")
 	if file == "" {
-		none, _ := load("", nil) // It has nothing to refuse.
+		none, _ := load("", nil) // Loading no file cannot fail.
 		return none, ok("the worker has no pipeline file")
 	}
 	if !filepath.IsLocal(file) {
@@ -71,7 +71,8 @@ func (e *examination) deployedPipeline(ctx context.Context, w *worker) (*edition
 	deployed, err := load(filepath.Join(dir, file), w.variables)
 	if err != nil {
 		problem := strings.ReplaceAll(err.Error(), dir+string(filepath.Separator), "")
-		return nil, fault("this version of Sluice cannot load it: %s", problem).mend("correct the file or its variables, then build and deploy again")
+		return nil, fault("this version of Sluice cannot load it: %s", problem).
+			mend("correct the file or its variables, then build and deploy again")
 	}
 	return deployed, ok("%s, with the hash %s", file, deployed.Hash)
 }
@@ -83,7 +84,7 @@ func load(file string, variables map[string]string) (*edition, error) {
 	text, _ := os.ReadFile(file) //nolint:gosec // The user names it, and Load reports the error.
 	for _, reference := range variableReference.FindAllSubmatch(text, -1) {
 		if value, has := variables[string(reference[1])]; has {
-			_ = os.Setenv(string(reference[1]), value) // Lambda has taken the name and the value.
+			_ = os.Setenv(string(reference[1]), value) // Setenv accepts any name and value that Lambda has accepted.
 		}
 	}
 	p, err := pipeline.Load(file)
@@ -105,7 +106,8 @@ func (e *examination) compare(local *edition, err error, deployed *edition) Find
 	case e.PipelineFile == "" && len(deployed.text) > 0:
 		return unchecked("none is named").mend(give)
 	case local.Hash != deployed.Hash:
-		return fault("%s makes other items than the deployed pipeline, so send, check and redrive disagree with the worker", e.PipelineFile).mend("deploy it, or %s", give)
+		return fault("%s makes other items than the deployed pipeline, so send, check and redrive disagree with the worker", e.PipelineFile).
+			mend("deploy it, or %s", give)
 	case !bytes.Equal(local.text, deployed.text):
 		return warning("%s makes the same items as the deployed pipeline, but its text differs", e.PipelineFile).mend("deploy it, or %s", give)
 	}
@@ -123,10 +125,12 @@ func (e *examination) judgeKey(ctx context.Context, p *pipeline.Pipeline, named 
 	case fit.Impossible != nil:
 		return fault("table %s has the key %s, and %v", table, describeKey(schema), fit.Impossible).mend("correct the pipeline; %s", sample)
 	case len(fit.Unused) > 0 && len(fit.FromDocuments) > 0:
-		return warning("table %s has the key %s, but the pipeline sets %s and leaves %s to the documents", table, describeKey(schema), strings.Join(fit.Unused, " and "), strings.Join(fit.FromDocuments, " and ")).
+		return warning("table %s has the key %s, but the pipeline sets %s and leaves %s to the documents",
+			table, describeKey(schema), strings.Join(fit.Unused, " and "), strings.Join(fit.FromDocuments, " and ")).
 			mend("set the table's own key; %s", sample)
 	case len(fit.FromDocuments) > 0:
-		return ok("table %s has the key %s; %s must come from the documents", table, describeKey(schema), strings.Join(fit.FromDocuments, " and "))
+		return ok("table %s has the key %s; %s must come from the documents",
+			table, describeKey(schema), strings.Join(fit.FromDocuments, " and "))
 	}
 	return ok("the pipeline fits the key %s of table %s", describeKey(schema), table)
 }

@@ -15,5 +15,6 @@ func (r Report) Print(page *terminal.Page) {
 		}
 	}
 	page.Line("")
-	page.Line("%d ok, %s, %s, %d not checked.", r.Count(OK), terminal.Some(r.Count(Fault), "fault"), terminal.Some(r.Count(Warning), "warning"), r.Count(NotChecked))
+	page.Line("%d ok, %s, %s, %d not checked.",
+		r.Count(OK), terminal.Some(r.Count(Fault), "fault"), terminal.Some(r.Count(Warning), "warning"), r.Count(NotChecked))
 }

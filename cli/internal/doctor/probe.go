@@ -49,7 +49,8 @@ func probe(ctx context.Context, d *deployment.Deployment, patience time.Duration
 	counted, err := status.Wait(waiting, job, func(jobstatus.Status) {})
 	switch {
 	case err == nil:
-		return ok("%s, with a record through each, counted within %s", terminal.Some(len(hashKeys), "shard"), time.Since(start).Round(10*time.Millisecond))
+		return ok("%s, with a record through each, counted within %s",
+			terminal.Some(len(hashKeys), "shard"), time.Since(start).Round(10*time.Millisecond))
 	case waiting.Err() == nil:
 		return unread("table "+d.StatusTable, "dynamodb:Query", err)
 	}
@@ -66,7 +67,8 @@ func putOnEach(ctx context.Context, client *kinesis.Client, stream string, hashK
 		entry := types.PutRecordsRequestEntry{Data: data, PartitionKey: aws.String("sluice-probe"), ExplicitHashKey: &hashKey}
 		puts.Go(func() error {
 			return retry.ForAWS().Do(ctx, func(ctx context.Context) error {
-				out, err := client.PutRecords(ctx, &kinesis.PutRecordsInput{StreamName: name, StreamARN: arn, Records: []types.PutRecordsRequestEntry{entry}})
+				request := &kinesis.PutRecordsInput{StreamName: name, StreamARN: arn, Records: []types.PutRecordsRequestEntry{entry}}
+				out, err := client.PutRecords(ctx, request)
 				if err == nil && aws.ToInt32(out.FailedRecordCount) > 0 {
 					return &smithy.GenericAPIError{Code: aws.ToString(out.Records[0].ErrorCode), Message: aws.ToString(out.Records[0].ErrorMessage)}
 				}

@@ -35,7 +35,8 @@ func (e *examination) checkStream(ctx context.Context, w *worker) {
 		return
 	}
 	name, arn := producer.Address(e.Stream)
-	out, err := fetch(ctx, kinesis.NewFromConfig(e.AWS).DescribeStreamSummary, &kinesis.DescribeStreamSummaryInput{StreamName: name, StreamARN: arn})
+	request := &kinesis.DescribeStreamSummaryInput{StreamName: name, StreamARN: arn}
+	out, err := fetch(ctx, kinesis.NewFromConfig(e.AWS).DescribeStreamSummary, request)
 	if err != nil {
 		e.add(order, unread("stream "+e.Stream, "kinesis:DescribeStreamSummary", err))
 		e.add(retention, unchecked("the stream was not read"))
@@ -58,11 +59,13 @@ func judgeRetention(hours int32, w *worker) Finding {
 		return unchecked("it is %d hours, and the mapping's retries are not known", hours)
 	}
 	attempt := time.Duration(w.timeoutSeconds)*time.Second + longestPause
-	fitting := min(int32(time.Duration(hours)*time.Hour*9/10/attempt), 10_000) //nolint:gosec // A year has few minutes.
+	fitting := min(int32(time.Duration(hours)*time.Hour*9/10/attempt), 10_000) //nolint:gosec // Even a year's attempts fit in an int32.
 	remedy := w.update("--maximum-retry-attempts " + strconv.Itoa(int(fitting)))
 	switch retries := *cmp.Or(w.MaximumRetryAttempts, aws.Int32(-1)); {
 	case retries < 0:
-		return fault("the mapping retries without end, so a batch that keeps failing expires after %d hours, and never reaches the bucket", hours).mend("%s", remedy)
+		return fault("the mapping retries without end, so a batch that keeps failing expires after %d hours, "+
+			"and never reaches the bucket", hours).
+			mend("%s", remedy)
 	case retries > fitting:
 		return warning("%d hours is short for %d retries: a batch that keeps failing may expire before it reaches the bucket", hours, retries).
 			mend("keep the stream's records for longer, or: %s", remedy)
@@ -81,7 +84,7 @@ func (e *examination) schemaOf(ctx context.Context, table string) (item.Schema, 
 	return item.SchemaOf(out.Table), nil
 }
 
-// judgeExpiry wants a table's TTL to be on each of some attributes, which it can be for only one.
+// judgeExpiry checks that a table's TTL is on each of the attributes. A table has one TTL, so two names are a fault.
 func (e *examination) judgeExpiry(ctx context.Context, table string, attributes ...string) Finding {
 	out, err := fetch(ctx, e.DynamoDB.DescribeTimeToLive, &dynamodb.DescribeTimeToLiveInput{TableName: &table})
 	if err != nil {
@@ -108,12 +111,16 @@ func (e *examination) checkStatusTable(ctx context.Context) {
 		e.add(expiry, unnamed(deployment.StatusTable))
 		return
 	}
-	wanted := []item.KeyAttribute{{Name: "pk", Type: tabletypes.ScalarAttributeTypeS}, {Name: "sk", Type: tabletypes.ScalarAttributeTypeS, Sort: true}}
+	wanted := []item.KeyAttribute{
+		{Name: "pk", Type: tabletypes.ScalarAttributeTypeS},
+		{Name: "sk", Type: tabletypes.ScalarAttributeTypeS, Sort: true},
+	}
 	switch schema, err := e.schemaOf(ctx, e.StatusTable); {
 	case err != nil:
 		e.add(key, unread("table "+e.StatusTable, "dynamodb:DescribeTable", err))
 	case !slices.Equal(schema.Key, wanted):
-		e.add(key, fault("table %s has the key %s", e.StatusTable, describeKey(schema)).mend("give the worker a table with the string keys pk and sk"))
+		e.add(key, fault("table %s has the key %s", e.StatusTable, describeKey(schema)).
+			mend("give the worker a table with the string keys pk and sk"))
 	default:
 		e.add(key, ok("%s", describeKey(schema)))
 	}

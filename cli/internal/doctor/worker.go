@@ -34,7 +34,7 @@ func (w *worker) streamName() string {
 	return name
 }
 
-// mappingFrom finds the function's mapping from a source, and prefers one that is running.
+// mappingFrom finds the function's mapping from an event source, and prefers one that is running.
 func (w *worker) mappingFrom(arn string) (found *mapping) {
 	for _, m := range w.others {
 		if aws.ToString(m.EventSourceArn) == arn && (found == nil || found.paused()) {
@@ -61,7 +61,8 @@ func (e *examination) findWorker(ctx context.Context) (*worker, Finding) {
 		case err != nil && !deleted:
 			result = unread("function "+aws.ToString(m.FunctionArn), "lambda:GetFunction", err)
 		case err == nil && w.variables[deployment.Table.Variable] == e.Table:
-			if writers = append(writers, w); !w.paused() {
+			writers = append(writers, w)
+			if !w.paused() {
 				running = append(running, w.name+" ("+aws.ToString(w.UUID)+")")
 			}
 		}
@@ -71,7 +72,8 @@ func (e *examination) findWorker(ctx context.Context) (*worker, Finding) {
 		result = fault("%d mappings write to table %s: %s", len(running), e.Table, strings.Join(running, ", ")).
 			mend("disable all but one: Sluice orders and counts the records of one stream, through one mapping")
 	case len(writers) == 0 && result.Verdict == OK:
-		result = fault("no function on a Kinesis stream has %s=%s", deployment.Table.Variable, e.Table).mend("check the region and the table's name, or create the mapping")
+		result = fault("no function on a Kinesis stream has %s=%s", deployment.Table.Variable, e.Table).
+			mend("check the region and the table's name, or create the mapping")
 	}
 	if len(writers) == 0 {
 		return nil, result
@@ -83,7 +85,8 @@ func (e *examination) findWorker(ctx context.Context) (*worker, Finding) {
 func (e *examination) likeness(w *worker) (rank int) {
 	status := w.variables[deployment.StatusTable.Variable]
 	for _, sign := range []bool{status != "" && status == e.StatusTable, status != "", !w.paused()} {
-		if rank *= 2; sign {
+		rank *= 2
+		if sign {
 			rank++
 		}
 	}
@@ -103,7 +106,8 @@ func listMappings(ctx context.Context, client *lambda.Client) (fromKinesis, othe
 				others = append(others, mapping(m))
 			}
 		}
-		if request.Marker = page.NextMarker; aws.ToString(page.NextMarker) == "" {
+		request.Marker = page.NextMarker
+		if aws.ToString(page.NextMarker) == "" {
 			return fromKinesis, others, nil
 		}
 	}
@@ -116,12 +120,15 @@ func describe(ctx context.Context, client *lambda.Client, m mapping, others []ma
 	}
 	function := out.Configuration
 	w := &worker{mapping: m, name: aws.ToString(function.FunctionName), timeoutSeconds: aws.ToInt32(function.Timeout)}
-	w.others = slices.DeleteFunc(slices.Clone(others), func(other mapping) bool { return aws.ToString(other.FunctionArn) != aws.ToString(m.FunctionArn) })
+	w.others = slices.DeleteFunc(slices.Clone(others), func(other mapping) bool {
+		return aws.ToString(other.FunctionArn) != aws.ToString(m.FunctionArn)
+	})
 	if out.Code != nil {
 		w.codeURL = aws.ToString(out.Code.Location)
 	}
 	if environment := function.Environment; environment != nil {
-		if w.variables = environment.Variables; environment.Error != nil {
+		w.variables = environment.Variables
+		if environment.Error != nil {
 			return nil, errors.New(aws.ToString(environment.Error.Message))
 		}
 	}

@@ -47,7 +47,7 @@ func newCellReader(book *excelize.File) (cellReader, error) {
 	return cellReader{from1904: properties.Date1904 != nil && *properties.Date1904}, err
 }
 
-// notAField is a format's literal text, padding, colours and locale, and the words that hold a field's letter.
+// notAField is a format's literal text, padding, colours and locale, and the words that contain a field's letter.
 var notAField = regexp.MustCompile(`"[^"]*"|[\\_*].|\[[^\]]*[^\]hms][^\]]*\]|general|am/pm`)
 
 // kindOf judges a format by its code, or if it has none by the ids that ECMA-376 reserves.
@@ -83,7 +83,8 @@ func (c cellReader) text(stored, shown string) string {
 	}
 	// Excel stores 19.9 as 19.899999999999999. A number with more digits than it shows keeps them all.
 	const typedDigits, doubleDigits = 15, 17
-	if shortest := strconv.FormatFloat(number, 'f', -1, 64); strings.ContainsAny(stored, ".eE") && digits(stored) <= doubleDigits && digits(shortest) <= typedDigits {
+	shortest := strconv.FormatFloat(number, 'f', -1, 64)
+	if strings.ContainsAny(stored, ".eE") && digits(stored) <= doubleDigits && digits(shortest) <= typedDigits {
 		return shortest
 	}
 	return stored

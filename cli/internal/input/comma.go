@@ -30,7 +30,8 @@ func (t *table) commaWarnings(sample []row) []string {
 	for i, name := range t.columns {
 		for _, r := range sample {
 			if i < len(r.cells) && t.names(i) && !t.decimalComma[i] && strings.Contains(r.cells[i], ",") && commaNumber.MatchString(r.cells[i]) {
-				if columns = append(columns, name); example == "" {
+				columns = append(columns, name)
+				if example == "" {
 					example = fmt.Sprintf("%q in row %d", r.cells[i], r.number)
 				}
 				break
@@ -40,5 +41,6 @@ func (t *table) commaWarnings(sample []row) []string {
 	if len(columns) == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("%s is read as it stands; if that is a decimal comma, give --decimal-comma %s", example, terminal.Quote(strings.Join(columns, ",")))}
+	names := terminal.Quote(strings.Join(columns, ","))
+	return []string{fmt.Sprintf("%s is read as it stands; if that is a decimal comma, give --decimal-comma %s", example, names)}
 }

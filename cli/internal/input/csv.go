@@ -26,7 +26,7 @@ func (o Options) openCSV(text io.Reader, limit int) (File, error) {
 	delimiter := o.Delimiter
 	if hint := delimiterHint.FindSubmatch(start); hint != nil {
 		delimiter, start = cmp.Or(delimiter, string(hint[1])), start[len(hint[0]):]
-		_, _ = buffered.Discard(len(hint[0])) // It is in the buffer.
+		_, _ = buffered.Discard(len(hint[0])) // This cannot fail: the hint is in the buffer.
 	}
 	switch delimiter {
 	case "":
@@ -56,13 +56,14 @@ func likeliestDelimiter(start []byte) string {
 		reader, rowsByWidth := newCSVReader(bytes.NewReader(start), candidate), map[int]int{}
 		headerWidth := 0
 		for cells, err := reader.Read(); !errors.Is(err, io.EOF); cells, err = reader.Read() {
-			if headerWidth = cmp.Or(headerWidth, len(cells)); err == nil {
+			headerWidth = cmp.Or(headerWidth, len(cells))
+			if err == nil {
 				rowsByWidth[len(cells)]++
 			}
 		}
 		for width, count := range rowsByWidth {
 			if width == headerWidth {
-				count *= 2 // Rows may be ragged, but text in them seldom agrees with the header.
+				count *= 2 // A split that gives the header's width is seldom chance, so it weighs double.
 			}
 			if width > 1 && (count > bestRows || count == bestRows && width > bestWidth) {
 				best, bestRows, bestWidth = candidate, count, width

@@ -26,7 +26,8 @@ func (b bucket) dataOfExport(ctx context.Context, objects []types.Object) (data 
 	byName := map[string]types.Object{} // A copy of an export has other folders than its manifest says.
 	for _, object := range objects {
 		name := path.Base(*object.Key)
-		if byName[name] = object; name == exportManifest {
+		byName[name] = object
+		if name == exportManifest {
 			manifests = append(manifests, object)
 		}
 	}

@@ -22,7 +22,8 @@ func formulaWarnings(book *excelize.File) (warnings []string) {
 		part, _ := name.(string)
 		if sheet, _ := content.([]byte); strings.HasPrefix(part, "xl/worksheets/") {
 			if cell := uncalculated(sheet); cell != "" {
-				warnings = []string{fmt.Sprintf("the workbook has formulas with no saved result, as in cell %s, and they are read as empty; open it in a spreadsheet and save it", cell)}
+				warnings = []string{fmt.Sprintf("the workbook has formulas with no saved result, as in cell %s, and they are read as empty; "+
+					"open it in a spreadsheet and save it", cell)}
 			}
 		}
 		return warnings == nil

@@ -54,7 +54,8 @@ func (t *table) nameColumns() (repeated error) {
 	first := map[string]int{}
 	for i, name := range t.columns {
 		name = strings.TrimSpace(strings.TrimPrefix(name, "\uFEFF"))
-		if t.columns[i] = name; name == "" {
+		t.columns[i] = name
+		if name == "" {
 			continue
 		}
 		if earlier, taken := first[name]; taken && repeated == nil {
@@ -79,7 +80,9 @@ func (t *table) checkForTitle(header row, sample []row) error {
 	}
 	// A title can have several rows, and the header is the first that is as full as rows get.
 	fullest := slices.MaxFunc(wider[:min(len(wider), 5)], func(a, b row) int { return filled(a) - filled(b) })
-	return fmt.Errorf("row %d does not name column %d, which most rows fill: if it is a title, give the header's row, as in --header-row %d; otherwise name every column, there or with --columns",
+	return fmt.Errorf("row %d does not name column %d, which most rows fill: "+
+		"if it is a title, give the header's row, as in --header-row %d; "+
+		"otherwise name every column, there or with --columns",
 		header.number, t.stray(fullest)+1, fullest.number)
 }
 

@@ -19,14 +19,14 @@ import (
 
 const bufferBytes = 64 << 10
 
-// Options settle what a file does not say of itself. They are the flags of the commands that read one.
+// Options give what cannot be found out from a file. They are the flags of the commands that read one.
 type Options struct {
 	Sheet        string   `placeholder:"NAME" group:"File" help:"The sheet of an .xlsx file (default: the first)."`
-	Delimiter    string   `placeholder:"C" group:"File" help:"Read CSV with this character between cells, or tab (default: found from the file)."`
+	Delimiter    string   `placeholder:"C" group:"File" help:"Read CSV with this character between cells, or tab (default: detected)."`
 	HeaderRow    *uint16  `placeholder:"N" group:"File" help:"The row that names the columns, or 0 if none does (default: the first)."`
 	Columns      []string `placeholder:"NAME" group:"File" help:"Names for the columns, in place of the header's."`
 	DecimalComma []string `placeholder:"COLUMN" group:"File" help:"Columns in which 1.234,5 means 1234.5."`
-	Encoding     string   `placeholder:"NAME" group:"File" help:"The text's encoding, such as windows-1252 (default: UTF-8, or what a byte order mark says)."`
+	Encoding     string   `placeholder:"NAME" group:"File" help:"An encoding such as windows-1252 (default: UTF-8, or by byte order mark)."`
 }
 
 func (o Options) describeRows() bool {
@@ -69,7 +69,8 @@ func (o Options) Open(name string, file io.Reader, limit int) (File, error) {
 	}
 	var start bytes.Buffer
 	found, err := layoutOf(name, text, &start)
-	switch text = io.MultiReader(&start, text); {
+	text = io.MultiReader(&start, text)
+	switch {
 	case err != nil:
 		return File{}, err
 	case found == byRow:
@@ -107,10 +108,14 @@ func (i *inflater) Read(p []byte) (n int, _ error) {
 	for n == 0 && i.err == nil {
 		if i.stream == nil {
 			i.stream, i.err = i.compression.NewReader(i.file)
-		} else if n, i.err = i.stream.Read(p); errors.Is(i.err, io.EOF) {
-			i.stream = nil
-			if _, i.err = i.file.Peek(1); errors.Is(i.err, io.EOF) {
-				break
+		} else {
+			n, i.err = i.stream.Read(p)
+			if errors.Is(i.err, io.EOF) {
+				i.stream = nil
+				_, i.err = i.file.Peek(1)
+				if errors.Is(i.err, io.EOF) {
+					break
+				}
 			}
 		}
 		if i.err != nil {

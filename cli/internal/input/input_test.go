@@ -58,13 +58,20 @@ func TestFilesAsTheyAreSaved(t *testing.T) {
 		file          string
 		first, second int
 	}{
-		"JSON Lines": {a + "\n" + b + "\n", 1, 2}, "no last newline": {a + "\n" + b, 1, 2}, "CRLF and blank lines": {"\r\n" + a + "\r\n \r\n" + b + "\r\n\r\n", 2, 4},
-		"byte order mark": {"\uFEFF" + a + "\n" + b, 1, 2}, "gzip": {Gzip(a + "\n" + b), 1, 2}, "back to back": {a + b, 1, 1},
-		"two zlib streams": {deflate(a+"\n") + deflate(b), 1, 2}, "zstd": {string(Must(zstd.NewWriter(nil))(t).EncodeAll([]byte(a+"\n"+b), nil)), 1, 2},
-		"commas after lines": {a + ",\n" + b + ",\n", 1, 2},
-		"UTF-16LE":           {utf16(t, unicode.LittleEndian, a+"\r\n"+b+"\r\n"), 1, 2}, "UTF-16BE, gzipped": {Gzip(utf16(t, unicode.BigEndian, a+"\n"+b)), 1, 2},
-		"an array on one line": {"[" + a + "," + b + "]", 1, 1}, "an array of lines": {"[\r\n  " + a + ",\r\n  " + b + "\r\n]\r\n", 2, 3},
-		"pretty-printed": {"{\n  " + a[1:] + "\n{\n  \"n\": [\n{},\n 1.0]\n}\n", 1, 3},
+		"JSON Lines":           {a + "\n" + b + "\n", 1, 2},
+		"no last newline":      {a + "\n" + b, 1, 2},
+		"CRLF and blank lines": {"\r\n" + a + "\r\n \r\n" + b + "\r\n\r\n", 2, 4},
+		"byte order mark":      {"\uFEFF" + a + "\n" + b, 1, 2},
+		"gzip":                 {Gzip(a + "\n" + b), 1, 2},
+		"back to back":         {a + b, 1, 1},
+		"two zlib streams":     {deflate(a+"\n") + deflate(b), 1, 2},
+		"zstd":                 {string(Must(zstd.NewWriter(nil))(t).EncodeAll([]byte(a+"\n"+b), nil)), 1, 2},
+		"commas after lines":   {a + ",\n" + b + ",\n", 1, 2},
+		"UTF-16LE":             {utf16(t, unicode.LittleEndian, a+"\r\n"+b+"\r\n"), 1, 2},
+		"UTF-16BE, gzipped":    {Gzip(utf16(t, unicode.BigEndian, a+"\n"+b)), 1, 2},
+		"an array on one line": {"[" + a + "," + b + "]", 1, 1},
+		"an array of lines":    {"[\r\n  " + a + ",\r\n  " + b + "\r\n]\r\n", 2, 3},
+		"pretty-printed":       {"{\n  " + a[1:] + "\n{\n  \"n\": [\n{},\n 1.0]\n}\n", 1, 3},
 	} {
 		Equal(t, name, Must(read(test.file))(t), []string{fmt.Sprint(test.first, " ", a), fmt.Sprint(test.second, " ", b)})
 	}
@@ -87,7 +94,11 @@ func TestMalformedRecordCostsOnlyItself(t *testing.T) {
 func TestOtherFilesAreNamedForWhatTheyAre(t *testing.T) {
 	whole := Gzip(strings.Repeat(a+"\n", 1000))
 	for file, cause := range map[string]string{
-		"PK\x03\x04\x00\x00": "damaged workbook", "\xd0\xcf\x11\xe0": ".xls workbook", "PAR1\x00": "not UTF-8 text", "hello": "no JSON objects", whole[:len(whole)-9]: "unexpected EOF",
+		"PK\x03\x04\x00\x00": "damaged workbook",
+		"\xd0\xcf\x11\xe0":   ".xls workbook",
+		"PAR1\x00":           "not UTF-8 text",
+		"hello":              "no JSON objects",
+		whole[:len(whole)-9]: "unexpected EOF",
 	} {
 		_, err := read(file)
 		Refused(t, err, cause)
@@ -100,7 +111,7 @@ func FuzzOpen(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		_, _ = read(text) // It must end, whatever it says.
+		_, _ = read(text) // Any result will do, as long as the read ends.
 		compact := new(bytes.Buffer)
 		if json.Compact(compact, []byte(text)) != nil || compact.Bytes()[0] != '{' || len(text) > limit {
 			return

@@ -58,7 +58,7 @@ func locateInS3(ctx context.Context, address string) (Source, error) {
 	return source, nil
 }
 
-// find returns the object with a key, or else those that hold records in the folder of that name.
+// find returns the object with a key, or else those that have records in the folder of that name.
 func (b bucket) find(ctx context.Context, key string) ([]types.Object, error) {
 	if key != "" && !strings.HasSuffix(key, "/") {
 		out, err := retry.Fetch(ctx, retry.ForAWS(), func(ctx context.Context) (*s3.HeadObjectOutput, error) {
@@ -115,7 +115,8 @@ type objectReader struct {
 
 func (r *objectReader) Read(p []byte) (int, error) {
 	if r.fetched.Len() == 0 {
-		if r.fetched.Reset(nil); r.offset >= r.size {
+		r.fetched.Reset(nil)
+		if r.offset >= r.size {
 			return 0, io.EOF
 		}
 		data, err := r.fetch(r.offset)

@@ -16,7 +16,8 @@ func TestObjectsPrefixesAndTableExports(t *testing.T) {
 	t.Setenv("AWS_CONFIG_FILE", os.DevNull)
 	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", os.DevNull)
 	for _, v := range bed.Environment(bed.Settings) {
-		if t.Setenv(v.Name, v.Value); v.Value == "" {
+		t.Setenv(v.Name, v.Value)
+		if v.Value == "" {
 			Check(t, os.Unsetenv(v.Name))
 		}
 	}
@@ -24,10 +25,16 @@ func TestObjectsPrefixesAndTableExports(t *testing.T) {
 		Must(bed.S3.PutObject(t.Context(), &s3.PutObjectInput{Bucket: &bed.Bucket, Key: &key, Body: strings.NewReader(content)}))(t)
 	}
 	for key, content := range map[string]string{
-		"long.jsonl": a + strings.Repeat("\n"+strings.Repeat(" ", 99), 50_000) + b, "parts/1.csv": "n\n1", "parts/2.jsonl": b, "parts/_SUCCESS": "{}", "parts-old/1.jsonl": a,
+		"long.jsonl":             a + strings.Repeat("\n"+strings.Repeat(" ", 99), 50_000) + b,
+		"parts/1.csv":            "n\n1",
+		"parts/2.jsonl":          b,
+		"parts/_SUCCESS":         "{}",
+		"parts-old/1.jsonl":      a,
 		"AWSDynamoDB/1/_started": "", "AWSDynamoDB/1/manifest-summary.json": "{}", "AWSDynamoDB/1/manifest-files.md5": "x",
-		"AWSDynamoDB/1/manifest-files.json": `{"dataFileS3Key":"was/data/x.json.gz"}` + "\n" + `{"dataFileS3Key":"was/data/empty.json.gz"}` + "\n" + `{"dataFileS3Key":"was/data/y.json.gz"}`,
-		"AWSDynamoDB/1/data/x.json.gz":      Gzip(a), "AWSDynamoDB/1/data/empty.json.gz": Gzip(""), "AWSDynamoDB/1/data/y.json.gz": Gzip(b),
+		"AWSDynamoDB/1/manifest-files.json": `{"dataFileS3Key":"was/data/x.json.gz"}` + "\n" +
+			`{"dataFileS3Key":"was/data/empty.json.gz"}` + "\n" +
+			`{"dataFileS3Key":"was/data/y.json.gz"}`,
+		"AWSDynamoDB/1/data/x.json.gz": Gzip(a), "AWSDynamoDB/1/data/empty.json.gz": Gzip(""), "AWSDynamoDB/1/data/y.json.gz": Gzip(b),
 		"AWSDynamoDB/2/manifest-files.json": `{"dataFileS3Key":"data/lost.json.gz"}`, "running/_started": "", "running/data/x.json.gz": Gzip(a),
 	} {
 		put(key, content)
@@ -41,7 +48,12 @@ func TestObjectsPrefixesAndTableExports(t *testing.T) {
 		}
 		Equal(t, key, got, want)
 	}
-	for key, cause := range map[string]string{"absent": "no such object", "AWSDynamoDB": "holds 2 exports", "AWSDynamoDB/2": "lists data/lost.json.gz", "running/": "has not finished"} {
+	for key, cause := range map[string]string{
+		"absent":        "no such object",
+		"AWSDynamoDB":   "holds 2 exports",
+		"AWSDynamoDB/2": "lists data/lost.json.gz",
+		"running/":      "has not finished",
+	} {
 		_, err := locate(key)
 		Refused(t, err, cause)
 	}

@@ -22,7 +22,8 @@ type scanner struct {
 }
 
 func (s *scanner) add(data ...byte) {
-	if s.size += len(data); s.size <= s.limit+len("\r\n") || len(s.record) < record.KeptBytes {
+	s.size += len(data)
+	if s.size <= s.limit+len("\r\n") || len(s.record) < record.KeptBytes {
 		s.record = append(s.record, data...)
 	}
 }
@@ -44,7 +45,8 @@ func (s *scanner) take(number int) record.Line {
 func (s *scanner) nextLine() (record.Line, error) {
 	for {
 		piece, err := s.ReadSlice('\n')
-		if s.add(piece...); errors.Is(err, bufio.ErrBufferFull) {
+		s.add(piece...)
+		if errors.Is(err, bufio.ErrBufferFull) {
 			continue
 		}
 		line := s.take(s.line)
@@ -65,7 +67,7 @@ func (s *scanner) peek() (byte, error) {
 
 // advance moves over the byte that peek returned.
 func (s *scanner) advance(c byte) {
-	_, _ = s.Discard(1) // It is in the buffer.
+	_, _ = s.Discard(1) // This cannot fail: peek has buffered the byte.
 	switch {
 	case c == '\n':
 		s.line, s.indent = s.line+1, 0
@@ -124,7 +126,8 @@ func (s *scanner) readValue() error {
 			}
 		}
 		s.advance(c)
-		if s.add(c); v.endsWith(c) {
+		s.add(c)
+		if v.endsWith(c) {
 			return nil
 		}
 	}
@@ -149,7 +152,8 @@ func (v *value) endsWith(c byte) bool {
 		// A closing bracket also closes what was left open inside its partner.
 		const toOpening = '}' - '{'
 		if partner := bytes.LastIndexByte(v.open, c-toOpening); partner >= 0 {
-			if v.open = v.open[:partner]; partner == 0 {
+			v.open = v.open[:partner]
+			if partner == 0 {
 				return true
 			}
 		}

@@ -32,7 +32,8 @@ func Locate(ctx context.Context, name string) (Source, error) {
 	file := os.Stdin
 	if name != "-" {
 		var err error
-		if file, err = os.Open(name); err != nil { //nolint:gosec // The user names the file.
+		file, err = os.Open(name) //nolint:gosec // The user names the file.
+		if err != nil {
 			return Source{}, err
 		}
 	}
@@ -44,7 +45,7 @@ func digestOf(file *os.File) (string, error) {
 	if err != nil || !about.Mode().IsRegular() {
 		return "", err
 	}
-	// Stdin may stand anywhere in a file.
+	// Stdin may be a file that is partly read already, so the offset need not be zero.
 	offset, err := file.Seek(0, io.SeekCurrent)
 	if err != nil {
 		return "", err

@@ -16,7 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/record"
 )
 
-// The start of a table is judged before any of it is used.
+// These bound the sample: the start of a table, which is checked before any row is used.
 const sampleRows, sampleBytes = 1000, 1 << 20
 
 // row is one row of a table, without the empty cells at its end.
@@ -73,7 +73,8 @@ func (o Options) openTable(next rows, delimiter string, limit int) (File, error)
 		}
 		for end == nil {
 			var r row
-			if r, end = next(); end == nil && !yield(t.lineOf(r), nil) {
+			r, end = next()
+			if end == nil && !yield(t.lineOf(r), nil) {
 				return
 			}
 		}
@@ -96,7 +97,8 @@ func (o Options) sample(next rows) (sample []row, _ error) {
 			continue
 		}
 		for _, cell := range r.cells {
-			if size += len(cell) + 1; !utf8.ValidString(cell) {
+			size += len(cell) + 1
+			if !utf8.ValidString(cell) {
 				return nil, fmt.Errorf("row %d: %s", r.number, notUTF8)
 			}
 		}
@@ -121,7 +123,8 @@ func (t *table) lineOf(r row) record.Line {
 			cell = withDecimalPoint(cell)
 		}
 		var err error
-		if object, err = jsontext.AppendQuote(append(object, t.members[i]...), cell); err != nil {
+		object, err = jsontext.AppendQuote(append(object, t.members[i]...), cell)
+		if err != nil {
 			refusal = notUTF8
 		}
 	}

@@ -28,15 +28,27 @@ func TestTablesAsTheyAreSaved(t *testing.T) {
 		options input.Options
 		rows    [2]string
 	}{
-		"clean": {file: clean}, "gzip": {file: Gzip(clean)}, "spaced": {file: with(", ")}, "tabs": {file: with("\t")}, "Excel's hint": {file: "sep=~\r\n" + with("~")},
+		"clean":                          {file: clean},
+		"gzip":                           {file: Gzip(clean)},
+		"spaced":                         {file: with(", ")},
+		"tabs":                           {file: with("\t")},
+		"Excel's hint":                   {file: "sep=~\r\n" + with("~")},
 		"spaced, but not before a quote": {file: strings.Replace(with(", "), `, "`, `,"`, 1)},
 		"mark, semicolons and CRLF":      {file: "\uFEFF" + strings.ReplaceAll(with(";"), "\n", "\r\n")},
 		"CR":                             {file: strings.ReplaceAll(clean, "\n", "\r")},
 		"spaces and empty columns":       {file: " id ,, zip,note ,\n007,,00501,\"a,b;c\nd\",,\n0E8, ,,é"},
 		"blank rows":                     {file: "\r\n" + strings.Replace(clean, "0E8", ",,\n\n , \n0E8", 1) + "\n\n", rows: [2]string{"3", "7"}},
-		"a title":                        {file: "Shops, 2026\n\n" + with(";"), options: input.Options{HeaderRow: new(uint16(3))}, rows: [2]string{"4", "5"}},
-		"no header":                      {file: clean[12:], options: input.Options{HeaderRow: new(uint16), Columns: []string{"id", "zip", "note"}}, rows: [2]string{"1", "2"}},
-		"windows-1252":                   {file: strings.Replace(clean, "é", "\xe9", 1), options: input.Options{Encoding: "windows-1252"}},
+		"a title": {
+			file:    "Shops, 2026\n\n" + with(";"),
+			options: input.Options{HeaderRow: new(uint16(3))},
+			rows:    [2]string{"4", "5"},
+		},
+		"no header": {
+			file:    clean[12:],
+			options: input.Options{HeaderRow: new(uint16), Columns: []string{"id", "zip", "note"}},
+			rows:    [2]string{"1", "2"},
+		},
+		"windows-1252": {file: strings.Replace(clean, "é", "\xe9", 1), options: input.Options{Encoding: "windows-1252"}},
 	} {
 		if test.rows[0] == "" {
 			test.rows = [2]string{"2", "3"}
@@ -46,7 +58,7 @@ func TestTablesAsTheyAreSaved(t *testing.T) {
 	Equal(t, "a header that starts as zlib does", Must(read("HK,n\na,1\n"))(t), []string{`2 {"HK":"a","n":"1"}`})
 }
 
-func TestAmbiguousTableNamesTheFlagThatSettlesIt(t *testing.T) {
+func TestAmbiguousTableNamesTheFlagThatDecidesIt(t *testing.T) {
 	for file, parts := range map[string][]string{
 		"Shops\n\nid,n\n1,2\n":               {"row 1 does not name column 2", "--header-row 3"},
 		"Shops,,\nby,me,\nid,a,b\n1,2,3\n":   {"--header-row 3"},
@@ -58,7 +70,8 @@ func TestAmbiguousTableNamesTheFlagThatSettlesIt(t *testing.T) {
 		Refused(t, err, parts...)
 	}
 	const prices = "id;price\n1.000;1.234,50\n2;1.234\n3;n/a\n"
-	Contains(t, Must(input.Options{}.Open("-", strings.NewReader(prices), limit))(t).Warnings[0], `"1.234,50" in row 2`, "--decimal-comma price")
+	warnings := Must(input.Options{}.Open("-", strings.NewReader(prices), limit))(t).Warnings
+	Contains(t, warnings[0], `"1.234,50" in row 2`, "--decimal-comma price")
 	Equal(t, "with the flag", Must(readWith(input.Options{DecimalComma: []string{"price"}}, prices))(t),
 		[]string{`2 {"id":"1.000","price":"1234.50"}`, `3 {"id":"2","price":"1234"}`, `4 {"id":"3","price":"n/a"}`})
 }
@@ -91,7 +104,8 @@ func TestWorkbookKeepsDigitsAndGivesISODates(t *testing.T) {
 	}{
 		{"00501", "", "00501"}, {"1.10", "0.00", "1.10"}, {"45000", "yyyy-mm-dd", "45000"}, {true, "", "true"},
 		{json.Number("19.899999999999999"), "", "19.9"}, {json.Number("19.899999999999999"), `#,##0" days";[Red]-0`, "19.9"},
-		{json.Number("12345678901234567890"), "0.00E+00", "12345678901234567890"}, {json.Number("0.30000000000000004"), "0%", "0.30000000000000004"},
+		{json.Number("12345678901234567890"), "0.00E+00", "12345678901234567890"},
+		{json.Number("0.30000000000000004"), "0%", "0.30000000000000004"},
 		{json.Number("-1.5E-7"), "General", "-0.00000015"},
 		{46082, "dd/mm/yy", "2026-03-01"}, {46082.396, "[$-409]mmm d", "2026-03-01T09:30:14.4"}, {46082, "d.m.yyyy h:mm", "2026-03-01T00:00:00"},
 		{1.5, "[h]:mm", "36:00:00"}, {time.Date(2026, 3, 1, 9, 30, 0, 0, time.UTC), "", "2026-03-01T09:30:00"},
@@ -122,7 +136,8 @@ func TestFormulaWithNoResultIsNotDroppedSilently(t *testing.T) {
 	} {
 		book := excelize.NewFile()
 		book.Sheet.Delete("xl/worksheets/sheet1.xml")
-		book.Pkg.Store("xl/worksheets/sheet1.xml", []byte(`<worksheet><sheetData><row r="1"><c r="A1"><v>1</v></c></row><row r="2">`+cell+`</row></sheetData></worksheet>`))
+		sheet := `<worksheet><sheetData><row r="1"><c r="A1"><v>1</v></c></row><row r="2">` + cell + `</row></sheetData></worksheet>`
+		book.Pkg.Store("xl/worksheets/sheet1.xml", []byte(sheet))
 		file := Must(input.Options{}.Open("-", Must(book.WriteToBuffer())(t), limit))(t)
 		Equal(t, cell, strings.Contains(fmt.Sprint(file.Warnings), "no saved result, as in cell A2"), warned)
 	}
@@ -144,7 +159,7 @@ func FuzzTable(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, cell string) {
 		options := input.Options{Delimiter: ","}
-		_, _ = readWith(options, cell) // It must end, whatever it says.
+		_, _ = readWith(options, cell) // Any result will do, as long as the read ends.
 		if cell == "" || len(cell) > limit/10 || !utf8.ValidString(cell) || strings.Contains(cell, "\r") {
 			return
 		}

@@ -13,10 +13,11 @@ import (
 	"github.com/xuri/excelize/v2"
 )
 
-// A workbook is held in memory, so it has limits: as a file, and unzipped.
+// A workbook is kept in memory, so it has limits: as a file, and unzipped.
 const maxWorkbookBytes, maxUnzippedBytes = 32 << 20, 128 << 20
 
-var errWorkbookTooLarge = fmt.Errorf("a workbook may have %d MiB, and %d MiB unzipped: save it as CSV, which has no limit", maxWorkbookBytes>>20, maxUnzippedBytes>>20)
+var errWorkbookTooLarge = fmt.Errorf("a workbook may have %d MiB, and %d MiB unzipped: save it as CSV, which has no limit",
+	maxWorkbookBytes>>20, maxUnzippedBytes>>20)
 
 func (o Options) openWorkbook(file io.Reader, limit int) (File, error) {
 	book, err := readWorkbook(file)
@@ -42,7 +43,8 @@ func (o Options) openWorkbook(file io.Reader, limit int) (File, error) {
 	opened.Warnings = append(opened.Warnings, formulaWarnings(book)...)
 	if o.Sheet == "" && len(sheets) > 1 {
 		choice := fmt.Sprintf("only the sheet %q is read; --sheet chooses among %s", sheet, strings.Join(sheets, ", "))
-		if opened.Warnings = append(opened.Warnings, choice); err != nil {
+		opened.Warnings = append(opened.Warnings, choice)
+		if err != nil {
 			err = fmt.Errorf("%w; %s", err, choice)
 		}
 	}
@@ -69,7 +71,8 @@ func readWorkbook(file io.Reader) (*excelize.File, error) {
 		room -= part.UncompressedSize64
 	}
 	// With equal limits, no part goes to a temporary file, where a kill would leave it.
-	book, err := excelize.OpenReader(bytes.NewReader(zipped), excelize.Options{UnzipSizeLimit: maxUnzippedBytes, UnzipXMLSizeLimit: maxUnzippedBytes})
+	limits := excelize.Options{UnzipSizeLimit: maxUnzippedBytes, UnzipXMLSizeLimit: maxUnzippedBytes}
+	book, err := excelize.OpenReader(bytes.NewReader(zipped), limits)
 	if err != nil {
 		return nil, fmt.Errorf("it is a zip file, but no sound .xlsx workbook: %w", err)
 	}

@@ -71,7 +71,8 @@ func (f *flaky) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path != "/zips/00501":
 		w.WriteHeader(http.StatusNotFound)
 	default:
-		if f.served++; f.served == rows/3 || f.served == 2*rows/3 {
+		f.served++
+		if f.served == rows/3 || f.served == 2*rows/3 {
 			f.outages, f.downUntil = f.outages+1, time.Now().Add(8*time.Second)
 		}
 		_, _ = w.Write([]byte(`{"city":"Holtsville"}`))
@@ -105,7 +106,7 @@ func TestSpreadsheetIsLoadedThroughOutagesAndMended(t *testing.T) {
 		events := new(Log)
 		b.OnEvent(func(event front.Event) {
 			var d announce.Detail
-			_ = json.Unmarshal([]byte(event.Detail), &d) // The comparison shows a failure.
+			_ = json.Unmarshal([]byte(event.Detail), &d) // If this fails, so does the comparison of the events.
 			_, _ = fmt.Fprintln(events, d.Job, d.State, d.Succeeded, d.Failed)
 		})
 		b.EventBus = "default"
@@ -132,7 +133,9 @@ func TestSpreadsheetIsLoadedThroughOutagesAndMended(t *testing.T) {
 		b.WantLetters()
 
 		Equal(t, "items", Must(emulator.Count(ctx, b.Deployment, b.Table))(t), rows)
-		mended := Must(b.DynamoDB.GetItem(ctx, &dynamodb.GetItemInput{TableName: &b.Table, Key: item.Item{"pk": item.String("00002"), "sk": item.String("SHOP")}}))(t)
-		Equal(t, "a mended item", string(Must(item.JSON(mended.Item))(t)), `{"city":"Holtsville","id":"00002","pk":"00002","price":2,"sk":"SHOP","zip":"00501"}`)
+		key := item.Item{"pk": item.String("00002"), "sk": item.String("SHOP")}
+		mended := Must(b.DynamoDB.GetItem(ctx, &dynamodb.GetItemInput{TableName: &b.Table, Key: key}))(t)
+		Equal(t, "a mended item", string(Must(item.JSON(mended.Item))(t)),
+			`{"city":"Holtsville","id":"00002","pk":"00002","price":2,"sk":"SHOP","zip":"00501"}`)
 	})
 }

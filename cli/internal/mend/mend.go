@@ -43,7 +43,7 @@ func (w *Writer) Write(letter dlq.Letter) error {
 	if w.rows == nil {
 		w.rows = csv.NewWriter(w.Out)
 		w.rows.Comma, _ = utf8.DecodeRuneInString(w.Sheet.Delimiter)
-		// Without the mark, Excel does not take the file for UTF-8.
+		// Without a byte order mark, Excel does not take the file for UTF-8.
 		if _, err := io.WriteString(w.Out, "\uFEFF"); err != nil {
 			return err
 		}
@@ -93,13 +93,15 @@ func Letters(file input.File) (record.Lines, error) {
 		return file.Lines, nil
 	}
 	if !slices.Contains(file.Sheet.Columns, letterColumn) {
-		return nil, fmt.Errorf("the table has no column %s: correct the file that sluice dlq export --format csv writes, and keep that column", letterColumn)
+		return nil, fmt.Errorf("the table has no column %s: "+
+			"correct the file that sluice dlq export --format csv writes, and keep that column", letterColumn)
 	}
 	return func(yield func(record.Line, error) bool) {
 		for line, err := range file.Lines {
 			if err == nil && line.Refusal == "" {
 				var unusable error
-				if line.Data, unusable = letterOf(line.Data, file.Sheet.Columns); unusable != nil {
+				line.Data, unusable = letterOf(line.Data, file.Sheet.Columns)
+				if unusable != nil {
 					line.Refusal = unusable.Error()
 				}
 			}

@@ -11,8 +11,12 @@ import (
 
 var (
 	// A spreadsheet would save these in a form of its own: 00501, 0E8, long digits, dates, times, amounts.
-	rewritten = regexp.MustCompile(`(?i)^\s*(?:true|false|\(?\p{Sc}?\s*\.?\d[\d\s.,:/%)\p{Sc}+ETZ-]*(?:[AP]M)?|(?:\d+[ -]?)?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\s.,-]*\d[\d\s,-]*|\d+[ -]?[a-z]{3})\s*$`)
-	// These come back as they went. With three decimals, --decimal-comma would take the point for a thousands mark.
+	rewritten = regexp.MustCompile(`(?i)^\s*(?:true|false|` +
+		`\(?\p{Sc}?\s*\.?\d[\d\s.,:/%)\p{Sc}+ETZ-]*(?:[AP]M)?|` +
+		`(?:\d+[ -]?)?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\s.,-]*\d[\d\s,-]*|` +
+		`\d+[ -]?[a-z]{3})\s*$`)
+	// A spreadsheet saves short numbers unchanged. A number with three decimals is not among them, because
+	// --decimal-comma would take its point for a thousands mark.
 	shortInteger = regexp.MustCompile(`^(?:0|[1-9]\d{0,10})$`)
 	shortDecimal = regexp.MustCompile(`^(?:0|[1-9]\d{0,5})\.(?:\d?|\d{3})[1-9]$`)
 )

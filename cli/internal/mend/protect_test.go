@@ -9,7 +9,10 @@ import (
 )
 
 func TestOnlyWhatASpreadsheetWouldRunOrChangeIsProtected(t *testing.T) {
-	for _, cell := range []string{"=1+1", " @SUM(A1)", "-5", "'x", "00501", "0E8", "123456789012", "19.90", "1.234", "2026-03-01", "9:30 PM", "5%", "$5", "MARCH1", "true"} {
+	for _, cell := range []string{
+		"=1+1", " @SUM(A1)", "-5", "'x", "00501", "0E8", "123456789012", "19.90", "1.234",
+		"2026-03-01", "9:30 PM", "5%", "$5", "MARCH1", "true",
+	} {
 		Equal(t, cell, protect(cell, ','), "'"+cell)
 	}
 	for _, cell := range []string{"", "42", "19.9", "5 Main St", `"quoted"`, "two\nlines", "é"} {

@@ -7,16 +7,27 @@ import (
 	"github.com/sluice/sluice/internal/cause"
 )
 
-// advice is tried in order. In a step, CHOSEN stands for the flags that choose the cause's dead letters.
+// advice is tried in order: the first entry applies whose reason starts the cause's, and whose mention is in its text.
+// In a step, CHOSEN stands for the flags that choose the cause's dead letters.
 var advice = []struct{ reason, mention, step string }{
-	{"exhausted", "nothing was admitted", "Writes were refused throughout. Raise the table's or index's capacity, or wait for the key to cool, then: sluice redrive CHOSEN --rate 100"},
+	{"", "the stored item is the cause", "The records are sound, and a value in the table is not. " +
+		"Correct the stored item, which the failure's key names, then: sluice redrive CHOSEN"},
+	// The letter that would create the item has another cause, and perhaps another job, so this redrive has no filter.
+	{"", "its item does not exist", "These writes found no item. If the item's earlier records are dead letters, " +
+		"redrive those together with these, which applies them in order: sluice redrive (with no filter). " +
+		"If the item is rightly gone: sluice dlq drop CHOSEN"},
+	{"exhausted", "nothing was admitted", "Writes were refused throughout. " +
+		"Raise the table's or index's capacity, or wait for the key to cool, then: sluice redrive CHOSEN --rate 100"},
 	{"exhausted", "the service", "The service kept failing. Once it is healthy: sluice redrive CHOSEN"},
 	{"exhausted", "DynamoDB", "The records are sound, and DynamoDB kept failing. Once it has recovered: sluice redrive CHOSEN"},
 	{"exhausted", "", "A dependency kept failing. Once it has recovered: sluice redrive CHOSEN"},
-	{"rejected", "a later merge", "Newer fields reached the item first. sluice redrive CHOSEN applies what is exact, and shows the difference for the rest. Settle those by adding --on-conflict keep or --on-conflict overwrite"},
+	{"rejected", "a later merge", "Newer fields reached the item first. " +
+		"sluice redrive CHOSEN applies what is exact, and shows the difference for the rest. " +
+		"Resolve those by adding --on-conflict keep or --on-conflict overwrite"},
 	{"rejected", "the service", "The service refuses these records. Mend the service and run sluice redrive CHOSEN, or " + mend},
 	{"invalid", "the record is … bytes long", "The line was too long to send. Split it, send it again, then: sluice dlq drop CHOSEN"},
-	{"invalid", "table's key", "If the key has another name in the records, map it with set in the pipeline file and run sluice redrive CHOSEN --force. Otherwise " + mend},
+	{"invalid", "table's key", "If the key has another name in the records, " +
+		"map it with set in the pipeline file and run sluice redrive CHOSEN --force. Otherwise " + mend},
 	{"invalid", "the row ", "To correct them, " + mend},
 	{"invalid", "bad JSON", "Mend the producer. Then " + mend},
 	{"invalid", "encoded twice", "Mend the producer, which encodes each record twice. Then " + mend},
@@ -25,12 +36,12 @@ var advice = []struct{ reason, mention, step string }{
 
 const mend = "edit the records: sluice dlq export CHOSEN -o failed.jsonl, and sluice redrive --from failed.jsonl"
 
-// forSpreadsheets turns a step towards the form that the job was sent in.
+// forSpreadsheets makes a step export CSV, for a job that was sent from a spreadsheet.
 var forSpreadsheets = strings.NewReplacer("-o failed.jsonl", "--format csv -o failed.csv", "failed.jsonl", "failed.csv")
 
 func nextStep(c Cause, job string) string {
 	if c.id == "" {
-		return "There are too many causes to tell apart. Settle the others, and report again"
+		return "There are too many causes to tell apart. Deal with the others, and report again"
 	}
 	chosen := "--job=" + terminal.Quote(job) + " --cause=" + c.id
 	for _, a := range advice {

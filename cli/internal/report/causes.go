@@ -10,10 +10,10 @@ import (
 	"github.com/sluice/sluice/internal/jobstatus"
 )
 
-// What is shown of each cause.
+// These limit what is shown of each cause.
 const shownExamples, shownKeys, shownLines = 3, 10, 1000
 
-// What is told apart. Beyond that, causes are lumped together and new keys are not counted.
+// These limit a Builder's memory. Further causes are lumped together, and further keys are not counted.
 const maxCauses, maxKeys = 200, 100_000
 
 // Cause is the failures whose messages differ only in a value.
@@ -70,7 +70,8 @@ func (b *Builder) Add(f jobstatus.Failure) {
 	g, message := b.groupOf(f)
 	g.title.Add(message)
 	g.open = g.open || f.Resolution == jobstatus.Open
-	if g.Count++; f.FailedAt.Before(g.FirstAt) {
+	g.Count++
+	if f.FailedAt.Before(g.FirstAt) {
 		g.FirstAt = f.FailedAt
 	}
 	if f.FailedAt.After(g.LastAt) {
@@ -83,7 +84,8 @@ func (b *Builder) Add(f jobstatus.Failure) {
 		g.Lines = keepFirst(g.Lines, f.Line, shownLines, cmp.Compare[int])
 	}
 	if f.Key != "" && (g.keys[f.Key] > 0 || b.keyCount < maxKeys) {
-		if g.keys[f.Key]++; g.keys[f.Key] == 1 {
+		g.keys[f.Key]++
+		if g.keys[f.Key] == 1 {
 			b.keyCount++
 		}
 		b.keys[f.Key]++

@@ -59,7 +59,8 @@ func Read(ctx context.Context, table *jobstatus.Table, job string) (Report, erro
 	}
 	r.Causes, r.Keys = causes.Causes(), Top(causes.keys)
 	for i, c := range r.Causes {
-		if r.Causes[i].ID = c.id; c.open {
+		r.Causes[i].ID = c.id
+		if c.open {
 			r.Causes[i].NextStep = nextStep(c, job)
 		}
 		if header.Sheet != nil {

@@ -39,9 +39,22 @@ func TestReportGroupsFailuresAndLeavesTheQueueAlone(t *testing.T) {
 		r := Must(report.Read(t.Context(), b.Status(), record.Unassigned))(t)
 		first := r.Causes[0]
 		Equal(t, "the first cause", []any{first.Cause, first.Count, first.FirstAt.Sub(started), first.LastAt.Sub(started), first.Keys},
-			[]any{"field n has … significant digits, and DynamoDB holds 38", 3, time.Duration(0), 90 * time.Second, []report.KeyCount{{Key: "hot", Count: 2}, {Key: "cold", Count: 1}}})
-		Equal(t, "causes, the timeline's ends and calls to the queue", []int{len(r.Causes), r.Timeline[0].Count, r.Timeline[len(r.Timeline)-1].Count, int(queueCalls.Load())}, []int{2, 3, 1, 0})
-		Contains(t, first.NextStep, "sluice dlq export --job=_unassigned --cause="+first.ID, "mend it and run sluice redrive --job=_unassigned --cause="+first.ID+" --force")
+			[]any{
+				"field n has … significant digits, and DynamoDB holds 38",
+				3,
+				time.Duration(0),
+				90 * time.Second,
+				[]report.KeyCount{{Key: "hot", Count: 2}, {Key: "cold", Count: 1}},
+			})
+		Equal(t, "causes, the timeline's ends and calls to the queue",
+			[]int{len(r.Causes), r.Timeline[0].Count, r.Timeline[len(r.Timeline)-1].Count, int(queueCalls.Load())},
+			[]int{2, 3, 1, 0})
+		Contains(
+			t,
+			first.NextStep,
+			"sluice dlq export --job=_unassigned --cause="+first.ID,
+			"mend it and run sluice redrive --job=_unassigned --cause="+first.ID+" --force",
+		)
 	})
 }
 

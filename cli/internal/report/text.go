@@ -18,7 +18,8 @@ func Headline(s jobstatus.Status) string {
 	if s.Total != nil {
 		total = " of " + terminal.Count(*s.Total) + " processed"
 	}
-	return fmt.Sprintf("Job %s: %s, %s%s, %s succeeded, %s failed", s.Job, s.State, terminal.Count(s.Processed), total, terminal.Count(s.Succeeded), terminal.Count(s.Failed))
+	return fmt.Sprintf("Job %s: %s, %s%s, %s succeeded, %s failed",
+		s.Job, s.State, terminal.Count(s.Processed), total, terminal.Count(s.Succeeded), terminal.Count(s.Failed))
 }
 
 // Print writes the report for a terminal.
@@ -99,7 +100,8 @@ func (r Report) WriteCSV(out io.Writer) error {
 
 // inert keeps a spreadsheet from taking a cell for a formula.
 func inert(cell string) string {
-	if cell = terminal.Safe(cell); terminal.IsFormula(cell) {
+	cell = terminal.Safe(cell)
+	if terminal.IsFormula(cell) {
 		return "'" + cell
 	}
 	return cell

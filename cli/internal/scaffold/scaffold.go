@@ -3,7 +3,6 @@ package scaffold
 
 import (
 	"bytes"
-	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -51,7 +50,11 @@ func (p Project) Write() ([]string, error) {
 	for _, name := range names {
 		file := filepath.Join(p.Dir, name)
 		//nolint:gosec // Source files are for all to read.
-		if err := cmp.Or(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, files[name], 0o644)); err != nil {
+		if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
+			return nil, err
+		}
+		//nolint:gosec // Source files are for all to read.
+		if err := os.WriteFile(file, files[name], 0o644); err != nil {
 			return nil, err
 		}
 	}
@@ -93,7 +96,7 @@ func (p Project) Name() string {
 	return name
 }
 
-// Version is the one of Sluice that this program was built from. It is empty for a changed checkout.
+// Version is the version of Sluice that this program was built from. It is empty for a changed checkout.
 func (Project) Version() string {
 	build, ok := debug.ReadBuildInfo()
 	if !ok {

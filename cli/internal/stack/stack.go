@@ -35,7 +35,8 @@ func FromCloudFormation(ctx context.Context, name string) (settings deployment.S
 		}
 	}
 	if settings.StatusTable == "" {
-		return settings, fmt.Errorf("stack %s has no output %s: is it Sluice's, and has it finished deploying?", name, deployment.StatusTable.Output)
+		return settings, fmt.Errorf("stack %s has no output %s: is it Sluice's, and has it finished deploying?",
+			name, deployment.StatusTable.Output)
 	}
 	return settings, nil
 }

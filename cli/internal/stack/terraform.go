@@ -29,7 +29,8 @@ func FromTerraform(file string) (deployment.Settings, error) {
 	case 1:
 		return found[0], nil
 	case 0:
-		return deployment.Settings{}, fmt.Errorf(`%s has no output status_table_name: add output "sluice" { value = module.sluice }, and apply`, file)
+		return deployment.Settings{}, fmt.Errorf(
+			`%s has no output status_table_name: add output "sluice" { value = module.sluice }, and apply`, file)
 	default:
 		return deployment.Settings{}, fmt.Errorf("%s holds %d deployments: choose one with terraform output -json NAME", file, len(found))
 	}

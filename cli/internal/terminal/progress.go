@@ -36,7 +36,7 @@ func NewProgress(out *os.File, label string) *Progress {
 	return p
 }
 
-// Add counts more.
+// Add raises the number that is done.
 func (p *Progress) Add(count int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -57,7 +57,8 @@ func (p *Progress) Note(subject, text string) {
 	if time.Since(p.notedAt[subject]) < noteEvery {
 		return
 	}
-	if p.notedAt[subject] = time.Now(); p.bar != nil {
+	p.notedAt[subject] = time.Now()
+	if p.bar != nil {
 		_ = p.bar.Clear()
 	}
 	(&Page{Out: p.out}).Line("%s", text)
@@ -75,7 +76,8 @@ func (p *Progress) show(label string, done, total int64) {
 		_ = p.bar.Set64(done) // Progress that cannot be shown is no reason to stop.
 	case time.Since(p.shownAt) >= plainLineEvery:
 		of := ""
-		if p.shownAt = time.Now(); total > 0 {
+		p.shownAt = time.Now()
+		if total > 0 {
 			of = " of " + Count(total)
 		}
 		_, _ = fmt.Fprintf(p.out, "%s: %s%s\n", label, Count(done), of)

@@ -12,7 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/record"
 )
 
-// attemptsBeforeBucket is far below the template's, so that a replay from the bucket can be tried in minutes.
+// attemptsBeforeBucket is far below the template's, so that a redrive from the bucket can be tried in minutes.
 const attemptsBeforeBucket = 20
 
 // Serve keeps the embedded AWS and a worker for each shard running on loopback until ctx ends.
@@ -66,7 +66,8 @@ func showEvents(ctx context.Context, cloud *emulator.Cloud, d *deployment.Deploy
 		return err
 	}
 	cloud.OnEvent(func(event front.Event) {
-		log.Info("event", "bus", event.EventBusName, "source", event.Source, "detail-type", event.DetailType, "detail", json.RawMessage(event.Detail))
+		log.Info("event", "bus", event.EventBusName, "source", event.Source, "detail-type", event.DetailType,
+			"detail", json.RawMessage(event.Detail))
 	})
 	go cloud.StatusStream(d.StatusTable).Run(ctx, function)
 	return nil

@@ -85,7 +85,8 @@ func (s Setup) Run(ctx context.Context, job string, file record.Lines, progress 
 		}
 		lines = append(lines, line)
 	}
-	if s.Keys, err = s.inferKeys(ctx, lines); err != nil {
+	s.Keys, err = s.inferKeys(ctx, lines)
+	if err != nil {
 		return result, err
 	}
 	cloud := emulator.New(emulator.Embedded())
@@ -93,7 +94,15 @@ func (s Setup) Run(ctx context.Context, job string, file record.Lines, progress 
 	if err != nil {
 		return result, err
 	}
-	sender := producer.Sender{Client: kinesis.NewFromConfig(d.AWS), Stream: d.Stream, Status: d.Status(), Transform: s.Pipeline, Schema: s.Keys[""], Job: job, Unmetered: true}
+	sender := producer.Sender{
+		Client:    kinesis.NewFromConfig(d.AWS),
+		Stream:    d.Stream,
+		Status:    d.Status(),
+		Transform: s.Pipeline,
+		Schema:    s.Keys[""],
+		Job:       job,
+		Unmetered: true,
+	}
 	send := func(ctx context.Context) error {
 		_, err := sender.Send(ctx, record.LinesOf(lines))
 		return err
@@ -101,7 +110,8 @@ func (s Setup) Run(ctx context.Context, job string, file record.Lines, progress 
 	if err := work(ctx, d, send, func(summary consumer.Summary) { progress.Settled(result.add(summary)) }, progress.Waiting); err != nil {
 		return result, err
 	}
-	if result.Report, err = report.Read(ctx, d.Status(), job); err != nil {
+	result.Report, err = report.Read(ctx, d.Status(), job)
+	if err != nil {
 		return result, err
 	}
 	result.deployment = d
@@ -111,7 +121,7 @@ func (s Setup) Run(ctx context.Context, job string, file record.Lines, progress 
 	return result, err
 }
 
-// inferKeys gives a Go transform only a moment: it is called for one document at a time, and may be slow.
+// inferKeys limits the time for a Go transform, because it is called for one document at a time and may be slow.
 func (s Setup) inferKeys(ctx context.Context, lines []record.Line) (check.Keys, error) {
 	if s.Pipeline.Traits().Code {
 		var cancel context.CancelFunc
@@ -155,7 +165,8 @@ func (r *Result) add(summary consumer.Summary) (settled int) {
 
 // Print writes the result for a terminal.
 func (r Result) Print(page *terminal.Page) {
-	page.Line("%s through %s in %.1f s, into a table with the key %s", terminal.Some(r.Processed, "record"), terminal.Some(int(r.Shards), "shard"), r.Seconds, strings.Join(r.Key, ", "))
+	page.Line("%s through %s in %.1f s, into a table with the key %s",
+		terminal.Some(r.Processed, "record"), terminal.Some(int(r.Shards), "shard"), r.Seconds, strings.Join(r.Key, ", "))
 	page.Line("")
 	page.Row(r.Written, "written")
 	page.Row(r.Superseded, "superseded by a later record for the same item")

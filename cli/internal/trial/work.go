@@ -16,8 +16,8 @@ import (
 	"github.com/sluice/sluice/internal/retry"
 )
 
-// mostFruitless invocations in a row may settle nothing. Those that wait for a dependency do not count:
-// the pipeline's hold bounds them, as on AWS.
+// mostFruitless is how many invocations in a row may settle nothing before the run gives up. Invocations that wait
+// for a dependency are not among them: the pipeline's retry.hold bounds those, as on AWS.
 const mostFruitless = 4
 
 // aggregatesPerBatch is about a second of a real shard. Here a whole file arrives at once, and all the
@@ -25,7 +25,13 @@ const mostFruitless = 4
 const aggregatesPerBatch = 8
 
 // work runs the sender and the workers side by side. observe is called for one batch at a time.
-func work(ctx context.Context, d *deployment.Deployment, send func(context.Context) error, observe func(consumer.Summary), waiting func(retry.Outage)) error {
+func work(
+	ctx context.Context,
+	d *deployment.Deployment,
+	send func(context.Context) error,
+	observe func(consumer.Summary),
+	waiting func(retry.Outage),
+) error {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	var mu sync.Mutex
@@ -39,7 +45,8 @@ func work(ctx context.Context, d *deployment.Deployment, send func(context.Conte
 			mu.Lock()
 			defer mu.Unlock()
 			observe(summary)
-			if fruitless++; len(summary.Outcomes) > 0 || summary.Cause == nil || summary.Waited {
+			fruitless++
+			if len(summary.Outcomes) > 0 || summary.Cause == nil || summary.Waited {
 				fruitless = 0
 			}
 			if fruitless == mostFruitless {
@@ -52,10 +59,17 @@ func work(ctx context.Context, d *deployment.Deployment, send func(context.Conte
 	if err != nil {
 		return err
 	}
-	poller := emulator.Poller{Deployment: d, BatchSize: aggregatesPerBatch, Attempts: math.MaxInt, Parcels: drainer.HandleParcels, NewHandler: func() (emulator.Handler, error) {
+	newHandler := func() (emulator.Handler, error) {
 		worker, err := newWorker()
 		return worker.Handle, err
-	}}
+	}
+	poller := emulator.Poller{
+		Deployment: d,
+		BatchSize:  aggregatesPerBatch,
+		Attempts:   math.MaxInt,
+		Parcels:    drainer.HandleParcels,
+		NewHandler: newHandler,
+	}
 	running, working := errgroup.WithContext(ctx)
 	sent := make(chan struct{})
 	running.Go(func() error { return poller.Run(working, sent) })

@@ -124,7 +124,8 @@ func (s scope) evaluate(value any) any {
 			if strings.HasPrefix(name, "!") {
 				return s.call(name, member)
 			}
-			if member = s.evaluate(member); member != nil {
+			member = s.evaluate(member)
+			if member != nil {
 				members[name] = member
 			}
 		}
@@ -132,7 +133,8 @@ func (s scope) evaluate(value any) any {
 	case []any:
 		elements := []any{}
 		for _, element := range v {
-			if element = s.evaluate(element); element != nil {
+			element = s.evaluate(element)
+			if element != nil {
 				elements = append(elements, element)
 			}
 		}

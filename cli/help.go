@@ -1,0 +1,16 @@
+package cli
+
+import "github.com/alecthomas/kong"
+
+// longHelp has the help of the flags whose struct tags would be too long for a line. A tag names its text as ${name}.
+var longHelp = kong.Vars{
+	"check_key_help":    "The table's key, in place of a deployed table's (default: pk,sk). A name may end in :S, :N or :B.",
+	"embedded_key_help": "The table's key (default: pk,sk). A name may end in :S, :N or :B to give its type.",
+	"table_key_help":    "The key of another table that writes name (default: the names in --key). It can be repeated.",
+	"output_help":       "Write the letters here, and the summary to stdout (default: stdout and stderr).",
+	"probe_help": "Also time a marked record through each shard. It writes nothing to your tables, " +
+		"but the stream's other readers get it too, and it is not JSON.",
+	"force_help": "Go on although the pipeline differs from the letters' own, has guard: false, or merges while some messages are unseen.",
+	"on_conflict_help": "Where a letter differs from an item that later merges have reached: " +
+		"keep the stored values, or overwrite them.",
+}
