@@ -21,6 +21,7 @@ import (
 	"github.com/sluice/sluice/internal/deployment"
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
+	"github.com/sluice/sluice/internal/jobstatus"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/testbed"
 )
@@ -65,7 +66,9 @@ func TestScripts(t *testing.T) {
 			deploy(t, env)
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "outage": outage, "items": items, "abandon": abandon},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits": exits, "outage": outage, "items": items, "abandon": abandon, "skips": skips,
+		},
 	})
 }
 
@@ -133,6 +136,14 @@ func outage(ts *testscript.TestScript, end bool, _ []string) {
 // items prints the table.
 func items(ts *testscript.TestScript, _ bool, _ []string) {
 	_, _ = fmt.Fprintln(ts.Stdout(), strings.Join(bedOf(ts).Items(), "\n"))
+}
+
+// skips JOB UNMATCHED MISSED DUPLICATES BY-RULE adds skipped documents to a job's counts.
+func skips(ts *testscript.TestScript, _ bool, arguments []string) {
+	var s jobstatus.Skips
+	_, err := fmt.Sscan(strings.Join(arguments[1:], " "), &s.Unmatched, &s.Missed, &s.Duplicates, &s.ByRule)
+	ts.Check(err)
+	bedOf(ts).PutSkips(arguments[0], s)
 }
 
 // abandon JOB DOCUMENT... puts a batch in the on-failure bucket.

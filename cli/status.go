@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -72,7 +74,7 @@ func (c statusCommand) Run(ctx context.Context) error {
 
 func (c statusCommand) show(status jobstatus.Status) error {
 	return show(c.jsonFlag, os.Stdout, status, func(page *terminal.Page) {
-		page.Line("%s", report.Headline(status))
+		report.PrintStatus(page, status)
 		if stalled := status.StalledFor(); stalled > 0 {
 			page.Line("It has not moved for %s. Look at the worker's log and alarms, and at sluice redrive --dry-run.", stalled)
 		}
@@ -126,21 +128,36 @@ func (c statusCommand) list(ctx context.Context, table *jobstatus.Table) error {
 		jobs = jobs[:c.Limit]
 		defer stderr().Line("These are the last %s of %s; --limit shows more.", terminal.Count(len(jobs)), terminal.Some(all, "job"))
 	}
-	return show(c.jsonFlag, os.Stdout, jobs, func(page *terminal.Page) {
-		if len(jobs) == 0 {
-			page.Line("No jobs in the last 30 days.")
-			return
+	return show(c.jsonFlag, os.Stdout, jobs, func(page *terminal.Page) { printJobs(page, jobs) })
+}
+
+// printJobs writes a table of jobs. It has columns for skipped documents only if some job has any.
+func printJobs(page *terminal.Page, jobs []jobstatus.Status) {
+	if len(jobs) == 0 {
+		page.Line("No jobs in the last 30 days.")
+		return
+	}
+	anySkips := slices.ContainsFunc(jobs, func(s jobstatus.Status) bool { return s.Skipped != jobstatus.Skips{} })
+	header := []string{"JOB", "STATE", "PROCESSED", "TOTAL", "FAILED"}
+	if anySkips {
+		header = append(header, "UNMATCHED", "MISSED", "DUPLICATES", "BY RULE")
+	}
+	header = append(header, "UPDATED")
+	columns := tabwriter.NewWriter(page.Out, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(columns, strings.Join(header, "\t")) // Flush reports the error.
+	for _, s := range jobs {
+		total := "-"
+		if s.Total != nil {
+			total = terminal.Count(*s.Total)
 		}
-		columns := tabwriter.NewWriter(page.Out, 0, 0, 2, ' ', 0)
-		_, _ = fmt.Fprintln(columns, "JOB\tSTATE\tPROCESSED\tTOTAL\tFAILED\tUPDATED") // Flush reports the error.
-		for _, s := range jobs {
-			total := "-"
-			if s.Total != nil {
-				total = terminal.Count(*s.Total)
+		cells := []string{terminal.Safe(s.Job), string(s.State), terminal.Count(s.Processed), total, terminal.Count(s.Failed)}
+		if anySkips {
+			for _, documents := range []int64{s.Skipped.Unmatched, s.Skipped.Missed, s.Skipped.Duplicates, s.Skipped.ByRule} {
+				cells = append(cells, terminal.Count(documents))
 			}
-			_, _ = fmt.Fprintf(columns, "%s\t%s\t%s\t%s\t%s\t%s%s\n",
-				terminal.Safe(s.Job), s.State, terminal.Count(s.Processed), total, terminal.Count(s.Failed), s.UpdatedAt.Format(time.RFC3339), stall(s))
 		}
-		page.Err = columns.Flush()
-	})
+		cells = append(cells, s.UpdatedAt.Format(time.RFC3339)+stall(s))
+		_, _ = fmt.Fprintln(columns, strings.Join(cells, "\t"))
+	}
+	page.Err = columns.Flush()
 }

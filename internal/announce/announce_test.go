@@ -99,6 +99,16 @@ func changeOf(table, pk string) []byte {
 		"eventSourceARN":"arn:aws:dynamodb:us-east-1:000000000000:table/%s/stream/2026-01-01T00:00:00.000"}]}`, pk, table)
 }
 
+func TestEventSaysHowManyWereSkipped(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		a := listen(b)
+		a.PutSkips("j", jobstatus.Skips{Unmatched: 80, Missed: 14, Duplicates: 2, ByRule: 3})
+		a.declare("j", 99)
+		a.wantEvents("j completed 99+0/99")
+		Contains(t, a.events[0].Detail, `"skipped":{"unmatched":80,"missed":14,"duplicates":2,"byRule":3}`)
+	})
+}
+
 func TestEventSaysWhichJobEndedAndHow(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		a := listen(b)

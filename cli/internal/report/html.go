@@ -21,6 +21,7 @@ var page = template.Must(template.New("page").Funcs(template.FuncMap{
 	"span":    span,
 	"keys":    listKeys,
 	"lines":   listLines,
+	"skips":   describeSkips,
 	"fields":  strings.Fields,
 	"words":   strings.NewReplacer("_", " ").Replace,
 	"percent": func(part, whole int) float64 { return float64(1000*part/max(whole, 1)) / 10 },

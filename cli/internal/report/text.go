@@ -12,8 +12,15 @@ import (
 	"github.com/sluice/sluice/internal/jobstatus"
 )
 
-// Headline is a job's status in one line.
-func Headline(s jobstatus.Status) string {
+// PrintStatus writes a job's status in one line, and in a second any documents that were skipped.
+func PrintStatus(page *terminal.Page, s jobstatus.Status) {
+	page.Line("%s", headline(s))
+	if skips := describeSkips(s.Skipped); skips != "" {
+		page.Line("Of the succeeded: %s", skips)
+	}
+}
+
+func headline(s jobstatus.Status) string {
 	total := " processed (no total declared)"
 	if s.Total != nil {
 		total = " of " + terminal.Count(*s.Total) + " processed"
@@ -24,7 +31,7 @@ func Headline(s jobstatus.Status) string {
 
 // Print writes the report for a terminal.
 func (r Report) Print(page *terminal.Page) {
-	page.Line("%s", Headline(r.Status))
+	PrintStatus(page, r.Status)
 	if len(r.Causes) == 0 && r.Redriven == 0 {
 		page.Line("No failures.")
 		return

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/jobstatus"
-	"github.com/sluice/sluice/internal/record"
 )
 
 // Only a scan finds jobs, and a scan's cost grows with the status table. So the longer a scan takes, the longer
@@ -31,13 +30,14 @@ type jobs struct {
 }
 
 // running lists the jobs that have not ended. Those that had changed most recently at the last scan come first.
+// The job of the records that name none never ends, so it is among them.
 func (j *jobs) running(ctx context.Context) (_ []jobstatus.Status, err error) {
 	if time.Now().Before(j.nextScan) {
 		err = j.follow(ctx)
 	} else {
 		j.scanErr = j.scan(ctx)
 	}
-	j.known = slices.DeleteFunc(j.known, func(s jobstatus.Status) bool { return s.State != jobstatus.Running || s.Job == record.Unassigned })
+	j.known = slices.DeleteFunc(j.known, func(s jobstatus.Status) bool { return s.State != jobstatus.Running })
 	if err == nil {
 		err = j.scanErr
 	}

@@ -68,11 +68,13 @@ func (m *Monitor) Read(ctx context.Context) Snapshot {
 	var queueErr, jobsErr error
 	var others sync.WaitGroup
 	others.Go(func() { s.DeadLetters, queueErr = m.deadLetters(ctx) })
-	others.Go(func() { s.Jobs, jobsErr = m.jobs.running(ctx) })
+	var running []jobstatus.Status
+	others.Go(func() { running, jobsErr = m.jobs.running(ctx) })
 	streamErr := m.stream.refresh(ctx)
 	readings, shardsErr := m.readShards(ctx)
 	others.Wait()
 	s.gather(readings)
+	s.setJobs(running)
 	for _, err := range []error{streamErr, shardsErr, queueErr, jobsErr} {
 		if err != nil {
 			s.Problems = append(s.Problems, retry.Message(err))

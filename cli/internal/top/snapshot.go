@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/record"
 )
 
 // Snapshot is a deployment at one moment. Each list starts with what most needs a look.
@@ -21,6 +22,8 @@ type Snapshot struct {
 	// DeadLetters is nil if the queue could not be read.
 	DeadLetters *int               `json:"deadLetters"`
 	Jobs        []jobstatus.Status `json:"jobs"`
+	// Unassigned has the counts of the records that name no job, or is nil if none is known.
+	Unassigned *jobstatus.Status `json:"unassigned"`
 	// Problems say what could not be read.
 	Problems []string `json:"problems"`
 }
@@ -83,6 +86,18 @@ type Outage struct {
 	Dependency string    `json:"dependency"`
 	Since      time.Time `json:"since"`
 	Shards     int       `json:"shards"`
+}
+
+// setJobs keeps the records that name no job apart. They are not a job that anyone waits for, but in a
+// deployment without jobs only their counts show that documents are being skipped.
+func (s *Snapshot) setJobs(running []jobstatus.Status) {
+	for _, job := range running {
+		if job.Job == record.Unassigned {
+			s.Unassigned = &job
+		} else {
+			s.Jobs = append(s.Jobs, job)
+		}
+	}
 }
 
 // gather puts together what was read of each shard.

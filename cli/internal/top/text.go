@@ -56,12 +56,14 @@ func (s Snapshot) lines(limit int) []line {
 	return slices.Concat(lines,
 		table(row(heading, keyColumns, "UNITS/S", "PARKED", "OLDEST", "HOT KEY"), s.HotKeys, s.keyRow, limit),
 		table(row(heading, jobColumns, "PROCESSED", "TOTAL", "FAILED", "MOVED", "RUNNING JOB"), s.Jobs, s.jobRow, limit),
+		table(row(heading, skipColumns, "UNMATCHED", "MISSED", "DUPLICATES", "BY RULE", "SKIPPED IN JOB"), s.jobsWithSkips(), skipRow, limit),
 		table(row(heading, shardColumns, "SHARD", "STATE", "LAG", "DOCS/S", "PARKED", "MOVED"), s.Shards, s.shardRow, math.MaxInt))
 }
 
 const (
 	keyColumns   = "%11s  %11s  %9s  %s"
 	jobColumns   = "%11s  %11s  %9s  %11s  %s"
+	skipColumns  = "%11s  %11s  %10s  %10s  %s"
 	shardColumns = "%-20s  %-7s  %8s  %9s  %11s  %11s"
 )
 
@@ -124,6 +126,20 @@ func (s Snapshot) jobRow(j jobstatus.Status) line {
 	return row(plain, jobColumns, terminal.Count(j.Processed), total, terminal.Count(j.Failed), s.ago(j.UpdatedAt), j.Job)
 }
 
+func (s Snapshot) jobsWithSkips() []jobstatus.Status {
+	var jobs []jobstatus.Status
+	if s.Unassigned != nil {
+		jobs = append(jobs, *s.Unassigned)
+	}
+	jobs = append(jobs, s.Jobs...)
+	return slices.DeleteFunc(jobs, func(j jobstatus.Status) bool { return j.Skipped == jobstatus.Skips{} })
+}
+
+func skipRow(j jobstatus.Status) line {
+	s := j.Skipped
+	return row(plain, skipColumns, countIfAny(s.Unmatched), countIfAny(s.Missed), countIfAny(s.Duplicates), countIfAny(s.ByRule), j.Job)
+}
+
 func (s Snapshot) shardRow(shard Shard) line {
 	lag := "?"
 	if shard.Lag != nil {
@@ -161,7 +177,7 @@ func short(d time.Duration) string {
 // rate rounds up, so that a trickle is not shown as none.
 func rate(perSecond float64) string { return terminal.Count(int64(math.Ceil(perSecond))) }
 
-func countIfAny(n int) string {
+func countIfAny[N int | int64](n N) string {
 	if n == 0 {
 		return "-"
 	}

@@ -282,6 +282,24 @@ func TestOutagesLettersAndJobs(t *testing.T) {
 	})
 }
 
+func TestSkipsAreShownForJobsAndForRecordsWithoutOne(t *testing.T) {
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		Check(t, r.Status().Declare(t.Context(), "whole", 4))
+		r.PutSkips("import", jobstatus.Skips{Missed: 14, Duplicates: 2, ByRule: 3})
+		r.PutSkips(record.Unassigned, jobstatus.Skips{Unmatched: 80})
+		Equal(t, "running jobs", len(r.want("0 idle 0s").Jobs), 2)
+
+		r.PutSkips(record.Unassigned, jobstatus.Skips{Unmatched: 1080})
+		Contains(t, text(r.want("0 idle 0s")), `
+  UNMATCHED       MISSED  DUPLICATES     BY RULE  SKIPPED IN JOB
+      1,080            -           -           -  _unassigned
+          -           14           2           3  import
+
+`)
+		Equal(t, "scans", r.calls["Scan"], 1)
+	})
+}
+
 func TestWhatCannotBeReadIsUnknown(t *testing.T) {
 	for operation, want := range map[string][]string{
 		"GetItem":            {"2 shards: 2 unknown.", "Not read: 2 shards: reading status table"},

@@ -22,6 +22,7 @@ import (
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/jobstatus"
 	"github.com/sluice/sluice/internal/pipeline"
 	"github.com/sluice/sluice/internal/producer"
 	"github.com/sluice/sluice/internal/record"
@@ -64,6 +65,8 @@ type Result struct {
 	Warnings   []string `json:"warnings"`
 	// OtherTables counts the items of each table but the deployment's own.
 	OtherTables map[string]int `json:"otherTables"`
+	// SkippedByReason repeats the report's Skipped, which the number Skipped above hides in JSON.
+	SkippedByReason jobstatus.Skips `json:"skippedByReason"`
 	report.Report
 
 	deployment *deployment.Deployment
@@ -110,10 +113,11 @@ func (s Setup) Run(ctx context.Context, job string, file record.Lines, progress 
 	if err := work(ctx, d, send, func(summary consumer.Summary) { progress.Settled(result.add(summary)) }, progress.Waiting); err != nil {
 		return result, err
 	}
-	result.Report, err = report.Read(ctx, d.Status(), job)
+	jobReport, err := report.Read(ctx, d.Status(), job)
 	if err != nil {
 		return result, err
 	}
+	result.setReport(jobReport)
 	result.deployment = d
 	err = result.countItems(ctx, s.Keys)
 	result.Key, result.Shards, result.WriteUnits = check.Describe(s.Keys[""].Key), s.Shards, cloud.Usage(d.Table).Units
@@ -129,6 +133,10 @@ func (s Setup) inferKeys(ctx context.Context, lines []record.Line) (check.Keys, 
 		defer cancel()
 	}
 	return s.Keys.Infer(ctx, s.Pipeline, lines)
+}
+
+func (r *Result) setReport(jobReport report.Report) {
+	r.Report, r.SkippedByReason = jobReport, jobReport.Skipped
 }
 
 func (r *Result) countItems(ctx context.Context, keys check.Keys) (err error) {
@@ -170,7 +178,7 @@ func (r Result) Print(page *terminal.Page) {
 	page.Line("")
 	page.Row(r.Written, "written")
 	page.Row(r.Superseded, "superseded by a later record for the same item")
-	page.RowIfAny(r.Skipped, "skipped by a rule")
+	page.RowIfAny(r.Skipped, "skipped")
 	page.Row(int(r.Failed), "dead-lettered")
 	page.RowIfAny(r.Parked, "parked for a while behind a hot key")
 	page.Row(r.Retries, "calls retried, with "+terminal.Some(r.Throttles, "throttle"))
@@ -182,5 +190,5 @@ func (r Result) Print(page *terminal.Page) {
 		c.Print(page)
 	}
 	page.Line("")
-	page.Line("%s", report.Headline(r.Status))
+	report.PrintStatus(page, r.Status)
 }
