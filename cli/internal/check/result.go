@@ -119,7 +119,7 @@ func (r Result) Print(page *terminal.Page) {
 	} else {
 		page.Row(r.Accepted, "accepted, with "+terminal.Some(r.Writes, "write")+" for "+terminal.Some(r.Items, "item"))
 	}
-	page.RowIfAny(r.Skipped-r.Repeats, "skipped by a rule")
+	page.RowIfAny(r.Skipped-r.Repeats, "unmatched, or skipped by a rule")
 	page.RowIfAny(r.Repeats, "skipped as repeats")
 	page.Row(r.Refused, "refused")
 	page.RowIfAny(r.Updates, "updates, summed into "+terminal.Some(r.UpdatedItems, "item"))

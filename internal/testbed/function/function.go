@@ -22,8 +22,8 @@ import (
 // Build compiles one of the module's commands into dir, and returns the binary's name.
 func Build(ctx context.Context, command, dir string) (string, error) {
 	binary := filepath.Join(dir, command)
-	source := "github.com/sluice/sluice/cmd/" + command
-	out, err := exec.CommandContext(ctx, "go", "build", "-tags=lambda.norpc", "-o", binary, source).CombinedOutput()
+	pkg := "github.com/sluice/sluice/cmd/" + command
+	out, err := exec.CommandContext(ctx, "go", "build", "-tags=lambda.norpc", "-o", binary, pkg).CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", command, err, out)
 	}
