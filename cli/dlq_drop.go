@@ -42,7 +42,7 @@ func (c dropCommand) Run(ctx context.Context) error {
 		return err
 	}
 	progress := terminal.NewProgress(os.Stderr, "read")
-	drop := redrive.Drop{Queue: d.Queue(), Status: d.Status(), Table: d.Table, Filter: c.filter(), Progress: progress.Add}
+	drop := redrive.Drop{Queue: d.Queue(), Ledgers: d.Ledgers(), Filter: c.filter(), Progress: progress.Add}
 	drop.Confirm = func(count int) error {
 		progress.Close()
 		return c.confirm(ctx, count)

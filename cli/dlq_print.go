@@ -22,10 +22,10 @@ func (r redriveResult) print(page *terminal.Page) {
 	}
 	page.Row(r.Redriven, redriven)
 	page.Row(r.StillFailing, "still fail, and stay in the queue")
-	page.RowIfAny(r.AlreadySettled, "had been redriven or dropped before")
+	page.RowIfAny(r.AlreadyClosed, "had been redriven or dropped before")
 	page.RowIfAny(r.NotCounted, notCountedYet)
 	printUntouched(page, r.Untouched)
-	page.RowIfAny(r.Batches.Replayed, batches+", with "+terminal.Some(r.Batches.Records, "record"))
+	page.RowIfAny(r.Batches.Redriven, batches+", with "+terminal.Some(r.Batches.Records, "record"))
 	page.RowIfAny(r.Batches.DeadLetters, "new dead letters from those batches")
 	page.RowIfAny(r.Batches.Filtered, "abandoned batches contain other jobs too; leave out --job to redrive them")
 	page.RowIfAny(r.Batches.Left, "abandoned batches cannot be redriven")

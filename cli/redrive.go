@@ -70,7 +70,7 @@ func (c redriveCommand) Run(ctx context.Context) error {
 	counts, err := pass.Run(ctx)
 	result := redriveResult{counts, causes.Causes()}
 	progress.Close()
-	if errors.Is(err, redrive.ErrNeedsForce) || err != nil && result.Redriven+result.Batches.Replayed == 0 {
+	if errors.Is(err, redrive.ErrNeedsForce) || err != nil && result.Redriven+result.Batches.Redriven == 0 {
 		return err
 	}
 	warn(result.Warnings...)

@@ -108,7 +108,7 @@ func (s *shard) invoke(ctx context.Context, batch []record.Record, trouble misha
 		}
 		s.cloud.Set(front.Conditions{Script: w.fault})
 	}
-	return s.worker.Process(ctx, batch, "")
+	return s.worker.Process(ctx, batch)
 }
 
 // faultScript decides which of one invocation's calls fail.

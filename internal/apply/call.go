@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/sluice/sluice/internal/budget"
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/retry"
@@ -55,68 +56,44 @@ func (a *Applier) call(ctx context.Context, tasks []Task, round Round) (stop err
 			return err
 		}
 	}
-	// A third of the time is left to the writes, or slow calls would let no document finish.
-	calling, cancel := sharing(ctx, 2, 3)
+	callTime, cancel := budget.Calls.Of(ctx)
 	defer cancel()
 	if a.callRate == nil {
 		a.callRate = rate.NewLimiter(cmp.Or(rate.Limit(config.Rate), rate.Inf), 1)
 	}
-	c := &calls{config: config, rate: a.callRate, deferrals: a.deferrals, tasks: tasks, answers: make([]answer, len(tasks)), slots: make(retry.Slots, config.Concurrency), stop: cancel}
-	step := startStep(calling)
-	c.run(calling, queues)
+	c := &calls{
+		config: config, rate: a.callRate, deferrals: a.deferrals, tasks: tasks,
+		answers: make([]answer, len(tasks)), slots: make(retry.Slots, config.Concurrency), stop: cancel,
+	}
+	step := startStep(callTime)
+	c.run(callTime, queues)
 
 	step.insist = round.MustAdvance && c.answers[0].Stuck() != nil
-	fault := slices.IndexFunc(c.answers, func(a answer) bool { return retry.Classify(a.Err) == retry.Deployment })
-	for i, answer := range c.answers {
-		var err error
-		switch answer.Result = step.giveUp(answer.Result); {
-		case answer.Outcome == change.Pending:
-			stop = cmp.Or(stop, answer.Err)
-		case fault >= 0 && answer.Outcome.Failed(): // The fault may explain it.
-		default:
-			tasks[i], err = a.answered(ctx, tasks[i], answer)
-		}
-		if err != nil {
-			return err
+	var fault error
+	for i := range c.answers {
+		c.answers[i].Result = step.giveUp(c.answers[i].Result)
+		switch result := c.answers[i].Result; {
+		case retry.Classify(result.Err) == retry.Deployment:
+			fault = cmp.Or(fault, result.Err)
+		case result.Outcome == change.Pending:
+			stop = cmp.Or(stop, result.Err)
 		}
 	}
-	if fault >= 0 {
-		return c.answers[fault].Err
+	tableErr := a.takeAnswers(ctx, tasks, c.answers, fault != nil)
+	if err := cmp.Or(tableErr, fault); err != nil {
+		return err
 	}
-	if calling.Err() != nil && slices.ContainsFunc(tasks, Task.waitsForCall) {
+	if callTime.Err() != nil && slices.ContainsFunc(tasks, func(t Task) bool { return t.stage == calling }) {
 		return cmp.Or(stop, retry.ErrOutOfTime)
 	}
 	return stop
-}
-
-func (t Task) waitsForCall() bool { return t.stage == calling }
-
-// answered is the task once its call has a result. The error is a table's.
-func (a *Applier) answered(ctx context.Context, t Task, answer answer) (Task, error) {
-	if t.called = true; answer.Outcome.Failed() {
-		if a.Traits.Code && answer.Outcome == change.Rejected {
-			answer.Outcome = change.Invalid
-		}
-		return t.failed(answer.Result), nil
-	}
-	checked, err := a.Traits.Check(t.Document.Position, answer.writes, a.Tables.finder(ctx))
-	switch {
-	case err != nil:
-		return t, err
-	case checked.Refusal != nil:
-		t.Key = checked.Key
-		return t.failed(change.Unfit(checked.Refusal)), nil //nolint:nilerr // The failure is the task's result.
-	case len(t.changes) > 0 && checked.Key != t.Key:
-		return t.failed(change.Unfit(errors.New("the service's reply would change the table's key"))), nil
-	}
-	return t.with(checked), nil
 }
 
 // queuesOf groups the tasks that wait for a call, by index. Those for one item are called in order.
 func queuesOf(tasks []Task) (queues [][]int) {
 	queueOf := map[change.Target]int{}
 	for i, t := range tasks {
-		if !t.waitsForCall() {
+		if t.stage != calling {
 			continue
 		}
 		at := len(queues)
@@ -153,7 +130,8 @@ func (c *calls) run(ctx context.Context, queues [][]int) {
 				if i != queues[0][0] && c.memory.Load() > maxCalledMemory {
 					return
 				}
-				if c.answers[i] = c.callOne(ctx, &c.tasks[i], slot); c.answers[i].Outcome == change.Pending {
+				c.answers[i] = c.callOne(ctx, &c.tasks[i], slot)
+				if c.answers[i].Outcome == change.Pending {
 					return
 				}
 			}
@@ -170,35 +148,42 @@ func (c *calls) callOne(ctx context.Context, t *Task, slot *retry.Slot) (a answe
 	if len(t.changes) > 0 {
 		subject = t.changes[0].Key.Encoded()
 	}
-	count, err := c.config.Retry.Run(ctx, retry.Call{
+	attempts, err := c.config.Retry.Run(ctx, retry.Call{
 		Slot: slot, Subject: subject,
 		Admit: func(ctx context.Context) error { return c.admit(ctx, slot) },
 		Try: func(attempt context.Context) (err error) {
-			// Between attempts, the retry loop keeps to what was asked.
-			if !tried {
-				if tried = true; asked.holds(c.served.Load()) {
-					return asked.failure()
-				}
+			// A Retry-After from an earlier delivery applies to the first attempt. The retry loop sees to those in this one.
+			first := !tried
+			tried = true
+			if first && asked.applies(c.served.Load()) {
+				return asked.failure()
 			}
 			started := time.Now()
-			if a.writes, err = guarded(ctx, attempt, call); errors.Is(err, errAbandoned) {
+			a.writes, err = isolated(ctx, attempt, call)
+			if errors.Is(err, errAbandoned) {
 				abandoned = &retry.StuckError{Last: err.Error(), Since: started, For: time.Since(started)}
 			}
-			if asked = deferralIn(err); err == nil {
+			asked = deferralIn(err)
+			if err == nil {
 				c.served.Store(true)
 			}
 			return err
 		},
-		Repeat: func(attempt context.Context) error {
-			c.rate.Reserve() // Its answer is needed now, and the queue for the rate may be long. A later call waits for both.
-			_, err := guarded(ctx, attempt, call)
+		Witness: func(attempt context.Context) error {
+			// A witness does not wait for the rate, as the queue for that may be long. A later call waits longer instead.
+			c.rate.Reserve()
+			_, err := isolated(attempt, attempt, call)
+			if errors.Is(err, errAbandoned) {
+				return retry.Again(err, 0) // No answer is no sign that the dependency is up.
+			}
 			return err
 		},
 	})
 	if abandoned != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		err = abandoned // No listed error says that a dependency is to blame.
+		err = abandoned // The code itself hangs. It has returned no error that would point to a dependency.
 	}
-	if a.Result = change.After(err, count); retry.Classify(err) == retry.Deployment {
+	a.Result = change.After(err, attempts)
+	if retry.Classify(err) == retry.Deployment {
 		c.stop()
 	}
 	c.deferrals.note(id, asked, a.Result)
@@ -209,7 +194,8 @@ func (c *calls) callOne(ctx context.Context, t *Task, slot *retry.Slot) (a answe
 	return a
 }
 
-// admit waits for the rate last, or calls that had passed it would bunch up behind the slots.
+// admit takes a slot before it waits for the rate. Otherwise calls that had passed the rate would queue for slots, and then
+// go out together.
 func (c *calls) admit(ctx context.Context, slot *retry.Slot) error {
 	if slot.Take(ctx) != nil || c.rate.Wait(ctx) != nil {
 		return retry.ErrOutOfTime
@@ -217,9 +203,9 @@ func (c *calls) admit(ctx context.Context, slot *retry.Slot) error {
 	return nil
 }
 
-// guarded makes a call on a goroutine of its own, so that neither a panic nor code that ignores its context
-// can take the invocation with it.
-func guarded(round, attempt context.Context, call func(context.Context) ([]change.Write, error)) ([]change.Write, error) {
+// isolated makes a call on a goroutine of its own, so that neither a panic nor code that ignores its context
+// can take the invocation with it. The call is abandoned once round has ended.
+func isolated(round, attempt context.Context, call func(context.Context) ([]change.Write, error)) ([]change.Write, error) {
 	type returned struct {
 		writes []change.Write
 		err    error
@@ -250,6 +236,6 @@ func guarded(round, attempt context.Context, call func(context.Context) ([]chang
 
 const (
 	graceToReturn = 100 * time.Millisecond
-	// memoryPerByte is about what parsed values take for each byte that DynamoDB counts.
+	// memoryPerByte is about what parsed values take for each byte of their size in DynamoDB.
 	memoryPerByte = 4
 )

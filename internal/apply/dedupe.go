@@ -1,104 +1,96 @@
 package apply
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"slices"
 	"sync"
 
+	"github.com/sluice/sluice/internal/budget"
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/writer"
 )
 
-// Claims gives each id that producers repeat to one document. Each call is one attempt.
-type Claims interface {
-	Claim(ctx context.Context, identity string, p record.Position, label record.Label) (bool, error)
-	Release(ctx context.Context, identity string, p record.Position, label record.Label) error
+// identify gives a task its dedupe id, if it has one.
+func (a *Applier) identify(t *Task, identity string) {
+	if identity == "" {
+		return
+	}
+	t.identity, t.claimant = identity, new(a.ledgers.Claimant(identity, t.Document, t.history.Label, a.Traits.DedupeFor))
+	// A dead letter has no label, so its failure says what the document was called in its claim.
+	if known := t.history.Failure.Owner; known.Claim == t.claimant.Claim {
+		t.claimant.Owner = known
+	}
 }
 
-// claim lets the tasks go on that get their id, and skips the others. A copy of a document that is still under
-// way waits for that one's result, since it may be a correction, unless it is the same to the byte.
+// claim lets the tasks go on that own their id, and skips the others. Tasks that share an id ask in the stream's order,
+// so it takes several waves if there are any.
 func (a *Applier) claim(ctx context.Context, tasks []Task) error {
-	var asking []int
-	underWay := map[string]*Task{}
+	// A task that waits for its call may yet need the id of any that follow.
+	if uncalled := slices.IndexFunc(tasks, func(t Task) bool { return t.stage == calling }); uncalled >= 0 {
+		tasks = tasks[:uncalled]
+	}
+	ctx, stop := budget.Claims.Of(ctx)
+	defer stop()
+	for {
+		wave := nextWave(tasks)
+		if len(wave) == 0 {
+			return nil
+		}
+		if err := a.claimEach(ctx, wave); err != nil {
+			return err
+		}
+	}
+}
+
+// nextWave returns the tasks that must ask the status table now. It skips those that an earlier task shows to be repeats.
+func nextWave(tasks []Task) (wave []*Task) {
+	// previous is the last task with each id that has asked, or is waiting to.
+	previous := map[string]*Task{}
 	for i := range tasks {
 		t := &tasks[i]
-		if t.identity == "" || t.stage == concluded {
-			continue
-		}
-		switch first := underWay[t.identity]; {
-		case first == nil:
-			if underWay[t.identity] = t; t.stage == claiming {
-				asking = append(asking, i)
-			}
-		case t.stage == claiming && bytes.Equal(first.Document.Data, t.Document.Data) && bytes.Equal(first.Document.Parent, t.Document.Parent) &&
-			t.Document.Position.Arrival.Sub(first.Document.Position.Arrival) < a.Traits.DedupeFor:
-			*t = t.repeated()
-		}
-	}
-	return a.forEach(ctx, asking, func(ctx context.Context, i int) error {
-		owns, err := a.claims.Claim(ctx, tasks[i].identity, tasks[i].Document.Position, tasks[i].history.Label)
+		before := previous[t.identity]
 		switch {
-		case owns:
-			tasks[i] = tasks[i].admitted()
-		case err == nil:
-			tasks[i] = tasks[i].repeated()
-		}
-		return err
-	})
-}
-
-// release frees the ids of the tasks that failed, so that a corrected copy is no repeat.
-func (a *Applier) release(ctx context.Context, tasks []Task) error {
-	var failed []int
-	for i, t := range tasks {
-		if t.stage == releasing {
-			failed = append(failed, i)
+		case t.stage != claiming:
+			if t.ownership.Owns || before == nil && !t.ownership.Arrival.IsZero() {
+				previous[t.identity] = t
+			}
+		case before != nil && before.stage == claiming:
+		case before != nil && t.repeats(before):
+			t.skipAsRepeat()
+		case before != nil && before.ownership.Owns && t.claimant.Repeats(before.ownership.Arrival):
+			// It may be a correction, which takes the id if the owner fails. That is known once the owner is settled.
+			previous[t.identity] = t
+		default:
+			wave, previous[t.identity] = append(wave, t), t
 		}
 	}
-	return a.forEach(ctx, failed, func(ctx context.Context, i int) error {
-		err := a.claims.Release(ctx, tasks[i].identity, tasks[i].Document.Position, tasks[i].history.Label)
-		if err == nil {
-			tasks[i].stage, tasks[i].Result = concluded, tasks[i].failure
-		}
-		return err
-	})
+	return wave
 }
 
-// Release frees the id of a document whose counter refused it, when none holds its adds.
-func (a *Applier) Release(ctx context.Context, d record.Document) error {
-	identity := a.Transform.Plan(d).Identity
-	if identity == "" {
-		return nil
-	}
-	return a.claimsPolicy().Do(ctx, func(ctx context.Context) error { return a.claims.Release(ctx, identity, d.Position, record.Label{}) })
+// repeats reports whether the task is sure to be a repeat, given an earlier one with its id that has had its answer.
+func (t *Task) repeats(earlier *Task) bool {
+	keepsID := earlier.ownership.Owns && len(earlier.Applied()) > 0
+	return t.claimant.Repeats(earlier.ownership.Arrival) && (keepsID || t.claimant.SameBytes(*earlier.claimant))
 }
 
-func (a *Applier) claimsPolicy() retry.Policy {
-	return a.Traits.Retry.Endless("claims in the status table")
-}
-
-// forEach makes a call for each index, oldest first, and returns the first error.
-func (a *Applier) forEach(ctx context.Context, indexes []int, try func(context.Context, int) error) error {
-	if len(indexes) == 0 {
-		return nil
-	}
-	// Half the time is left to the writes.
-	ctx, stop := sharing(ctx, 1, 2)
+// claimEach asks for each task, oldest first, and returns the first error.
+func (a *Applier) claimEach(ctx context.Context, tasks []*Task) error {
+	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	errs, slots := make([]error, len(indexes)), make(retry.Slots, writer.MaxCalls)
+	policy := a.Traits.Retry.Endless("claims in the status table")
+	errs, slots := make([]error, len(tasks)), make(retry.Slots, writer.MaxCalls)
 	var running sync.WaitGroup
-	for at, i := range indexes {
+	for i, t := range tasks {
 		slot := &retry.Slot{Of: slots}
-		if errs[at] = slot.Take(ctx); errs[at] != nil {
+		errs[i] = slot.Take(ctx)
+		if errs[i] != nil {
 			break
 		}
 		running.Go(func() {
-			_, errs[at] = a.claimsPolicy().Run(ctx, retry.Call{Slot: slot, Try: func(ctx context.Context) error { return try(ctx, i) }})
-			if retry.Classify(errs[at]) == retry.Deployment {
+			_, errs[i] = policy.Run(ctx, retry.Call{Slot: slot, Try: func(ctx context.Context) error { return a.claimOne(ctx, t) }})
+			if retry.Classify(errs[i]) == retry.Deployment {
 				stop()
 			}
 		})
@@ -110,7 +102,24 @@ func (a *Applier) forEach(ctx context.Context, indexes []int, try func(context.C
 	return cmp.Or(errs...)
 }
 
-func (t Task) repeated() Task {
-	t.stage, t.changes, t.results, t.Result = concluded, nil, nil, change.Result{Outcome: change.Skipped}
-	return t
+func (a *Applier) claimOne(ctx context.Context, t *Task) error {
+	ownership, err := a.ledgers.Claim(ctx, *t.claimant)
+	if err != nil {
+		return err
+	}
+	t.ownership = ownership
+	switch {
+	case !ownership.Owns:
+		t.skipAsRepeat()
+	case t.callFailure.Outcome.Failed():
+		t.stage, t.Result = concluded, t.callFailure
+	default:
+		t.startWriting()
+	}
+	return nil
+}
+
+func (t *Task) skipAsRepeat() {
+	t.stage, t.changes, t.results, t.Result = concluded, nil, nil, change.SkippedFor(change.Repeated)
+	t.callFailure = change.Result{}
 }

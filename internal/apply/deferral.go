@@ -13,7 +13,8 @@ import (
 type deferral struct {
 	until time.Time
 	cause error
-	// own says that it is the document's, as others were served meanwhile. Otherwise it may be an outage's.
+	// own says that the dependency served other documents meanwhile, so the wait is meant for this one.
+	// Otherwise it may have been given for an outage, and ends with that.
 	own bool
 }
 
@@ -24,8 +25,8 @@ func deferralIn(err error) deferral {
 	return deferral{}
 }
 
-// holds reports whether the call must not be made yet, given whether the dependency serves others now.
-func (d deferral) holds(serving bool) bool {
+// applies reports whether the call must not be made yet, given whether the dependency serves others now.
+func (d deferral) applies(serving bool) bool {
 	return time.Now().Before(d.until) && (d.own || !serving)
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/transform"
 	"github.com/sluice/sluice/internal/writer"
 )
@@ -13,10 +14,7 @@ import (
 // which keeps what it has learnt of keys and tables.
 type Pool struct {
 	Transform transform.Transform
-	// Table is the deployment's own.
-	Table  string
-	Writer writer.Config
-	Claims Claims
+	Ledgers   ledger.Store
 	// Pace, if set, limits the documents a second. A round then takes only one burst of them.
 	Pace *rate.Limiter
 
@@ -33,9 +31,12 @@ func (p *Pool) Take() *Applier {
 		p.idle = p.idle[:last]
 		return a
 	}
-	config := p.Writer
-	config.Traits = p.Transform.Traits()
-	return &Applier{Transform: p.Transform, Traits: config.Traits, Tables: newTables(p.Table, config), claims: p.Claims, pace: p.Pace, deferrals: newDeferrals()}
+	status := p.Ledgers.Jobs
+	config := writer.Config{Client: status.Client, StatusTable: status.Name, Traits: p.Transform.Traits()}
+	return &Applier{
+		Transform: p.Transform, Traits: config.Traits, Tables: newTables(p.Ledgers.Target, config),
+		ledgers: p.Ledgers, pace: p.Pace, deferrals: newDeferrals(),
+	}
 }
 
 // Give ends the use of an applier.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
@@ -24,6 +25,8 @@ type Tables struct {
 	Own    string
 	config writer.Config
 	known  map[string]*table
+	// refused is set while the answers to one round's calls are checked, so that each bad name costs one request.
+	refused map[string]*refusedTableError
 }
 
 type table struct {
@@ -57,29 +60,53 @@ func (ts *Tables) finder(ctx context.Context) transform.Tables {
 	}
 }
 
+// declared reports whether the deployment or its pipeline file names a table. Go code may name any other.
+func (ts *Tables) declared(name string) bool {
+	return name == ts.Own || slices.Contains(ts.config.Traits.Tables, name)
+}
+
+// schema is what a known table demands.
+func (ts *Tables) schema(name string) item.Schema { return ts.known[name].Schema }
+
 func (ts *Tables) find(ctx context.Context, name string) (*table, error) {
 	name = cmp.Or(name, ts.Own)
-	t := ts.known[name]
-	if t != nil && time.Since(t.describedAt) < schemaLifetime {
-		return t, nil
-	}
 	policy := ts.config.Traits.Retry.Endless("the description of table " + name)
-	if t != nil {
-		policy = policy.Once() // The keys that are known will do for another while.
-	}
-	schema, err := Describe(ctx, ts.config.Client, name, policy)
-	if t == nil {
-		if err != nil {
-			return nil, err
+	t := ts.known[name]
+	switch {
+	case t == nil:
+		return ts.describeNew(ctx, name, policy)
+	case time.Since(t.describedAt) >= schemaLifetime:
+		// One attempt is enough, as the keys that are known will do for another while.
+		if schema, err := Describe(ctx, ts.config.Client, name, policy.Once()); err == nil {
+			t.Schema = schema
 		}
-		t = &table{Table: transform.Table{Name: name}, writer: writer.New(ts.config, name)}
-		ts.known[name] = t
-	}
-	if t.describedAt = time.Now(); err == nil {
-		t.Schema = schema
+		t.describedAt = time.Now()
 	}
 	return t, nil
 }
+
+func (ts *Tables) describeNew(ctx context.Context, name string, policy retry.Policy) (*table, error) {
+	if refusal := ts.refused[name]; refusal != nil {
+		return nil, refusal
+	}
+	schema, err := Describe(ctx, ts.config.Client, name, policy)
+	if err == nil {
+		described := transform.Table{Name: name, Schema: schema}
+		ts.known[name] = &table{Table: described, writer: writer.New(ts.config, name), describedAt: time.Now()}
+		return ts.known[name], nil
+	}
+	refused := retry.IsMissing(err) || retry.IsDenied(err) || change.After(err, 0).Outcome == change.Rejected
+	if refused && !ts.declared(name) && ts.refused != nil {
+		ts.refused[name] = &refusedTableError{err}
+		return nil, ts.refused[name]
+	}
+	return nil, err
+}
+
+// refusedTableError says that DynamoDB will not describe a table which only Go code has named.
+type refusedTableError struct{ error }
+
+func (e *refusedTableError) Unwrap() error { return e.error }
 
 // RecallPaces has the tables that tasks have named start from the paces that another worker learnt.
 func (ts *Tables) RecallPaces(hotKeys []change.HotKey) {

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -8,20 +9,23 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/counter"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/transform"
+	"github.com/sluice/sluice/internal/writer/guard"
 )
 
-// stage is what a task waits for.
+// stage is what a task waits for. A task takes them in this order, and leaves out those that it does not need.
 type stage int
 
 const (
 	concluded stage = iota // nothing: it has its result
 	calling                // its transform's call
-	claiming               // the claim of its id
+	claiming               // the claim on its dedupe id
 	writing                // its writes
-	releasing              // the release of its id, after which it has failed
 )
 
 // Task is a document on its way to the tables.
@@ -32,37 +36,43 @@ type Task struct {
 	Key item.Key
 	// Result is the document's: pending until all of its writes have one.
 	change.Result
-	// Memory estimates the bytes that the task holds.
+	// Memory estimates the bytes that the task takes.
 	Memory int
 
-	stage stage
-	call  func(context.Context) ([]change.Write, error)
-	// called says that its result depends on a call, and so may differ in another delivery.
-	called bool
-	// recalled says that an earlier delivery did its work. For Go code, its changes are then not known.
-	recalled bool
-	// changes are a forecast while it is calling. results go with them from then on.
-	changes []change.Change
-	results []change.Result
+	stage   stage
 	history History
-	// identity is the id by which its repeats are known, if it has one. failure is its result while it is releasing.
-	identity string
-	failure  change.Result
-	// onlyCountersOwed says that all its other writes succeeded in a delivery that is over.
-	onlyCountersOwed bool
+	call    func(context.Context) ([]change.Write, error)
+	// called says that its writes came from a call.
+	called bool
+	// callFailure is the result of a call that failed, which becomes the task's once it has claimed its id.
+	callFailure change.Result
+	// changes are only a forecast until its call has succeeded, and a Go transform has no forecast.
+	changes []change.Change
+	// results has one for each change, from the stage of writing on. An update's is Written once the order table lets it go,
+	// although it is made only after the document's commit.
+	results []change.Result
+
+	// identity is its dedupe id, if it has one. claimant and ownership belong to that.
+	identity  string
+	claimant  *ledger.Claimant
+	ownership ledger.Ownership
 }
 
 // History is what is known of a document beside its bytes.
 type History struct {
 	// Label is that of its aggregate, if it comes from the stream in one.
 	Label record.Label
-	// Applied is what Task.Applied said when it failed.
-	Applied    []string
+	// Applied is what Task.Applied said when it failed, or was parked.
+	Applied []string
+	// Missed says that one of those writes was skipped for a missing item.
+	Missed bool
+	// Failure is what the status table says of its dead letter.
+	Failure    jobstatus.Failure
 	OnConflict change.OnConflict
-	// Settled says that another delivery has counted it, and so has judged whether it is a repeat.
-	Settled bool
-	// Added says that some counter holds its adds. It then keeps its id, or a copy would add them again.
-	Added bool
+	// OtherPipeline says that it was first processed under another pipeline than today's.
+	OtherPipeline bool
+	// AlreadyCounted says that another delivery of it has been counted as a success.
+	AlreadyCounted bool
 }
 
 // Concluded is a task that needs no work.
@@ -70,34 +80,31 @@ func Concluded(d record.Document, job string, result change.Result) Task {
 	return Task{Document: d, Job: job, Result: result}
 }
 
-// RefusedCounter is the task of a document that was settled but for its updates, one of which was then refused.
-func RefusedCounter(d record.Document, job string, key item.Key, cause error) Task {
-	return Task{Document: d, Job: job, Key: key, Result: change.Result{Outcome: change.Rejected, Err: cause, Attempts: 1}, onlyCountersOwed: true}
-}
-
 // Prepare makes a document's task. The error is a table's, and no fault of the document.
 func (a *Applier) Prepare(ctx context.Context, d record.Document, history History) (Task, error) {
 	const taskMemory = 1024
 	plan := a.Transform.Plan(d)
 	t := Task{Document: d, Job: plan.Job, Memory: taskMemory + plan.Memory, call: plan.Call, history: history}
-	if a.Traits.DedupeFor > 0 {
-		t.identity = plan.Identity
-	}
 	if plan.Err != nil {
 		t.Result = change.Unfit(plan.Err)
 		return t, nil //nolint:nilerr // The failure is the task's result.
 	}
 	checked, err := a.Traits.Check(d.Position, plan.Writes, a.Tables.finder(ctx))
-	switch {
-	case checked.Refusal != nil:
+	if checked.Refusal != nil {
 		t.Key, t.Result = checked.Key, change.Unfit(checked.Refusal)
-	case history.Settled && t.identity != "":
-		t = t.repeated()
+		return t, nil //nolint:nilerr // The failure is the task's result.
+	}
+	a.identify(&t, plan.Identity)
+	switch {
+	case history.AlreadyCounted && t.claimant != nil:
+		t.skipAsRepeat() // That delivery has judged whether it is a repeat.
 	case plan.Call != nil:
 		t.stage, t.Key, t.changes = calling, checked.Key, checked.Changes
 		t.Memory += memoryOf(t.changes)
+	case plan.Unmatched:
+		t.Result = change.SkippedFor(change.Unmatched)
 	default:
-		t = t.with(checked)
+		t.take(checked)
 	}
 	return t, err
 }
@@ -110,104 +117,144 @@ func memoryOf(changes []change.Change) (bytes int) {
 	return bytes
 }
 
-// with gives the task its writes.
-func (t Task) with(checked transform.Checked) Task {
+// take gives the task its writes.
+func (t *Task) take(checked transform.Checked) {
 	t.Key, t.changes, t.Memory = checked.Key, checked.Changes, t.Memory+memoryOf(checked.Changes)
-	if t.identity != "" && len(t.changes) > 0 {
+	if t.claimant != nil && len(t.changes) > 0 {
 		t.stage = claiming
-		return t
-	}
-	return t.admitted()
-}
-
-// admitted is the task once nothing stands before its writes.
-func (t Task) admitted() Task {
-	t.stage, t.results = writing, make([]change.Result, len(t.changes))
-	if applied := t.history.Applied; len(applied) > 0 {
-		for i, c := range t.changes {
-			if c.Op != change.Update && (slices.Contains(applied, t.nameOf(c)) || slices.Contains(applied, t.nameOf(everyWrite))) {
-				t.results[i].Outcome = change.Superseded
-			}
-		}
-	}
-	return t.summed()
-}
-
-// failed ends the task with a failure, once any id that it may hold is free.
-func (t Task) failed(failure change.Result) Task {
-	if t.identity != "" && !t.history.Added {
-		t.stage, t.failure = releasing, failure
 	} else {
-		t.stage, t.Result = concluded, failure
+		t.startWriting()
 	}
-	return t
 }
 
-// summed gives the task the result of its writes, once all but its updates have one: the first failure,
-// or else the most that any of them did.
-func (t Task) summed() Task {
-	sum, key := change.Result{Outcome: change.Skipped}, t.Key
-	for i, result := range t.results {
-		if t.changes[i].Op == change.Update && result.Outcome == change.Pending {
-			result.Outcome = change.Written // It is owed from the moment that the document is settled.
+// startWriting leaves out the writes that the document's history says are done.
+func (t *Task) startWriting() {
+	t.stage, t.results = writing, make([]change.Result, len(t.changes))
+	for i := range t.changes {
+		// What another delivery made of a conditional write is not known, and a second try could find another item.
+		if c := &t.changes[i]; c.Op != change.Update && (t.appliedBefore(c) || c.IfExists && t.history.AlreadyCounted) {
+			t.results[i].Outcome = change.Superseded
 		}
+	}
+	t.concludeIfWritten()
+}
+
+func (t *Task) appliedBefore(c *change.Change) bool {
+	applied := t.history.Applied
+	return len(applied) > 0 && (slices.Contains(applied, t.nameOf(c)) || slices.Contains(applied, t.nameOf(everyWrite)))
+}
+
+// concludeIfWritten gives the task its result once all its writes have one. That is the first failure, if there is any.
+// Otherwise the task is parked if any write is, written if any write is, and so on down the list of outcomes.
+func (t *Task) concludeIfWritten() {
+	if t.stage != writing {
+		return
+	}
+	failed := slices.IndexFunc(t.results, func(r change.Result) bool { return r.Outcome.Failed() })
+	result := change.Result{Outcome: change.Skipped}
+	for i, next := range t.results {
 		switch {
-		case result.Outcome == change.Pending:
-			return t
-		case sum.Outcome.Failed():
-		case result.Outcome.Failed():
-			sum, key = result, t.changes[i].Key
-		case result.Outcome < sum.Outcome:
-			sum = result
+		case failed >= 0 && t.changes[i].Op == change.Update: // A document that fails makes no updates.
+		case next.Outcome == change.Pending:
+			return
+		case next.Outcome < result.Outcome:
+			result = next
 		}
 	}
-	if t.Key = key; sum.Outcome.Failed() {
-		return t.failed(sum)
+	switch {
+	case failed >= 0:
+		result, t.Key = t.results[failed], t.changes[failed].Key
+	case len(t.changes) == 0:
+		result.Skip = change.ByRule
+	case t.Missed() > 0 || t.history.Missed:
+		result.Skip = change.Missed
 	}
-	t.stage, t.Result = concluded, sum
-	return t
+	t.stage, t.Result = concluded, result
 }
 
-// Applied names the writes of a failed document that succeeded, so that its redrive leaves them out.
-func (t Task) Applied() (names []string) {
-	if t.onlyCountersOwed {
-		return []string{t.nameOf(everyWrite)}
-	}
-	names = slices.Clone(t.history.Applied)
+// Applied names the puts, merges and deletes that succeeded, so that a redrive or a drain leaves them out.
+func (t *Task) Applied() []string {
+	names := slices.Clone(t.history.Applied)
 	for i, result := range t.results {
-		if result.Outcome.Succeeded() {
-			names = append(names, t.nameOf(t.changes[i]))
+		if c := &t.changes[i]; result.Outcome.Succeeded() && c.Op != change.Update {
+			names = append(names, t.nameOf(c))
 		}
 	}
 	return names
 }
 
 // everyWrite stands for all of a document's writes but its updates.
-var everyWrite change.Change
+var everyWrite = new(change.Change)
 
-// nameOf holds the document's bytes too: a mended document owes all its writes again.
-func (t Task) nameOf(c change.Change) string {
-	hash := sha256.New()
-	_, _ = fmt.Fprintf(hash, "%d %q %q\n%s", c.Op, c.Table, c.Key.Encoded(), t.Document.Data) // A hash takes everything.
-	return hex.EncodeToString(hash.Sum(nil)[:8])
+// nameOf depends on the document's bytes too, because a corrected document needs all its writes again.
+func (t *Task) nameOf(c *change.Change) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%d %q %q\n%s", c.Op, c.Table, c.Key.Encoded(), t.Document.Data))
+	return hex.EncodeToString(sum[:8])
 }
 
-// Owed lists the items that an exhausted task may yet write to, as far as they are known.
-func (t Task) Owed() (targets []change.Target) {
+// Unfinished lists the items that an exhausted task may yet put, merge or delete, as far as they are known.
+func (t *Task) Unfinished() (targets []change.Target) {
 	for i, c := range t.changes {
-		if t.results == nil && t.Outcome == change.Exhausted || t.results != nil && t.results[i].Outcome == change.Exhausted && t.Outcome.Failed() {
+		result := t.Result
+		if t.results != nil {
+			result = t.results[i]
+		}
+		if result.Outcome == change.Exhausted && c.Op != change.Update {
 			targets = append(targets, c.Target())
 		}
 	}
 	return targets
 }
 
-// Missed is the number of its writes whose item had to exist, and did not.
-func (t Task) Missed() (count int) {
-	for i, result := range t.results {
-		if result.Outcome == change.Skipped && t.changes[i].IfExists {
-			count++
+// Missed is the number of its writes that were skipped because their item did not exist.
+func (t *Task) Missed() (writes int) {
+	for _, result := range t.results {
+		if result.Skip == change.Missed {
+			writes++
 		}
 	}
-	return count
+	return writes
+}
+
+// Doubts lists the items that a late task may have left otherwise than one by one.
+func (t *Task) Doubts() (doubts []change.Doubt) {
+	const perhapsRepeat = "a document was applied that is so old that dedupe may have forgotten a copy of it"
+	for i, result := range t.results {
+		why := result.Doubt
+		if t.ownership.Unsure && i == 0 {
+			why = cmp.Or(why, perhapsRepeat)
+		}
+		if why != "" {
+			doubts = append(doubts, change.Doubt{Target: t.changes[i].Target(), Why: why})
+		}
+	}
+	return doubts
+}
+
+func (t *Task) hasUpdates() bool {
+	return slices.ContainsFunc(t.changes, func(c change.Change) bool { return c.Op == change.Update })
+}
+
+// Debtor is the task's part in a debt. It has no updates unless the task has succeeded.
+func (t *Task) Debtor(origin change.Origin) counter.Document {
+	d := counter.Document{Position: t.Document.Position, Job: t.Job}
+	if !t.Outcome.Succeeded() {
+		return d
+	}
+	for _, c := range t.changes {
+		if c.Op != change.Update {
+			continue
+		}
+		if !origin.Late() {
+			c.Stamp = guard.Stamp{} // Only a late sum is compared with the item's guard, so spare the debt these bytes.
+		}
+		d.Updates = append(d.Updates, c)
+	}
+	if len(d.Updates) == len(t.changes) {
+		d.Notes |= counter.OnlyUpdates
+	}
+	if t.Skip == change.Missed {
+		d.Notes |= counter.Missed
+	}
+	return d
 }

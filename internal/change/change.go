@@ -2,6 +2,8 @@
 package change
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/item"
@@ -63,6 +65,14 @@ type Counters struct {
 	Add, Max, Min, Union item.Item
 }
 
+// Names lists the attributes that the counters are in.
+func (c Counters) Names() (names []string) {
+	for _, amounts := range []item.Item{c.Add, c.Max, c.Min, c.Union} {
+		names = slices.AppendSeq(names, maps.Keys(amounts))
+	}
+	return names
+}
+
 // Change is a write that its table can take.
 type Change struct {
 	Op Op
@@ -74,16 +84,39 @@ type Change struct {
 	// Remove names the index keys that a merge or an update sets to null.
 	Remove []string
 	// Size is in bytes as DynamoDB counts them, the stamp included.
-	Size     int
-	Stamp    guard.Stamp
-	IfExists bool
-	// Redelivered says that a later delete of its item may have been applied in an earlier delivery.
-	Redelivered bool
-	OnConflict  OnConflict
-	// ParkAt, if set, is when it stops waiting for a hot key.
-	ParkAt time.Time
+	Size int
+	// Stamp is zero with guard: false. A sum of several updates has that of the first.
+	Stamp               guard.Stamp
+	VersionSource       VersionSource
+	IfExists, MissFails bool
 	// An update's unions are sets.
 	Counters
+	// SetBy gives, for each attribute that a sum sets or removes, the stamp of the document whose value it is.
+	SetBy map[string]guard.Stamp
+
+	// Redelivered says that a later delete of its item may have been applied in an earlier delivery.
+	Redelivered bool
+	// OtherPipeline says that its document was parked, or failed, under another pipeline, which may have made deletes.
+	OtherPipeline bool
+	OnConflict    OnConflict
+	// ParkAt, if set, is when it stops waiting for a hot key.
+	ParkAt time.Time
+}
+
+// Guarded reports whether the change carries a stamp, and so is made on a condition.
+func (c *Change) Guarded() bool { return !c.Stamp.IsZero() }
+
+// SetAttributes lists the attributes that the change sets or removes, without its table's key.
+func (c *Change) SetAttributes(schema item.Schema) []string {
+	names := slices.AppendSeq(slices.Clone(c.Remove), maps.Keys(c.Fields))
+	return slices.DeleteFunc(names, func(name string) bool {
+		return slices.ContainsFunc(schema.Key, func(key item.KeyAttribute) bool { return key.Name == name })
+	})
+}
+
+// Attributes lists every attribute that the change names, without its table's key.
+func (c *Change) Attributes(schema item.Schema) []string {
+	return append(c.SetAttributes(schema), c.Names()...)
 }
 
 // Target is an item of a table.
@@ -97,6 +130,12 @@ func (c *Change) Target() Target { return Target{c.Table, c.Key} }
 
 // Replaces reports whether the change leaves nothing of what came before it.
 func (c *Change) Replaces() bool { return c.Op == Delete || c.Op == Put && !c.IfExists }
+
+// MustSettleFirst reports whether no later write may reach the item until the change's result is stored. That is so for a
+// conditional put with a version that was not made: a redelivery would find the item that a lower version has created since.
+func (c *Change) MustSettleFirst(result Result) bool {
+	return c.IfExists && c.Stamp.Version != "" && (result.Outcome == Skipped || result.Outcome.Failed())
+}
 
 // OnConflict says what becomes of an attribute in which a late change differs from an item that later merges have reached.
 // The item does not say which of the two is newer.

@@ -39,8 +39,25 @@ func (t Target) Partition() Partition {
 	return Partition(hex.EncodeToString(sum[:8]))
 }
 
-// Partitions is those that have parked changes.
-type Partitions map[Partition]bool
+// Parcels is what a later write must know of the open parcels of one partition.
+type Parcels struct {
+	// CheckTombstones says that every one of them will look for later deletes when it is drained.
+	CheckTombstones bool
+}
 
-// Hold reports whether an item may have one.
-func (p Partitions) Hold(t Target) bool { return len(p) > 0 && (p[AnyPartition] || p[t.Partition()]) }
+// ParkedPartitions holds the partitions that have open parcels.
+type ParkedPartitions map[Partition]Parcels
+
+// For returns the parcels in which an item may have a write, and reports whether there are any.
+func (p ParkedPartitions) For(t Target) (Parcels, bool) {
+	if len(p) == 0 {
+		return Parcels{}, false
+	}
+	all, found := Parcels{CheckTombstones: true}, false
+	for _, partition := range []Partition{AnyPartition, t.Partition()} {
+		if parcels, open := p[partition]; open {
+			all.CheckTombstones, found = all.CheckTombstones && parcels.CheckTombstones, true
+		}
+	}
+	return all, found
+}

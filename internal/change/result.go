@@ -29,7 +29,7 @@ func (o Outcome) String() string {
 // Failed reports whether the outcome calls for a dead letter.
 func (o Outcome) Failed() bool { return o >= Invalid }
 
-// Succeeded reports whether the outcome counts as a success of its job.
+// Succeeded reports whether the outcome is a success for its job.
 func (o Outcome) Succeeded() bool { return o == Written || o == Superseded || o == Skipped }
 
 // Result is an outcome with the evidence for it.
@@ -37,6 +37,19 @@ type Result struct {
 	Outcome  Outcome
 	Err      error
 	Attempts int
+	// Skip says why a success wrote less than was asked for.
+	Skip Skip
+	// Doubt is set on a success that came late, if Sluice cannot tell that it gave the one-by-one result. It says why.
+	Doubt string
+}
+
+// SkippedFor is the result of a write, or a document, that succeeds without being made.
+func SkippedFor(why Skip) Result { return Result{Outcome: Skipped, Skip: why} }
+
+// Doubt is an item whose late write was applied, but perhaps not with the one-by-one result.
+type Doubt struct {
+	Target
+	Why string
 }
 
 // Unfit is the result of a document that is not worth a call.

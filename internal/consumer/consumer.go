@@ -9,9 +9,11 @@ import (
 	"github.com/aws/aws-lambda-go/events"
 
 	"github.com/sluice/sluice/internal/apply"
+	"github.com/sluice/sluice/internal/budget"
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/dlq"
-	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/parking"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
 )
@@ -20,10 +22,12 @@ import (
 type Consumer struct {
 	Appliers *apply.Pool
 	Queue    *dlq.Queue
-	Status   *jobstatus.Table
+	Ledgers  ledger.Store
 	Log      *slog.Logger
 	// Parking is nil without a parking queue.
-	Parking *Parking
+	Parking *parking.Queue
+	// WindowDocuments is the most documents that are in memory together. Zero means the default.
+	WindowDocuments int
 	// LongestHold, if not zero, bounds every wait for a dependency: a person may be waiting too.
 	LongestHold time.Duration
 	// Observe, if set, receives the summary of each event.
@@ -34,9 +38,9 @@ type Consumer struct {
 
 // Summary is what became of one batch.
 type Summary struct {
-	// Outcomes counts the documents that were settled. One that is parked has its own outcome in a drain.
+	// Outcomes has the number of documents that were settled each way. One that is parked gets another outcome in its drain.
 	Outcomes map[change.Outcome]int
-	// Missed counts the writes that were skipped because their item had to exist.
+	// Missed is the number of writes that were skipped because their item had to exist.
 	Missed             int
 	Retries, Throttles int
 	// Waited says that a dependency was down.
@@ -47,27 +51,31 @@ type Summary struct {
 	// Drain says that the batch was a parcel. BacklogAge is how long its first document had waited.
 	Drain      bool
 	BacklogAge time.Duration
+	// Doubts are about the writes of an abandoned batch.
+	Doubts []change.Doubt
 }
 
-// Settled is the number of documents that have their last outcome.
-func (s Summary) Settled() (count int) {
-	for outcome, documents := range s.Outcomes {
+// Finished is the number of documents that have their last outcome.
+func (s Summary) Finished() (documents int) {
+	for outcome, number := range s.Outcomes {
 		if outcome != change.Parked {
-			count += documents
+			documents += number
 		}
 	}
-	return count
+	return documents
 }
 
 // Handle is the Lambda handler. It fails only for an event that is not from Kinesis: with an error,
 // Lambda would throw away the checkpoint.
 func (c *Consumer) Handle(ctx context.Context, event []byte) (events.KinesisEventResponse, error) {
 	response := events.KinesisEventResponse{BatchItemFailures: []events.KinesisBatchItemFailure{}}
+	early, stop := c.openEarly(ctx, event)
+	defer stop()
 	records, err := record.ParseEvent(event)
 	if err != nil {
 		return response, err
 	}
-	summary := c.Process(ctx, records, "")
+	summary := c.process(ctx, records, batchSettings{early: early})
 	if c.Observe != nil {
 		c.Observe(summary)
 	}
@@ -78,19 +86,50 @@ func (c *Consumer) Handle(ctx context.Context, event []byte) (events.KinesisEven
 	return response, nil
 }
 
-// Process settles as many of the first records as it can. replay is empty unless the records are a
-// batch that Lambda gave up on; then it names that batch.
-func (c *Consumer) Process(ctx context.Context, records []record.Record, replay string) Summary {
+// openEarly reads the mark of the event's first shard while the rest of the event is decoded. The channel gives nil if that
+// fails, and the delivery then reads the mark itself, with its retries.
+func (c *Consumer) openEarly(ctx context.Context, event []byte) (<-chan *ledger.Ledger, context.CancelFunc) {
+	ctx, stop := budget.EarlyRead.Of(ctx)
+	opened := make(chan *ledger.Ledger, 1)
+	go func() {
+		defer close(opened)
+		if first, ok := record.FirstPosition(event); ok {
+			opened <- c.Ledgers.Peek(ctx, first)
+		}
+	}()
+	return opened, stop
+}
+
+// Process settles as many of the first records as it can.
+func (c *Consumer) Process(ctx context.Context, records []record.Record) Summary {
+	return c.process(ctx, records, batchSettings{})
+}
+
+// ProcessAbandoned is Process for a batch that Lambda gave up on. name must be the same each time that batch is tried.
+// otherPipeline says that its shard ran another pipeline than the consumer's.
+func (c *Consumer) ProcessAbandoned(ctx context.Context, records []record.Record, name string, otherPipeline bool) Summary {
+	return c.process(ctx, records, batchSettings{origin: change.Origin{Kind: change.FromBucket, Name: name}, otherPipeline: otherPipeline})
+}
+
+// batchSettings is what a delivery knows of its batch beside the records.
+type batchSettings struct {
+	origin        change.Origin
+	otherPipeline bool
+	// early, if set, gives the ledger of the batch's first shard, once.
+	early <-chan *ledger.Ledger
+}
+
+func (c *Consumer) process(ctx context.Context, records []record.Record, settings batchSettings) Summary {
 	applier := c.Appliers.Take()
 	defer c.Appliers.Give(applier)
 	ctx, tally := retry.WithTally(ctx)
 	summary, log := Summary{Outcomes: map[change.Outcome]int{}}, newBatchLog(ctx, c.Log)
 	// Lambda sends one shard's records at a time. An event that was put together by hand may mix them.
 	for len(records) > 0 && summary.Cause == nil {
-		d := &delivery{consumer: c, applier: applier, records: leadingShard(records), replay: replay, version: applier.Traits.Version, summary: &summary, log: log}
-		d.first, d.last = d.records[0].Position, d.records[len(d.records)-1].Position
+		d := &delivery{consumer: c, applier: applier, batchSettings: settings, version: applier.Traits.Version, summary: &summary, log: log}
+		d.setRecords(leadingShard(records))
 		var settled int
-		settled, summary.Cause = d.process(ctx, func(ctx context.Context) (windows, error) { return d.open(ctx) })
+		settled, summary.Cause = d.process(ctx, d.openBatch)
 		records = records[settled:]
 	}
 	summary.HandedBack = len(records)

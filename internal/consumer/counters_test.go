@@ -82,12 +82,24 @@ func TestKillAtAnyCallThenOtherBoundaries(t *testing.T) {
 	}
 }
 
-func TestSumPast38DigitsFailsOnlyItsOwnDocuments(t *testing.T) {
+func TestTotalIsRoundedToFit38Digits(t *testing.T) {
 	Virtual(t, Options{Pipeline: adds}, func(_ *testing.T, b *Bed) {
-		b.Deliver(amount("a", "1e30"), amount("b", "1"), amount("a", "1e-30"))
-		b.Deliver(amount("a", "5"))
-		b.WantItems(total("a", "1000000000000000000000000000005"), total("b", "1"))
-		b.WantLetters("the counter's update was refused")
+		b.Deliver(amount("a", "5.551115123125783e-17"), amount("a", "999999"))
+		b.WantItems(total("a", "999999.00000000000000005551115123125783"))
+		b.Deliver(amount("a", "1"))
+		b.WantItems(total("a", "1000000.0000000000000000555111512312578"))
+		b.Deliver(amount("a", "1e30"), amount("a", "1e-30"), amount("a", "5"))
+		b.WantItems(total("a", "1000000000000000000000001000005"))
+		b.WantCounts("j", 6, 0)
+	})
+}
+
+func TestTotalThatNoRoundingCanFitBlamesTheStoredValue(t *testing.T) {
+	Virtual(t, Options{Pipeline: adds}, func(_ *testing.T, b *Bed) {
+		b.Deliver(amount("a", "1e40"))
+		b.Deliver(amount("a", "1"), amount("b", "1"))
+		b.WantItems(total("a", "1"+strings.Repeat("0", 40)), total("b", "1"))
+		b.WantLetters("more than 38 digits before the point; the stored item is the cause")
 	})
 }
 
@@ -112,7 +124,7 @@ func TestHundredShardsFeedOneItemAndAreForgottenInTime(t *testing.T) {
 		for range 2 {
 			b.Deliver(amount("a", "0"))
 		}
-		Equal(t, "attributes: the key, the sum, the sign of a counter and two numbers", len(stored()), 6)
+		Equal(t, "attributes: the key, the sum, the flag and the names of counters, and two numbers", len(stored()), 7)
 		Check(t, b.Process(owing).Cause)
 		b.WantItems(total("a", "304"))
 	})

@@ -4,37 +4,38 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	"github.com/sluice/sluice/internal/apply"
-	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/budget"
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
 )
 
-// Writes stop a quarter of the time before the deadline, and bookkeeping a twentieth, within these limits.
-const (
-	longestBookkeeping = 10 * time.Second
-	longestReply       = 500 * time.Millisecond
-)
-
 // delivery is one shard's records, or one parcel, in one invocation.
 type delivery struct {
+	batchSettings
 	consumer    *Consumer
 	applier     *apply.Applier
 	records     []record.Record // none for a parcel
 	first, last record.Position
-	// replay names its ledger, unless that is the shard's own. version is that of the transform that made its writes.
-	replay, version string
-	summary         *Summary
-	log             *batchLog
+	// version is that of the transform that made its writes.
+	version string
+	summary *Summary
+	log     *batchLog
 
-	ledger *jobstatus.Ledger
+	// ledger is that of its origin. It is nil until it has been read.
+	ledger *ledger.Ledger
 	watch  *retry.Watch
-	// storing is held while the ledger is told of outages, which several dependencies may begin at once.
+	// storing is locked while the ledger is told of outages, which several dependencies may begin at once.
 	storing       chan struct{}
 	advanced      bool // it has settled something
 	parkingFailed bool
+}
+
+func (d *delivery) setRecords(records []record.Record) {
+	d.records, d.first, d.last = records, records[0].Position, records[len(records)-1].Position
 }
 
 // windows gives a delivery's documents.
@@ -49,25 +50,25 @@ type windows interface {
 func (d *delivery) process(ctx context.Context, open func(context.Context) (windows, error)) (_ int, err error) {
 	ctx, stop := d.startWatch(ctx)
 	defer stop()
-	work, stopWork := endingEarly(ctx, 4, longestBookkeeping)
+	work, stopWork := budget.Work.Of(ctx)
 	defer stopWork()
-	bookkeeping, stopBookkeeping := endingEarly(ctx, 20, longestReply)
+	bookkeeping, stopBookkeeping := budget.Bookkeeping.Of(ctx)
 	defer stopBookkeeping()
 	defer func() { d.endWatch(bookkeeping, err) }()
 
-	source, err := open(work)
+	documents, err := open(work)
 	if err != nil {
 		return 0, err
 	}
 	for {
-		w, last := source.nextWindow(work)
+		w, readErr := documents.nextWindow(work)
 		if len(w.tasks) == 0 {
-			return source.settledRecords(w), last
+			return documents.settledRecords(w), readErr
 		}
-		left, stop := d.finish(work, bookkeeping, d.recall(w))
-		if err := cmp.Or(stop, last); err != nil {
-			d.noteAhead(bookkeeping, left)
-			return source.settledRecords(left), err
+		d.applier.Tables.RecallPaces(d.ledger.HotKeys())
+		left, stop := d.finish(work, bookkeeping, w)
+		if err := cmp.Or(stop, readErr); err != nil {
+			return documents.settledRecords(left), err
 		}
 	}
 }
@@ -75,31 +76,35 @@ func (d *delivery) process(ctx context.Context, open func(context.Context) (wind
 // finish applies and settles a window, round by round. It returns what is left of it, and why.
 func (d *delivery) finish(work, bookkeeping context.Context, w window) (window, error) {
 	for {
-		report := d.apply(work, &w)
+		var report apply.Report
+		w.tasks, report = d.applier.Apply(work, w.tasks, d.round(w))
+		d.notePacing(report)
 		settled, err := d.settle(bookkeeping, w)
-		switch w = w.after(settled); {
+		w = w.after(settled)
+		switch {
 		case len(w.tasks) == 0:
 			return w, nil
 		case errors.Is(err, errNotParked) && report.Stop == nil && work.Err() == nil:
-			w = w.unparked()
+			w.unpark()
 		case err != nil || report.Stop != nil || settled == 0 || work.Err() != nil:
 			return w, cmp.Or(err, report.Stop, retry.ErrOutOfTime)
 		}
 	}
 }
 
-func (d *delivery) apply(ctx context.Context, w *window) (report apply.Report) {
-	round := apply.Round{MustAdvance: !d.advanced, ParkAfter: d.parkAfter(*w)}
-	if d.replay == "" {
-		round.Deletes = d.ledger
+func (d *delivery) round(w window) apply.Round {
+	round := apply.Round{Origin: d.origin, MustAdvance: !d.advanced}
+	switch d.origin.Kind {
+	case change.FromShard:
+		round.Ledger, round.ParkAfter = d.ledger, d.parkAfter(w)
+		if d.consumer.Parking != nil || d.ledger.HasParked() {
+			round.ReadParked = d.ledger.ParkedPartitions
+		}
+	case change.FromBucket: // The command that redrives it may not have been told of the parking queue.
+		round.ReadParked = d.ledger.ParkedPartitions
+	default: // A parcel has only guarded puts and deletes, and its drain must not wait for another's.
 	}
-	// The command that replays a batch may not have been told of the parking queue.
-	if !d.summary.Drain && (d.consumer.Parking != nil || d.replay != "") {
-		round.Backlog = d.ledger
-	}
-	w.tasks, report = d.applier.Apply(ctx, w.tasks, round)
-	d.notePacing(report)
-	return report
+	return round
 }
 
 func (d *delivery) notePacing(report apply.Report) {
@@ -107,26 +112,4 @@ func (d *delivery) notePacing(report apply.Report) {
 	for _, table := range report.Tables {
 		d.ledger.NotePaces(table.Paces)
 	}
-}
-
-// recall takes up what the last delivery learnt: the paces of hot keys, and which documents need nothing more.
-func (d *delivery) recall(w window) window {
-	d.applier.Tables.RecallPaces(d.ledger.HotKeys())
-	notes, digest := d.ledger.Ahead()
-	return window{d.applier.Recall(w.tasks, notes, digest), w.origins}
-}
-
-func (d *delivery) noteAhead(ctx context.Context, left window) {
-	if notes, digest := d.applier.Ahead(left.tasks); notes != nil && ctx.Err() == nil {
-		_ = d.ledger.NoteAhead(ctx, notes, digest) // They are only written again.
-	}
-}
-
-// endingEarly returns a context that ends before ctx does, by a share of the time left but no more than longest.
-func endingEarly(ctx context.Context, share int, longest time.Duration) (context.Context, context.CancelFunc) {
-	deadline, ok := ctx.Deadline()
-	if !ok {
-		return context.WithCancel(ctx)
-	}
-	return context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/time.Duration(share), longest)))
 }

@@ -10,13 +10,13 @@ import (
 	"github.com/sluice/sluice/internal/apply"
 	"github.com/sluice/sluice/internal/cause"
 	"github.com/sluice/sluice/internal/dlq"
-	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/parking"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
 )
 
-// A batch logs this many failures one by one, and the rest as counts of this many causes.
+// A batch logs this many failures one by one, and the rest as totals for this many causes.
 const loggedFailures, loggedCauses = 20, 10
 
 // batchLog is the log of one invocation.
@@ -35,8 +35,10 @@ func newBatchLog(ctx context.Context, out *slog.Logger) *batchLog {
 
 // failure is called once a failure is counted, so a redelivery does not log it again.
 func (l *batchLog) failure(letter dlq.Letter) {
-	if l.failures++; l.failures <= loggedFailures {
-		l.out.Warn("dead letter", "id", letter.ID, "job", letter.Job, "reason", letter.Reason, "error", cause.Redact(letter.Error), "attempts", letter.Attempts)
+	l.failures++
+	if l.failures <= loggedFailures {
+		l.out.Warn("dead letter", "id", letter.ID, "job", letter.Job, "reason", letter.Reason,
+			"error", cause.Redact(letter.Error), "attempts", letter.Attempts)
 		return
 	}
 	why := letter.Reason + ": " + cause.Of(letter.Error)
@@ -55,7 +57,11 @@ func (l *batchLog) pacing(report apply.Report) {
 }
 
 func (l *batchLog) waiting(outage retry.Outage) {
-	l.out.Warn("waiting for a dependency", "dependency", outage.Dependency, "since", outage.Since, "error", cause.Redact(outage.Cause))
+	log := l.out.With("dependency", outage.Dependency, "since", outage.Since, "error", cause.Redact(outage.Cause))
+	if outage.Dependency == apply.DrainDependency {
+		log = log.With("remedy", "sluice doctor checks the parking queue; if it was purged, run sluice write-off --parcels")
+	}
+	log.Warn("waiting for a dependency")
 }
 
 func (l *batchLog) unstored(err error) {
@@ -67,17 +73,19 @@ func (l *batchLog) notParked(err error) {
 }
 
 func (l *batchLog) end(handedBack []record.Record, err error) {
-	if l.moreFailures(); len(handedBack) > 0 {
+	l.moreFailures()
+	if len(handedBack) > 0 {
 		first := handedBack[0].Position
 		logHandedBack(l.out.With("records", len(handedBack), "shard", first.Shard, "from", first.Sequence), err)
 	}
 }
 
 func (l *batchLog) endDrain(parcel string, err error) {
-	switch l.moreFailures(); {
+	l.moreFailures()
+	switch {
 	case errors.Is(err, parking.ErrNotParcel):
 		l.out.Error("a message in the parking queue cannot be read, and stays there", "error", cause.Redact(err.Error()))
-	case errors.Is(err, errNotOpen), errors.Is(err, jobstatus.ErrMarkMoved):
+	case errors.Is(err, errNotOpen), errors.Is(err, ledger.ErrMarkMoved):
 		l.out.Info("handed back: the parcel is not open yet, or another worker has it", "parcel", parcel)
 	case err != nil:
 		logHandedBack(l.out.With("parcel", parcel), err)

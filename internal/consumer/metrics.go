@@ -44,8 +44,9 @@ func (s Summary) WriteMetrics(out io.Writer, function string) error {
 		add("Parked", parked)
 	}
 	if s.Drain {
-		add("Drained", s.Settled())
-		line["BacklogAge"], metrics.Metrics = int(s.BacklogAge.Seconds()), append(metrics.Metrics, definition{"BacklogAge", "Seconds"})
+		add("Drained", s.Finished())
+		line["BacklogAge"] = int(s.BacklogAge.Seconds())
+		metrics.Metrics = append(metrics.Metrics, definition{"BacklogAge", "Seconds"})
 	}
 	line["_aws"] = metadata{Timestamp: time.Now().UnixMilli(), CloudWatchMetrics: []directive{metrics}}
 	return json.NewEncoder(out).Encode(line)

@@ -5,19 +5,22 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/budget"
+	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/statustable"
 )
 
 // An outage is stored with the shard's mark, so that its hold runs on in the next delivery, on any worker.
 
 func (d *delivery) startWatch(ctx context.Context) (context.Context, context.CancelFunc) {
 	d.storing = make(chan struct{}, 1)
-	unwatched, stop := endingEarly(ctx, 20, longestReply)
+	unwatched, stop := budget.Bookkeeping.Of(ctx)
 	watched, watch := retry.WithWatch(ctx, d.consumer.LongestHold, func(outage retry.Outage) {
 		d.storing <- struct{}{}
 		defer func() { <-d.storing }()
-		if d.announce(outage); outage.Dependency != jobstatus.Dependency {
+		d.announce(outage)
+		if outage.Dependency != statustable.Dependency {
 			d.storeOutages(unwatched)
 		}
 	})
@@ -27,14 +30,15 @@ func (d *delivery) startWatch(ctx context.Context) (context.Context, context.Can
 
 func (d *delivery) announce(outage retry.Outage) {
 	d.summary.Waited = true
-	if d.log.waiting(outage); d.consumer.Waiting != nil {
+	d.log.waiting(outage)
+	if d.consumer.Waiting != nil {
 		d.consumer.Waiting(outage)
 	}
 }
 
-// setOutages tells the ledger what its next commit is to store, and reports whether that is news.
+// setOutages tells the ledger what its next commit is to store, and reports whether that has changed.
 func (d *delivery) setOutages() bool {
-	outages := slices.DeleteFunc(d.watch.Outages(), func(o retry.Outage) bool { return o.Dependency == jobstatus.Dependency })
+	outages := slices.DeleteFunc(d.watch.Outages(), func(o retry.Outage) bool { return o.Dependency == statustable.Dependency })
 	return d.ledger.SetWaiting(outages, d.first, d.last)
 }
 
@@ -52,7 +56,7 @@ func (d *delivery) endWatch(ctx context.Context, cause error) {
 	if waited && !d.summary.Waited {
 		d.announce(*outage)
 	}
-	if cause != nil && !errors.Is(cause, jobstatus.ErrMarkMoved) {
+	if cause != nil && !errors.Is(cause, ledger.ErrMarkMoved) {
 		d.storeOutages(ctx)
 	}
 }

@@ -117,7 +117,7 @@ func TestInvocationThatLosesTheMarkHandsItsBatchBack(t *testing.T) {
 		var raced atomic.Bool
 		b.Set(front.Conditions{Script: func(ctx context.Context, call front.Call) front.Fault {
 			if b.Commits(call) && !raced.Swap(true) {
-				rival.Process(ctx, records[:4], "")
+				rival.Process(ctx, records[:4])
 			}
 			return front.Fault{}
 		}})

@@ -3,37 +3,44 @@ package consumer
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/sluice/sluice/internal/apply"
+	"github.com/sluice/sluice/internal/budget"
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/dlq"
-	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/statustable"
 )
 
-// settle stores the longest prefix of the window that has outcomes, chunk by chunk: first the parcels
-// and dead letters, then the counts, then the counters. It returns how far it got; only that may be checkpointed.
+// settle stores the outcomes of the window's first tasks, up to one that is pending. It returns how many it settled, and only
+// those may be checkpointed.
 func (d *delivery) settle(ctx context.Context, w window) (settled int, err error) {
-	if pending := slices.IndexFunc(w.tasks, func(t apply.Task) bool { return t.Outcome == change.Pending }); pending >= 0 {
-		w.tasks = w.tasks[:pending]
+	for i := range w.tasks {
+		if w.tasks[i].Outcome == change.Pending {
+			w.tasks = w.tasks[:i]
+			break
+		}
 	}
 	for settled < len(w.tasks) && err == nil {
-		var count int
-		count, err = d.settleChunk(ctx, w.after(settled))
-		settled += count
+		var more int
+		more, err = d.settleChunk(ctx, w.after(settled))
+		settled += more
 	}
 	return settled, err
 }
 
+// settleChunk settles as many tasks as one commit can: it sends their parcels and dead letters, commits, and pays their debt.
 func (d *delivery) settleChunk(ctx context.Context, w window) (int, error) {
-	c := d.chunk(w, jobstatus.MaxActions)
+	c := d.chunk(w, statustable.MaxActions)
 	if err := d.sendParcels(ctx, c); err != nil {
 		return 0, err
 	}
-	queued, queueErr := d.send(ctx, c.letters)
+	queued, queueErr := d.sendLetters(ctx, c.letters)
 	if queued < len(c.letters) {
-		if c = d.chunk(w, queued); d.sendParcels(ctx, c) != nil {
+		// Settle what comes before the first letter that the queue did not take. The parcels just sent are never opened.
+		c = d.chunk(w, queued)
+		if d.sendParcels(ctx, c) != nil {
 			return 0, queueErr
 		}
 	}
@@ -45,67 +52,80 @@ func (d *delivery) settleChunk(ctx context.Context, w window) (int, error) {
 		return 0, cmp.Or(queueErr, err)
 	}
 	d.advanced = true
-	for _, t := range w.tasks[:c.size] {
-		if d.summary.Missed += t.Missed(); len(t.Updates()) == 0 {
-			d.summary.Outcomes[t.Outcome]++
-		}
-	}
-	for _, letter := range c.letters {
-		d.log.failure(letter)
-	}
-	if err := d.collect(ctx, d.ledger); err != nil {
+	d.summarise(c, w.tasks[:c.size])
+	if err := d.finishDebt(ctx, d.ledger); err != nil {
 		return 0, err
 	}
 	return c.size, queueErr
 }
 
-// send leaves time to count the letters that were queued, however long the queue is down for the next.
-func (d *delivery) send(ctx context.Context, letters []dlq.Letter) (int, error) {
-	ctx, stop := endingEarly(ctx, 3, longestBookkeeping/2)
+func (d *delivery) summarise(c chunk, tasks []apply.Task) {
+	for outcome, documents := range c.outcomes {
+		d.summary.Outcomes[outcome] += documents
+	}
+	for i := range tasks {
+		d.summary.Missed += tasks[i].Missed()
+		if d.origin.Kind == change.FromBucket {
+			d.summary.Doubts = append(d.summary.Doubts, tasks[i].Doubts()...)
+		}
+	}
+	for _, letter := range c.letters {
+		d.log.failure(letter)
+	}
+}
+
+func (d *delivery) sendLetters(ctx context.Context, letters []dlq.Letter) (int, error) {
+	ctx, stop := budget.Letters.Of(ctx)
 	defer stop()
 	return d.consumer.Queue.Send(ctx, letters)
 }
 
-// chunk is the first size tasks of a window, as one transaction counts them.
+// chunk is the first size tasks of a window, as one commit settles them.
 type chunk struct {
-	size         int
-	entry        *jobstatus.Entry
+	size  int
+	entry *ledger.Entry
+	// outcomes leaves out the documents with updates, whose outcome is known only once their debt is paid.
+	outcomes     map[change.Outcome]int
 	letters      []dlq.Letter
 	parcels      []*parcel
 	parkedMemory int
 }
 
-// chunk takes as many as fit in one transaction and have at most maxLetters dead letters.
+// chunk takes as many tasks as fit in one transaction and have at most maxLetters dead letters.
 func (d *delivery) chunk(w window, maxLetters int) chunk {
-	// Go code does not say whether it has counters. Until it has shown one, only a failure may hide one.
+	// With counters, each commit stores its span. A Go transform does not declare its counters. Assume that it has some once
+	// this shard has had a debt, or once a document fails, as we may not have seen that document's writes.
 	traits := d.applier.Traits
-	c := chunk{entry: &jobstatus.Entry{KeepsSpan: traits.Updates && (!traits.Code || d.ledger.HasCounted())}}
+	c := chunk{entry: &ledger.Entry{KeepsSpan: traits.Updates && (!traits.Code || d.ledger.HasHadDebts())}, outcomes: map[change.Outcome]int{}}
 	for ; c.size < len(w.tasks); c.size++ {
-		t, from := &w.tasks[c.size], w.origins[c.size]
-		counted := jobstatus.Counted{Position: t.Document.Position, Job: t.Job, Label: from.label, Last: from.last, Updates: t.Updates()}
+		t, at := &w.tasks[c.size], w.places[c.size]
+		document := ledger.Document{Document: t.Debtor(d.origin), Label: at.label, Last: at.last, Skip: t.Skip}
+		full := !c.entry.Takes(document.Updates) || c.parkedMemory > mostParkedMemory
+		if full || t.Outcome.Failed() && len(c.letters) == maxLetters {
+			break
+		}
+		if len(document.Updates) == 0 {
+			c.outcomes[t.Outcome]++
+		}
 		switch {
-		case !c.entry.Takes(counted.Updates) || c.parkedMemory > mostParkedMemory:
-			return c
 		case t.Outcome == change.Duplicate:
-			c.entry.Pass(counted.Position)
+			c.entry.Pass(document.Position)
 			continue
 		case t.Outcome == change.Parked:
-			counted.Parked = true
-			c.park(*t)
-		case t.Outcome.Failed() && len(c.letters) == maxLetters:
-			return c
+			document.Parked = true
+			c.park(t)
 		case t.Outcome.Failed():
 			c.entry.KeepsSpan = traits.Updates
-			counted.Failure, c.letters = new(jobstatus.FailureOf(t.Document, t.Key, t.Result)), append(c.letters, d.letter(*t))
+			document.Failure, c.letters = new(t.Failure()), append(c.letters, d.letter(t))
 		}
-		c.entry.Count(counted)
+		c.entry.Add(document)
 	}
 	return c
 }
 
-func (d *delivery) letter(t apply.Task) dlq.Letter {
+func (d *delivery) letter(t *apply.Task) dlq.Letter {
 	letter := dlq.About(t.Document, retry.Message(t.Err), t.Applied()...)
 	letter.Job, letter.Reason, letter.Attempts = t.Job, t.Outcome.String(), t.Attempts
-	letter.Pipeline, letter.Replay = d.version, d.replay
+	letter.Pipeline, letter.Origin = d.version, d.origin.Name
 	return letter
 }

@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
-	"github.com/cockroachdb/apd/v3"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/writer/guard"
 )
 
 // Sum is updates of one item, taken together. Its zero value is empty.
@@ -20,7 +20,9 @@ type Sum struct {
 	kinds  map[string]kind
 	values item.Item
 	sets   map[string]*item.Set
-	size   int
+	// setBy has the stamp of the last update to set each attribute.
+	setBy map[string]guard.Stamp
+	size  int
 }
 
 type operation int
@@ -93,12 +95,19 @@ func (s *Sum) Takes(u *change.Change) bool {
 // Add takes in an update that Takes allows. It returns by how many bytes the sum may have grown.
 func (s *Sum) Add(u *change.Change) (grown int) {
 	if s.kinds == nil {
-		s.first, s.kinds, s.values, s.sets = *u, map[string]kind{}, item.Item{}, map[string]*item.Set{}
+		*s = Sum{first: *u, kinds: map[string]kind{}, values: item.Item{}, sets: map[string]*item.Set{}, setBy: map[string]guard.Stamp{}}
 	}
 	before := s.size
+	for name, stamp := range u.SetBy {
+		if _, known := s.setBy[name]; !known {
+			grown += len(name) + len(stamp.Text())
+		}
+		s.setBy[name] = stamp
+	}
 	each(u, func(name string, k kind, value item.Value) {
 		old := s.values[name]
-		switch s.kinds[name] = k; {
+		s.kinds[name] = k
+		switch {
 		case k.operation == union:
 			if s.sets[name] == nil {
 				s.sets[name] = new(item.Set)
@@ -114,20 +123,22 @@ func (s *Sum) Add(u *change.Change) (grown int) {
 		}
 		s.values[name], s.size = value, s.size+sizeOf(name, value)-sizeOf(name, old)
 	})
-	return s.size - before
+	return grown + s.size - before
 }
 
 func sizeOf(name string, value item.Value) int {
 	if value == nil {
 		return 0
 	}
-	size, _ := item.Measure(item.Item{name: value}, 0) // Each part has been measured.
+	size, _ := item.Measure(item.Item{name: value}, 0) // Ignore the error: each update was measured, and refused if too large, before it came here.
 	return size
 }
 
 // Update is the sum as one change.
 func (s *Sum) Update() change.Change {
-	u := change.Change{Op: change.Update, Table: s.first.Table, Key: s.first.Key, Size: s.size, Fields: item.Item{}}
+	u := change.Change{
+		Op: change.Update, Table: s.first.Table, Key: s.first.Key, Size: s.size, Fields: item.Item{}, Stamp: s.first.Stamp, SetBy: s.setBy,
+	}
 	u.Add, u.Max, u.Min, u.Union = item.Item{}, item.Item{}, item.Item{}, item.Item{}
 	into := [...]item.Item{set: u.Fields, add: u.Add, highest: u.Max, lowest: u.Min}
 	for _, name := range slices.Sorted(maps.Keys(s.kinds)) {
@@ -141,27 +152,4 @@ func (s *Sum) Update() change.Change {
 		}
 	}
 	return u
-}
-
-// plus adds two numbers exactly. It is nil if DynamoDB could not hold the result.
-func plus(a, b item.Value) item.Value {
-	var terms [2]apd.Decimal
-	for i, value := range [...]item.Value{a, b} {
-		number, err := item.ParseDecimal(value.(*types.AttributeValueMemberN).Value)
-		if err == nil {
-			_, _, err = terms[i].SetString(number.String())
-		}
-		if err != nil {
-			return nil
-		}
-	}
-	var sum apd.Decimal
-	if _, err := apd.BaseContext.Add(&sum, &terms[0], &terms[1]); err != nil { // This context never rounds.
-		return nil
-	}
-	number, err := item.ParseDecimal(sum.Text('f'))
-	if err != nil {
-		return nil
-	}
-	return item.Number(number.String())
 }

@@ -16,11 +16,12 @@ import (
 	"github.com/sluice/sluice/internal/dlq"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/parking"
 	"github.com/sluice/sluice/internal/pipeline"
 	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/service"
-	"github.com/sluice/sluice/internal/writer"
+	"github.com/sluice/sluice/internal/statustable"
 )
 
 // Deployment is a set of resources with the clients that reach them.
@@ -42,8 +43,11 @@ func New(c aws.Config, settings Settings, p *pipeline.Pipeline) *Deployment {
 
 // Status is the status table.
 func (d *Deployment) Status() *jobstatus.Table {
-	return jobstatus.New(d.DynamoDB, d.StatusTable, d.Pipeline.Retry.Endless(jobstatus.Dependency))
+	return jobstatus.New(d.DynamoDB, d.StatusTable, d.Pipeline.Retry.Endless(statustable.Dependency))
 }
+
+// Ledgers is the progress of the deployment's shards.
+func (d *Deployment) Ledgers() ledger.Store { return ledger.Store{Jobs: d.Status(), Target: d.Table} }
 
 // Queue is the dead-letter queue.
 func (d *Deployment) Queue() *dlq.Queue {
@@ -61,15 +65,10 @@ func (d *Deployment) Consumer(log *slog.Logger) (*consumer.Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
-	appliers := func(drains bool) *apply.Pool {
-		return &apply.Pool{
-			Transform: connected, Table: d.Table, Writer: writer.Config{Client: d.DynamoDB, StatusTable: d.StatusTable, Late: drains, Drains: drains},
-			Claims: jobstatus.Claims{Table: d.Status(), Target: d.Table, For: connected.Traits().DedupeFor},
-		}
-	}
-	worker := &consumer.Consumer{Appliers: appliers(false), Queue: d.Queue(), Status: d.Status(), Log: log}
+	ledgers := d.Ledgers()
+	worker := &consumer.Consumer{Appliers: &apply.Pool{Transform: connected, Ledgers: ledgers}, Queue: d.Queue(), Ledgers: ledgers, Log: log}
 	if d.ParkQueueURL != "" {
-		worker.Parking = &consumer.Parking{Queue: &parking.Queue{URL: d.ParkQueueURL, Letters: worker.Queue}, Appliers: appliers(true)}
+		worker.Parking = &parking.Queue{URL: d.ParkQueueURL, Letters: worker.Queue}
 	}
 	return worker, nil
 }

@@ -1,7 +1,6 @@
 package deployment
 
 import (
-	"bytes"
 	"context"
 	"log/slog"
 
@@ -11,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/announce"
 	"github.com/sluice/sluice/internal/consumer"
+	"github.com/sluice/sluice/internal/record"
 )
 
 // Function is the Lambda function: it gives each event to the part that serves its source.
@@ -53,17 +53,11 @@ func encode[Response any](response Response, err error) ([]byte, error) {
 	return json.Marshal(response)
 }
 
-// sourceOf reads no further than the first record. It is empty for an event that has none, or is damaged.
+// sourceOf is empty for an event that has no record, or is damaged.
 func sourceOf(event []byte) string {
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(event), jsontext.AllowInvalidUTF8(true))
-	for decoder.StackPointer() != "/Records" || decoder.StackDepth() != 2 {
-		if _, err := decoder.ReadToken(); err != nil {
-			return ""
-		}
-	}
 	var first struct {
 		Source string `json:"eventSource"`
 	}
-	_ = json.UnmarshalDecode(decoder, &first) // Whoever handles the event reports its damage.
+	_ = json.Unmarshal(record.FirstOf(event), &first, jsontext.AllowInvalidUTF8(true)) // Whoever handles the event reports its damage.
 	return first.Source
 }

@@ -29,8 +29,10 @@ func (q *Queue) batchCall(ctx context.Context, count int, call func(context.Cont
 			return err
 		}
 		waiting = slices.DeleteFunc(waiting, func(index int) bool {
-			at := slices.IndexFunc(failed, func(entry types.BatchResultErrorEntry) bool { return aws.ToString(entry.Id) == strconv.Itoa(index) })
-			if errs[index] = nil; at >= 0 {
+			id := strconv.Itoa(index)
+			at := slices.IndexFunc(failed, func(entry types.BatchResultErrorEntry) bool { return aws.ToString(entry.Id) == id })
+			errs[index] = nil
+			if at >= 0 {
 				errs[index] = entryError(failed[at])
 			}
 			if retry.Classify(errs[index]) != retry.Transient {

@@ -35,7 +35,8 @@ func (q *Queue) Fill(ctx context.Context, letter *Letter) (err error) {
 	if letter.Data != nil {
 		return nil
 	}
-	if letter.Data, err = q.Object(ctx, *letter.DataRef); err != nil {
+	letter.Data, err = q.Object(ctx, *letter.DataRef)
+	if err != nil {
 		return fmt.Errorf("reading s3://%s/%s: %w", letter.DataRef.Bucket, letter.DataRef.Key, err)
 	}
 	return nil

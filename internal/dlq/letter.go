@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/record"
 )
 
-// A letter has the lowest format that can hold it.
+// A letter has the lowest format that can express it.
 const firstFormat, formatWithApplied = 1, 2
 
 const maxErrorBytes = 1000
@@ -40,8 +40,8 @@ type Letter struct {
 	Attempts int       `json:"attempts"`
 	FailedAt time.Time `json:"failedAt"`
 	Source   Source    `json:"source"`
-	// Replay names the abandoned batch whose replay made this letter, and is otherwise empty.
-	Replay string `json:"replay,omitempty"`
+	// Origin names the abandoned batch or the parcel that the document was in, and is otherwise empty.
+	Origin string `json:"replay,omitempty"`
 	// Applied names the document's writes that succeeded, which a redrive leaves out.
 	Applied []string `json:"applied,omitempty"`
 	// Counter says that a counter refused its update. Its failure is counted after its shard's mark has passed it.

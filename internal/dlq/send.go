@@ -89,7 +89,8 @@ func (q *Queue) Send(ctx context.Context, letters []Letter) (int, error) {
 // encode sets the body, moving the data to the bucket if the body would pass limit.
 func (q *Queue) encode(ctx context.Context, o *outgoing, limit int) (err error) {
 	if base64.StdEncoding.EncodedLen(len(o.letter.Data)) < limit {
-		if o.body, err = o.letter.Encode(); err != nil || len(o.body) <= limit {
+		o.body, err = o.letter.Encode()
+		if err != nil || len(o.body) <= limit {
 			return err
 		}
 	}

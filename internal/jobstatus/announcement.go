@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/statustable"
 )
 
 // Announcement is the latest event about a job's end. It is stored on the job's header: see docs/formats.md.
@@ -33,7 +34,7 @@ type Unsent struct {
 
 // Publicity is what a job's header says about announcing it.
 type Publicity struct {
-	// Total is nil until one is declared, and so long the job cannot end.
+	// Total is nil until one is declared, and until then the job cannot end.
 	Total *int64 `dynamodbav:"total"`
 	// Latest is zero if there has been none.
 	Latest Announcement `dynamodbav:"announcement"`
@@ -41,7 +42,7 @@ type Publicity struct {
 
 // Publicity reads a job's header alone.
 func (t *Table) Publicity(ctx context.Context, job string) (Publicity, error) {
-	return read[Publicity](ctx, t, keyOf(jobPrefix+job, headerKey))
+	return statustable.Read[Publicity](ctx, t.Table, statustable.Key(jobPrefix+job, headerKey))
 }
 
 // ErrOvertaken means that a job's announcement is no longer the one that was read.
@@ -49,12 +50,13 @@ var ErrOvertaken = errors.New("another invocation is announcing the job")
 
 // Announce replaces the announcement that was seen, and returns the next as it is stored.
 func (t *Table) Announce(ctx context.Context, job string, seen, next Announcement) (Announcement, error) {
-	next.Revision = newRevision()
+	next.Revision = statustable.NewRevision()
 	stored, err := attributevalue.Marshal(next)
 	if err != nil {
 		return next, err
 	}
-	unchanged, values := "attribute_exists(pk) AND attribute_not_exists(announcement)", item.Item{":next": stored, ":own": item.String(next.Revision)}
+	unchanged := "attribute_exists(pk) AND attribute_not_exists(announcement)"
+	values := item.Item{":next": stored, ":own": item.String(next.Revision)}
 	if seen.Revision != "" {
 		unchanged, values[":seen"] = "announcement.revision = :seen", item.String(seen.Revision)
 	}

@@ -3,20 +3,24 @@ package jobstatus
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"hash/crc32"
 	"iter"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/statustable"
 )
+
+// failurePartitions spreads a job's failures, so that a flood of them makes no hot partition.
+const failurePartitions = 16
 
 // Resolution is where a failure stands.
 type Resolution string
@@ -32,7 +36,7 @@ const (
 	Dropped Resolution = "dropped"
 )
 
-// Failure is what a report needs to know of a dead letter.
+// Failure is what a report needs to know of a dead letter, and what its redrive must know beside the letter itself.
 type Failure struct {
 	ID         string     `json:"id"`
 	Job        string     `json:"-"`
@@ -44,9 +48,36 @@ type Failure struct {
 	Line       int        `json:"line,omitempty"`
 	Excerpt    string     `json:"excerpt"` // the start of the document
 	Resolution Resolution `json:"resolution"`
-	Added      Added      `json:"-"`
+
+	Added Added `json:"-"`
+	// Owner is zero unless the document has a dedupe id.
+	Owner Owner `json:"-"`
+	// Skip is set by a redrive that has succeeded without making all of the document's writes.
+	Skip change.Skip `json:"-"`
 
 	shardKey string
+}
+
+// Added is the counters that already have the adds of a document that still counts as failed.
+type Added struct {
+	Counters []string `dynamodbav:"counters"`
+	// Of is a digest of the document as it was then.
+	Of string `dynamodbav:"of"`
+}
+
+// DigestOf is a short name for a document's bytes.
+func DigestOf(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:8])
+}
+
+// Fits reports whether the document is still the one whose adds were made, if any were.
+func (a Added) Fits(data []byte) bool { return len(a.Counters) == 0 || a.Of == DigestOf(data) }
+
+// Owner names a document within the claim on its dedupe id.
+type Owner struct {
+	Claim string `dynamodbav:"claim"`
+	Name  string `dynamodbav:"name"`
 }
 
 // FailureOf describes a document that has just failed. It clips long texts, so that a failure usually
@@ -54,17 +85,10 @@ type Failure struct {
 func FailureOf(d record.Document, key item.Key, result change.Result) Failure {
 	const errorBytes, keyBytes, excerptBytes = 400, 200, 160
 	return Failure{
-		ID: d.Position.ID(), Reason: result.Outcome.String(), Error: clip(retry.Message(result.Err), errorBytes), Attempts: result.Attempts,
-		FailedAt: time.Now().UTC().Truncate(time.Millisecond), Key: clip(key.Partition, keyBytes), Line: d.Line,
-		Excerpt: clip(d.Data, excerptBytes), Resolution: Open,
+		ID: d.Position.ID(), Reason: result.Outcome.String(), Error: statustable.Clip(retry.Message(result.Err), errorBytes),
+		Attempts: result.Attempts, FailedAt: time.Now().UTC().Truncate(time.Millisecond),
+		Key: statustable.Clip(key.Partition, keyBytes), Line: d.Line, Excerpt: statustable.Clip(d.Data, excerptBytes), Resolution: Open,
 	}
-}
-
-func clip[Text string | []byte](text Text, limit int) string {
-	if len(text) > limit {
-		return strings.ToValidUTF8(string(text[:limit]), "\uFFFD") + "…"
-	}
-	return strings.ToValidUTF8(string(text), "\uFFFD")
 }
 
 // failureItem is a failure as it is stored.
@@ -82,31 +106,45 @@ type failureItem struct {
 	Excerpt    string     `dynamodbav:"excerpt"`
 	Added      *Added     `dynamodbav:"added,omitempty"`
 	AddedCount int        `dynamodbav:"addedCount,omitempty"`
+	Owner      *Owner     `dynamodbav:"owner,omitempty"`
 }
 
-func (f Failure) put(t *Table, shardKey string) *types.Put {
+func failurePartition(job string, partition uint32) string {
+	return fmt.Sprintf("failures#%d#%s", partition, job)
+}
+
+func failureKey(job, id string) item.Item {
+	return statustable.Key(failurePartition(job, crc32.ChecksumIEEE([]byte(id))%failurePartitions), id)
+}
+
+// PutFailure is the action that stores a failure. Its job's count must go in the same transaction.
+func (t *Table) PutFailure(f Failure, shardKey string) types.TransactWriteItem {
 	stored := failureItem{
-		ID: f.ID, Format: format, Resolution: Open, ShardKey: shardKey, Reason: f.Reason, Error: f.Error, Attempts: f.Attempts,
-		FailedAt: f.FailedAt.UTC().Format(timeLayout), Key: f.Key, Line: f.Line, Excerpt: f.Excerpt, AddedCount: len(f.Added.Counters),
+		ID: f.ID, Format: format, Resolution: cmp.Or(f.Resolution, Open), ShardKey: shardKey,
+		Reason: f.Reason, Error: f.Error, Attempts: f.Attempts, FailedAt: f.FailedAt.UTC().Format(statustable.TimeLayout),
+		Key: f.Key, Line: f.Line, Excerpt: f.Excerpt, AddedCount: len(f.Added.Counters),
 	}
 	if stored.AddedCount > 0 {
 		stored.Added = &f.Added
 	}
-	put, _ := putOf(t, failureKey(f.Job, f.ID), stored, Lifetime) // It holds only text and numbers.
-	return put
+	if f.Owner != (Owner{}) {
+		stored.Owner = &f.Owner
+	}
+	put, _ := statustable.PutOf(t.Table, failureKey(f.Job, f.ID), stored, Lifetime) // Text and numbers can always be marshalled.
+	return types.TransactWriteItem{Put: put}
 }
 
 func (s failureItem) of(job string) Failure {
-	failedAt, _ := time.Parse(timeLayout, s.FailedAt) // A failure that is not there has no time.
 	return Failure{
-		ID: s.ID, Job: job, Reason: s.Reason, Error: s.Error, Attempts: s.Attempts, FailedAt: failedAt, Key: s.Key, Line: s.Line,
-		Excerpt: s.Excerpt, Resolution: s.Resolution, Added: *cmp.Or(s.Added, new(Added)), shardKey: s.ShardKey,
+		ID: s.ID, Job: job, Reason: s.Reason, Error: s.Error, Attempts: s.Attempts, FailedAt: statustable.Instant(s.FailedAt),
+		Key: s.Key, Line: s.Line, Excerpt: s.Excerpt, Resolution: s.Resolution,
+		Added: *cmp.Or(s.Added, new(Added)), Owner: *cmp.Or(s.Owner, new(Owner)), shardKey: s.ShardKey,
 	}
 }
 
 // Failure reads one failure. Its resolution is Unknown if there is none.
 func (t *Table) Failure(ctx context.Context, job, id string) (Failure, error) {
-	stored, err := read[failureItem](ctx, t, failureKey(job, id))
+	stored, err := statustable.Read[failureItem](ctx, t.Table, failureKey(job, id))
 	return stored.of(job), err
 }
 
@@ -114,42 +152,14 @@ func (t *Table) Failure(ctx context.Context, job, id string) (Failure, error) {
 func (t *Table) Failures(ctx context.Context, job string) iter.Seq2[Failure, error] {
 	return func(yield func(Failure, error) bool) {
 		for partition := range uint32(failurePartitions) {
-			for stored, err := range t.query(ctx, failurePartition(job, partition)) {
-				var f failureItem
-				if err = cmp.Or(err, attributevalue.UnmarshalMap(stored, &f)); !yield(f.of(job), err) || err != nil {
+			for stored, err := range statustable.DecodeEach[failureItem](t.Query(ctx, failurePartition(job, partition))) {
+				if err == nil && stored.Resolution == Unknown {
+					continue // SetAdded has met a failure that had expired.
+				}
+				if !yield(stored.of(job), err) || err != nil {
 					return
 				}
 			}
 		}
 	}
-}
-
-// Resolve closes open failures that were read from the table. Each changes its job's counts in the
-// transaction that closes it, so one that is closed already changes nothing.
-func (t *Table) Resolve(ctx context.Context, failures []Failure, to Resolution) error {
-	for chunk := range slices.Chunk(failures, MaxActions/2) {
-		if _, err := t.transactEach(ctx, chunk, func(open []Failure) []types.TransactWriteItem { return t.resolving(open, to) }); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (t *Table) resolving(failures []Failure, to Resolution) (actions []types.TransactWriteItem) {
-	type counter struct{ job, shardKey string }
-	moved := map[counter]int64{}
-	for _, f := range failures {
-		actions = append(actions, types.TransactWriteItem{Update: &types.Update{
-			TableName: &t.Name, Key: failureKey(f.Job, f.ID),
-			UpdateExpression: aws.String("SET resolution = :to"), ConditionExpression: aws.String("resolution = :open"),
-			ExpressionAttributeValues: item.Item{":to": item.String(string(to)), ":open": item.String(string(Open))},
-		}})
-		if to == Redriven {
-			moved[counter{f.Job, f.shardKey}]++
-		}
-	}
-	for c, count := range moved {
-		actions = append(actions, t.count(c.job, c.shardKey, Counts{Succeeded: count, Failed: -count}))
-	}
-	return actions
 }

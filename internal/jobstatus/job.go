@@ -11,11 +11,10 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/record"
-	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/statustable"
 )
 
 // State is how far a job has come.
@@ -41,29 +40,20 @@ type Status struct {
 	Skipped Skips `json:"skipped"`
 }
 
-// Skips counts the documents that succeeded without all of their writes being made, by the reason.
-type Skips struct {
-	Unmatched  int64 `json:"unmatched"`
-	Missed     int64 `json:"missed"`
-	Duplicates int64 `json:"duplicates"`
-	ByRule     int64 `json:"byRule"`
-}
-
 // ErrNoJob means that the table has nothing about a job.
 var ErrNoJob = errors.New("no such job")
 
 func (s *Status) add(stored item.Item) {
 	if total, declared := stored["total"]; declared {
-		s.Total = aws.Int64(integer(total))
+		s.Total = aws.Int64(statustable.Integer(total))
 	}
-	s.Succeeded += integer(stored["succeeded"])
-	s.Failed += integer(stored["failed"])
-	s.Skipped.Unmatched += integer(stored["unmatched"])
-	s.Skipped.Missed += integer(stored["missed"])
-	s.Skipped.Duplicates += integer(stored["duplicates"])
-	s.Skipped.ByRule += integer(stored["skippedByRule"])
+	s.Succeeded += statustable.Integer(stored["succeeded"])
+	s.Failed += statustable.Integer(stored["failed"])
+	for why, attribute := range skipAttributes {
+		*s.Skipped.of(why) += statustable.Integer(stored[attribute])
+	}
 	s.Processed = s.Succeeded + s.Failed
-	if at := instant(stored["updatedAt"]); at.After(s.UpdatedAt) {
+	if at := statustable.Instant(item.Text(stored["updatedAt"])); at.After(s.UpdatedAt) {
 		s.UpdatedAt = at
 	}
 	switch {
@@ -98,14 +88,14 @@ func (t *Table) Status(ctx context.Context, job string) (Status, error) {
 func (t *Table) itemsOf(ctx context.Context, job string) iter.Seq2[item.Item, error] {
 	return func(yield func(item.Item, error) bool) {
 		for partitions := []string{jobPrefix + job}; len(partitions) > 0; partitions = partitions[1:] {
-			for stored, err := range t.query(ctx, partitions[0]) {
+			for stored, err := range t.Query(ctx, partitions[0]) {
 				if err == nil && jobOfItem(stored) != job {
 					continue
 				}
 				if !yield(stored, err) || err != nil {
 					return
 				}
-				for n := range integer(stored["spills"]) {
+				for n := range statustable.Integer(stored["spills"]) {
 					partitions = append(partitions, spillPartition(job, n))
 				}
 			}
@@ -131,22 +121,15 @@ func jobOfItem(stored item.Item) string {
 // Recent lists every job, from the one that changed last. It scans the table, which has no index.
 func (t *Table) Recent(ctx context.Context) ([]Status, error) {
 	jobs := map[string]*Status{}
-	pages := dynamodb.NewScanPaginator(t.Client, &dynamodb.ScanInput{
-		TableName: &t.Name, ConsistentRead: aws.Bool(true),
-		FilterExpression: aws.String("begins_with(pk, :job)"), ExpressionAttributeValues: item.Item{":job": item.String(jobPrefix)},
-	})
-	for pages.HasMorePages() {
-		page, err := retry.Fetch(ctx, t.Retry, func(ctx context.Context) (*dynamodb.ScanOutput, error) { return pages.NextPage(ctx) })
+	for stored, err := range t.Scan(ctx, jobPrefix) {
 		if err != nil {
-			return nil, t.failed("reading", err)
+			return nil, err
 		}
-		for _, stored := range page.Items {
-			job := jobOfItem(stored)
-			if jobs[job] == nil {
-				jobs[job] = &Status{Job: job}
-			}
-			jobs[job].add(stored)
+		job := jobOfItem(stored)
+		if jobs[job] == nil {
+			jobs[job] = &Status{Job: job}
 		}
+		jobs[job].add(stored)
 	}
 	recent := make([]Status, 0, len(jobs))
 	for _, status := range jobs {

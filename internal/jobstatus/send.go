@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/statustable"
 )
 
 // ErrJobExists means that a job id has been used before.
@@ -56,13 +57,13 @@ type LanePlan struct {
 
 // Header reads a job's header, which is empty if there is none.
 func (t *Table) Header(ctx context.Context, job string) (header Header, _ error) {
-	// A Query, as Status makes, so that a report needs no other right.
-	for stored, err := range t.query(ctx, jobPrefix+job) {
+	// Use a Query, as Status does, so that a report needs no permission for GetItem.
+	for stored, err := range t.Query(ctx, jobPrefix+job) {
 		if err != nil {
 			return header, err
 		}
 		if item.Text(stored["sk"]) == headerKey {
-			return header, t.failed("reading", attributevalue.UnmarshalMap(stored, &header))
+			return header, t.Failed("reading", attributevalue.UnmarshalMap(stored, &header))
 		}
 	}
 	return header, nil
@@ -74,25 +75,28 @@ func (t *Table) Begin(ctx context.Context, job string, header Header, reuse bool
 	if err != nil {
 		return err
 	}
-	// An update, because the worker keeps attributes of its own on the item.
+	// Use an update and not a put, because the worker keeps attributes of its own on the item.
 	update := &dynamodb.UpdateItemInput{
 		ExpressionAttributeNames:  map[string]string{"#total": "total", "#format": "format"},
-		ExpressionAttributeValues: item.Item{":format": number(format), ":now": timestamp(time.Now()), ":expiry": expiry(Lifetime)},
+		ExpressionAttributeValues: stamped(item.Item{}),
 	}
 	set, remove := "SET #format = :format, updatedAt = :now, expiresAt = :expiry", " REMOVE #total"
 	for _, name := range []string{"sender", "plan", "sheet"} {
-		if update.ExpressionAttributeNames["#"+name] = name; stored[name] == nil {
+		update.ExpressionAttributeNames["#"+name] = name
+		if stored[name] == nil {
 			remove += ", #" + name
 		} else {
 			set, update.ExpressionAttributeValues[":"+name] = set+", #"+name+" = :"+name, stored[name]
 		}
 	}
-	if update.UpdateExpression = aws.String(set + remove); !reuse {
-		// Of two senders that start together one must lose, but not to its own retry.
+	update.UpdateExpression = aws.String(set + remove)
+	if !reuse {
+		// If two senders start together, one must fail. A sender's retry of its own call must not.
 		update.ConditionExpression = aws.String("attribute_not_exists(pk) OR sender = :sender")
 		update.ExpressionAttributeValues[":sender"] = item.String(header.Sender)
 	}
-	if err = t.updateHeader(ctx, job, update); retry.ConditionFailed(err) {
+	err = t.updateHeader(ctx, job, update)
+	if retry.ConditionFailed(err) {
 		return fmt.Errorf("%w: %q", ErrJobExists, job)
 	}
 	return err
@@ -119,14 +123,18 @@ func (t *Table) Declare(ctx context.Context, job string, total int64) error {
 	return t.updateHeader(ctx, job, &dynamodb.UpdateItemInput{
 		UpdateExpression:          aws.String("SET #total = :total, #format = :format, updatedAt = :now, expiresAt = :expiry REMOVE sender"),
 		ExpressionAttributeNames:  map[string]string{"#total": "total", "#format": "format"},
-		ExpressionAttributeValues: item.Item{":total": number(total), ":format": number(format), ":now": timestamp(time.Now()), ":expiry": expiry(Lifetime)},
+		ExpressionAttributeValues: stamped(item.Item{":total": statustable.Number(total)}),
 	})
 }
 
 func (t *Table) updateHeader(ctx context.Context, job string, update *dynamodb.UpdateItemInput) error {
-	update.TableName, update.Key = &t.Name, keyOf(jobPrefix+job, headerKey)
-	return t.failed("writing", t.Retry.Do(ctx, func(ctx context.Context) error {
-		_, err := t.Client.UpdateItem(ctx, update)
-		return err
-	}))
+	update.Key = statustable.Key(jobPrefix+job, headerKey)
+	return t.Update(ctx, update)
+}
+
+// stamped adds the values that every write of a header sets: :format, :now and :expiry.
+func stamped(values item.Item) item.Item {
+	values[":format"], values[":now"] = statustable.Number(format), statustable.Timestamp(time.Now())
+	values[":expiry"] = statustable.Expiry(Lifetime)
+	return values
 }

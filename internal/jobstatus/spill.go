@@ -17,6 +17,7 @@ import (
 
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/statustable"
 )
 
 // A job's counts share one partition, so that one Query reads them. When more shards count there than it can
@@ -28,7 +29,7 @@ const (
 	crowdMemory = time.Minute
 	// recheckAfter keeps a table that is throttled for another reason from being read at each throttle.
 	recheckAfter = 2 * time.Second
-	// spillFor is how long leave to spill lasts. The header that gives it must outlive the last spilled count.
+	// spillFor is how long a job's header allows it to spill. The header must outlive the last count that spills.
 	spillFor = time.Hour
 
 	spillPartitions         = 32
@@ -64,7 +65,7 @@ func (c *crowds) set(job string, found crowd) {
 	c.byJob[job] = found
 }
 
-// countIn recognises an action that count made.
+// countIn recognises an action that CountActions made.
 func (t *Table) countIn(action types.TransactWriteItem) (job, shardKey string, ok bool) {
 	if action.Update == nil || aws.ToString(action.Update.TableName) != t.Name {
 		return "", "", false
@@ -81,7 +82,8 @@ func (t *Table) spill(actions []types.TransactWriteItem) []types.TransactWriteIt
 		job, shardKey, ok := t.countIn(action)
 		if found := t.crowds.of(job); ok && found.spills && !found.lapsed() {
 			moved := *action.Update
-			moved.Key = keyOf(spillPartition(job, int64(crc32.ChecksumIEEE([]byte(shardKey))%spillPartitions)), spillPrefix+shardKey)
+			partition := spillPartition(job, int64(crc32.ChecksumIEEE([]byte(shardKey))%spillPartitions))
+			moved.Key = statustable.Key(partition, spillPrefix+shardKey)
 			actions[i].Update = &moved
 		}
 	}
@@ -113,29 +115,30 @@ func cleared(failure error, action int) bool {
 
 // measureCrowd lets a crowded job spill only once its header says so, which readers rely on.
 func (t *Table) measureCrowd(ctx context.Context, job string) (crowd, error) {
-	// The header alone answers all but the first few of a crowd.
-	header, err := t.get(ctx, keyOf(jobPrefix+job, headerKey))
-	if leave := (crowd{true, instant(header["spillUntil"])}); err != nil || !leave.lapsed() {
-		return leave, err
+	// Once one shard of a crowd has stored its finding in the header, the others need read no more than that.
+	header, err := t.Get(ctx, statustable.Key(jobPrefix+job, headerKey))
+	if allowed := (crowd{true, statustable.Instant(item.Text(header["spillUntil"]))}); err != nil || !allowed.lapsed() {
+		return allowed, err
 	}
 	shards := 0
-	for stored, err := range t.query(ctx, jobPrefix+job) {
+	for stored, err := range t.Query(ctx, jobPrefix+job) {
 		if err != nil {
 			return crowd{}, err
 		}
-		if strings.HasPrefix(item.Text(stored["sk"]), shardPrefix) && time.Since(instant(stored["updatedAt"])) < crowdMemory {
+		if strings.HasPrefix(item.Text(stored["sk"]), shardPrefix) && time.Since(statustable.Instant(item.Text(stored["updatedAt"]))) < crowdMemory {
 			shards++
 		}
 	}
 	if shards <= crowdedAt {
 		return crowd{until: time.Now().Add(recheckAfter)}, nil
 	}
-	leave := crowd{true, time.Now().Add(spillFor)}
-	return leave, t.updateHeader(ctx, job, &dynamodb.UpdateItemInput{
+	allowed := crowd{true, time.Now().Add(spillFor)}
+	return allowed, t.updateHeader(ctx, job, &dynamodb.UpdateItemInput{
 		UpdateExpression:         aws.String("SET spills = :spills, spillUntil = :until, expiresAt = :expiry, #format = :format"),
 		ExpressionAttributeNames: map[string]string{"#format": "format"},
 		ExpressionAttributeValues: item.Item{
-			":spills": number(spillPartitions), ":until": timestamp(leave.until), ":expiry": expiry(spillFor + Lifetime), ":format": number(format),
+			":spills": statustable.Number(spillPartitions), ":until": statustable.Timestamp(allowed.until),
+			":expiry": statustable.Expiry(spillFor + Lifetime), ":format": statustable.Number(format),
 		},
 	})
 }

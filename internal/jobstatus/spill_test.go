@@ -14,9 +14,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
+	"github.com/sluice/sluice/internal/counter"
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/record"
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
@@ -30,10 +33,14 @@ func countOn(b *Bed, prefix string, shards, rounds int) (punctual int) {
 		running.Go(func() {
 			time.Sleep(time.Duration(shard) * time.Second / time.Duration(shards))
 			name, start := prefix+strconv.Itoa(shard), time.Now()
-			ledger, err := b.Status().Ledger(ctx, b.Table, at(name, 1), "")
+			position := record.Position{Stream: "stream", Shard: name, Arrival: start}
+			l, err := b.Ledgers().OpenShard(ctx, position)
 			for round := 0; round < rounds && err == nil; round++ {
 				time.Sleep(time.Until(start.Add(time.Duration(round) * time.Second)))
-				for ledger.Commit(ctx, entry(jobstatus.Counted{Position: at(name, round+1)})) != nil {
+				position.Sequence = strconv.Itoa(round + 1)
+				var entry ledger.Entry
+				entry.Add(ledger.Document{Document: counter.Document{Position: position, Job: "j"}})
+				for l.Commit(ctx, &entry) != nil {
 					time.Sleep(rand.N(time.Second)) // Lambda delivers the batch again.
 				}
 			}

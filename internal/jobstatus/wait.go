@@ -31,7 +31,8 @@ func (t *Table) Wait(ctx context.Context, job string, seen func(Status)) (Status
 		case ctx.Err() == nil && !errors.Is(err, ErrNoJob) && !errors.Is(err, retry.ErrOutOfTime):
 			return last, err
 		}
-		if seen(last); last.State != Running {
+		seen(last)
+		if last.State != Running {
 			return last, nil
 		}
 		select {

@@ -1,4 +1,4 @@
-// Package parking carries the documents of a hot key to where they can wait without holding their shard up.
+// Package parking carries the documents of a hot key to where they can wait without delaying their shard.
 // A parcel is a stored format: see docs/formats.md.
 package parking
 
@@ -13,7 +13,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/sluice/sluice/internal/apply"
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/dlq"
 	"github.com/sluice/sluice/internal/record"
@@ -32,7 +31,7 @@ type Parcel struct {
 	SentFrom string    `json:"sentFrom"`
 	SentAt   time.Time `json:"sentAt"`
 	Pipeline string    `json:"pipeline"`
-	// It has its documents, as gzipped JSON, or else the place where they lie.
+	// Documents is gzipped JSON. If that is too large for a message, DocumentsRef says where it lies in the bucket.
 	Documents    []byte       `json:"documents,omitzero"`
 	DocumentsRef *dlq.DataRef `json:"documentsRef,omitzero"`
 }
@@ -45,14 +44,30 @@ func Decode(body string) (p Parcel, _ error) {
 	if err := json.Unmarshal([]byte(body), &p); err != nil {
 		return p, fmt.Errorf("%w: %w", ErrNotParcel, err)
 	}
+	if p.Format > format {
+		return p, fmt.Errorf("%w: its format is %d, and this release reads up to %d", ErrNotParcel, p.Format, format)
+	}
 	if p.Format != format || p.Name == "" || !p.First.Valid() || p.Documents == nil && p.DocumentsRef == nil {
 		return p, fmt.Errorf("%w: its format is not %d, or its name, position or documents are missing", ErrNotParcel, format)
 	}
 	return p, nil
 }
 
-// document is a parked document as it is stored. Its stream and shard are the parcel's.
-type document struct {
+// Document is what is left to do of a parked document. Its calls are made, so it needs no transform.
+type Document struct {
+	Document record.Document
+	Job      string
+	Writes   []change.Write
+	// Applied names its other writes, which succeeded. Missed says that one of those was skipped for a missing item.
+	Applied []string
+	Missed  bool
+	// Identity is its dedupe id, if it has one.
+	Identity string
+	Label    record.Label
+}
+
+// storedDocument is a parked document as it is stored. Its stream and shard are the parcel's.
+type storedDocument struct {
 	Sequence     string    `json:"sequenceNumber"`
 	Index        int       `json:"index"`
 	Arrival      time.Time `json:"arrivalTime"`
@@ -64,60 +79,74 @@ type document struct {
 	Parent   []byte   `json:"parent,omitzero"`
 	Writes   []write  `json:"writes"`
 	Applied  []string `json:"applied,omitempty"`
+	Missed   bool     `json:"missed,omitzero"`
 	Identity []byte   `json:"identity,omitempty"`
 	Lane     string   `json:"lane,omitempty"`
 	Ordinal  int64    `json:"ordinal,omitzero"`
 }
 
 type write struct {
-	Table   string `json:"table"`
-	Delete  bool   `json:"delete,omitzero"`
-	Version string `json:"version,omitempty"`
+	Table            string   `json:"table"`
+	Delete           bool     `json:"delete,omitzero"`
+	Version          string   `json:"version,omitempty"`
+	VersionPath      []string `json:"versionPath,omitempty"`
+	VersionNotStored bool     `json:"versionNotStored,omitzero"`
 	// Item is DynamoDB's typed JSON.
 	Item jsontext.Value `json:"item"`
 }
 
-func pack(parked []apply.Parked) ([]byte, error) {
-	documents := make([]document, len(parked))
+func pack(parked []Document) ([]byte, error) {
+	documents := make([]storedDocument, len(parked))
 	for i, p := range parked {
 		d := p.Document
-		documents[i] = document{
-			Sequence: d.Position.Sequence, Index: d.Position.Index, Arrival: d.Position.Arrival, PartitionKey: d.PartitionKey, Job: p.Job, Line: d.Line,
-			Data: d.Data, Parent: d.Parent, Applied: p.Applied, Identity: []byte(p.Identity), Lane: p.Label.Lane, Ordinal: p.Label.Ordinal,
+		documents[i] = storedDocument{
+			Sequence: d.Position.Sequence, Index: d.Position.Index, Arrival: d.Position.Arrival,
+			PartitionKey: d.PartitionKey, Job: p.Job, Line: d.Line, Data: d.Data, Parent: d.Parent,
+			Applied: p.Applied, Missed: p.Missed, Identity: []byte(p.Identity), Lane: p.Label.Lane, Ordinal: p.Label.Ordinal,
 		}
 		for _, w := range p.Writes {
 			typed, err := attributevalue.MarshalMapJSON(w.Fields)
 			if err != nil {
 				return nil, err
 			}
-			documents[i].Writes = append(documents[i].Writes, write{Table: w.Table, Delete: w.Op == change.Delete, Version: w.Version, Item: typed})
+			documents[i].Writes = append(documents[i].Writes, write{
+				Table: w.Table, Delete: w.Op == change.Delete, Item: typed,
+				Version: w.Version, VersionPath: w.VersionSource.Path, VersionNotStored: w.VersionSource.NotStored,
+			})
 		}
 	}
 	var packed bytes.Buffer
 	zipper, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed) // It fails only for an unknown level.
-	err := errors.Join(json.MarshalWrite(zipper, documents, jsontext.AllowInvalidUTF8(true)), zipper.Close())
+	if err := json.MarshalWrite(zipper, documents, jsontext.AllowInvalidUTF8(true)); err != nil {
+		return nil, err
+	}
+	err := zipper.Close()
 	return packed.Bytes(), err
 }
 
-func unpack(packed []byte, shard record.Position) ([]apply.Parked, error) {
+func unpack(packed []byte, shard record.Position) ([]Document, error) {
 	unzipped, err := gzip.NewReader(bytes.NewReader(packed))
 	if err != nil {
 		return nil, err
 	}
-	var documents []document
+	var documents []storedDocument
 	if err := json.UnmarshalRead(unzipped, &documents); err != nil {
 		return nil, err
 	}
-	parked := make([]apply.Parked, len(documents))
+	parked := make([]Document, len(documents))
 	for i, d := range documents {
-		position := record.Position{Stream: shard.Stream, Shard: shard.Shard, Sequence: d.Sequence, Index: d.Index, Arrival: d.Arrival}
-		parked[i] = apply.Parked{
+		position := shard
+		position.Sequence, position.Index, position.Arrival = d.Sequence, d.Index, d.Arrival
+		parked[i] = Document{
 			Document: record.Document{Position: position, PartitionKey: d.PartitionKey, Data: d.Data, Parent: d.Parent, Line: d.Line},
-			Job:      d.Job, Applied: d.Applied, Identity: string(d.Identity), Label: record.Label{Lane: d.Lane, Ordinal: d.Ordinal},
+			Job:      d.Job, Applied: d.Applied, Missed: d.Missed,
+			Identity: string(d.Identity), Label: record.Label{Lane: d.Lane, Ordinal: d.Ordinal},
 		}
 		for _, w := range d.Writes {
 			next := change.Write{Table: w.Table, Version: w.Version}
-			if next.Fields, err = attributevalue.UnmarshalMapJSON(w.Item); err != nil {
+			next.VersionSource = change.VersionSource{Path: w.VersionPath, NotStored: w.VersionNotStored}
+			next.Fields, err = attributevalue.UnmarshalMapJSON(w.Item)
+			if err != nil {
 				return nil, err
 			}
 			if w.Delete {

@@ -11,7 +11,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/go-json-experiment/json"
 
-	"github.com/sluice/sluice/internal/apply"
 	"github.com/sluice/sluice/internal/dlq"
 	"github.com/sluice/sluice/internal/retry"
 )
@@ -39,15 +38,17 @@ func (q *Queue) briefly(ctx context.Context, try func(context.Context) error) er
 }
 
 // Send queues a parcel of documents, which must be in shard order.
-func (q *Queue) Send(ctx context.Context, p Parcel, parked []apply.Parked) (err error) {
+func (q *Queue) Send(ctx context.Context, p Parcel, parked []Document) (err error) {
 	p.Format, p.First, p.SentAt = format, parked[0].Document.Position, time.Now().UTC()
-	if p.Documents, err = pack(parked); err != nil {
+	p.Documents, err = pack(parked)
+	if err != nil {
 		return err
 	}
 	if packed := p.Documents; len(packed) > mostInMessage {
 		p.Documents, p.DocumentsRef = nil, &dlq.DataRef{Bucket: q.Letters.Bucket, Key: Prefix + strings.ReplaceAll(p.Name, "#", "-")}
 		err = q.briefly(ctx, func(ctx context.Context) error {
-			_, err := q.Letters.S3.PutObject(ctx, &s3.PutObjectInput{Bucket: &p.DocumentsRef.Bucket, Key: &p.DocumentsRef.Key, Body: bytes.NewReader(packed)})
+			input := &s3.PutObjectInput{Bucket: &p.DocumentsRef.Bucket, Key: &p.DocumentsRef.Key, Body: bytes.NewReader(packed)}
+			_, err := q.Letters.S3.PutObject(ctx, input)
 			return err
 		})
 		if err != nil {
@@ -65,15 +66,17 @@ func (q *Queue) Send(ctx context.Context, p Parcel, parked []apply.Parked) (err 
 }
 
 // Open returns a parcel's documents.
-func (q *Queue) Open(ctx context.Context, p Parcel) (parked []apply.Parked, err error) {
+func (q *Queue) Open(ctx context.Context, p Parcel) (parked []Document, err error) {
 	if ref := p.DocumentsRef; ref != nil {
 		bucket := *q.Letters
 		bucket.Retry = bucket.Retry.For("the bucket")
-		if p.Documents, err = bucket.Object(ctx, *ref); err != nil {
+		p.Documents, err = bucket.Object(ctx, *ref)
+		if err != nil {
 			return nil, fmt.Errorf("reading s3://%s/%s: %w", ref.Bucket, ref.Key, err)
 		}
 	}
-	if parked, err = unpack(p.Documents, p.First); err != nil {
+	parked, err = unpack(p.Documents, p.First)
+	if err != nil {
 		return nil, retry.Final(fmt.Errorf("%w: %w", ErrNotParcel, err))
 	}
 	return parked, nil
@@ -82,7 +85,8 @@ func (q *Queue) Open(ctx context.Context, p Parcel) (parked []apply.Parked, err 
 // Return has a message delivered again after a wait, in place of the queue's long timeout.
 func (q *Queue) Return(ctx context.Context, receipt string, after time.Duration) error {
 	return q.briefly(ctx, func(ctx context.Context) error {
-		_, err := q.Letters.SQS.ChangeMessageVisibility(ctx, &sqs.ChangeMessageVisibilityInput{QueueUrl: &q.URL, ReceiptHandle: &receipt, VisibilityTimeout: int32(after.Seconds())})
+		input := &sqs.ChangeMessageVisibilityInput{QueueUrl: &q.URL, ReceiptHandle: &receipt, VisibilityTimeout: int32(after.Seconds())}
+		_, err := q.Letters.SQS.ChangeMessageVisibility(ctx, input)
 		return err
 	})
 }

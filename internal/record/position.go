@@ -12,6 +12,7 @@ import (
 
 // SameStreamWindow is how far apart two arrival times in one shard may be for sequence numbers to decide.
 // A recreated stream reuses its ARN and shard ids, and its numbers say nothing about the old stream's.
+// A position's Generation tells the two apart where they are closer than this.
 const SameStreamWindow = 10 * time.Minute
 
 // Position is where a document stands in a stream.
@@ -21,11 +22,14 @@ type Position struct {
 	Sequence string    `json:"sequenceNumber"`
 	Index    int       `json:"index"` // among the documents of one Kinesis record
 	Arrival  time.Time `json:"arrivalTime"`
+	// Generation is zero unless the shard's ledger has found that the stream was recreated. It is then the last arrival
+	// in the old stream, in epoch milliseconds.
+	Generation int64 `json:"generation,omitzero"`
 	// Part orders the documents that a redrive finds inside one dead letter.
 	Part int `json:"-"`
 }
 
-// ID names a document. It is the same on every replay.
+// ID names a document. It is the same on every redelivery.
 func (p Position) ID() string {
 	return fmt.Sprintf("%s:%s:%d:%d:%s", p.Shard, p.Sequence, p.Index, p.Arrival.UnixMilli(), digest(p.Stream))
 }
@@ -33,9 +37,18 @@ func (p Position) ID() string {
 // ShardKey is a short name for the stream and shard.
 func (p Position) ShardKey() string { return digest(p.Stream + "\x00" + p.Shard) }
 
+// SequenceKey is a short name for the run of sequence numbers that the position belongs to: its shard, in one generation.
+func (p Position) SequenceKey() string {
+	if p.Generation == 0 {
+		return p.ShardKey()
+	}
+	return digest(fmt.Sprint(p.ShardKey(), p.Generation))
+}
+
 // Compare orders two positions: by sequence number within a shard, otherwise by arrival time first.
 func (p Position) Compare(q Position) int {
-	if p.Stream == q.Stream && p.Shard == q.Shard && p.Arrival.Sub(q.Arrival).Abs() <= SameStreamWindow {
+	sameSequence := p.Stream == q.Stream && p.Shard == q.Shard && p.Generation == q.Generation
+	if sameSequence && p.Arrival.Sub(q.Arrival).Abs() <= SameStreamWindow {
 		return p.CompareSequence(q)
 	}
 	return cmp.Or(p.Arrival.Compare(q.Arrival), p.CompareSequence(q))

@@ -12,25 +12,28 @@ import (
 
 	"github.com/sluice/sluice/internal/dlq"
 	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
 )
 
-// Batches counts the batches that Lambda gave up on.
+// Batches says what became of the batches that Lambda gave up on.
 type Batches struct {
-	Replayed int `json:"replayed"`
-	// Records is the Kinesis records in those replayed. DeadLetters is their documents that failed, and are now in the queue.
+	Redriven int `json:"replayed"`
+	// Records is the Kinesis records in those redriven. DeadLetters is their documents that failed, and are now in the queue.
 	Records     int `json:"records"`
 	DeadLetters int `json:"deadLetters"`
-	// Left batches could not be replayed, and Filtered ones hold other jobs too.
+	// Left batches could not be redriven, and Filtered ones have other jobs too.
 	Left     int `json:"left"`
 	Filtered int `json:"filtered"`
 }
 
-// batch is an abandoned batch that is to be replayed. Its records are read again when its turn comes.
+// batch is an abandoned batch that is to be redriven. Its records are read again when it is next, to save memory.
 type batch struct {
 	dlq.Abandoned
 	last record.Position
+	// pipeline is the version that its shard ran when it had the batch. It is empty if the shard does not remember.
+	pipeline string
 }
 
 // surveyBucket finds the batches that the filter chooses, and where each ends.
@@ -46,13 +49,22 @@ func (p *pass) surveyBucket(ctx context.Context) (batches []batch, _ error) {
 		case !p.whollyOfJob(records):
 			p.result.Batches.Filtered++
 		default:
-			batches = append(batches, batch{object, records[len(records)-1].Position})
+			b := batch{Abandoned: object, last: records[len(records)-1].Position}
+			shard, err := p.Worker.Ledgers.OpenShard(ctx, b.last)
+			if err == nil {
+				b.last.Generation = shard.KnownGenerationOf(b.last)
+				b.pipeline, err = shard.PipelineAt(ctx, b.last)
+			}
+			if err != nil {
+				return nil, err
+			}
+			batches = append(batches, b)
 		}
 	}
 	return batches, nil
 }
 
-// read gives no records for a batch that must be left, and says why: it must not keep the others from their replay.
+// read gives no records for a batch that must be left, and says why. One bad object must not keep the others from their redrive.
 func (p *pass) read(ctx context.Context, object dlq.Abandoned) (records []record.Record) {
 	document, err := p.Worker.Queue.Object(ctx, object.DataRef)
 	if _, taken := errors.AsType[*types.NoSuchKey](err); taken {
@@ -78,8 +90,8 @@ func (p *pass) read(ctx context.Context, object dlq.Abandoned) (records []record
 const oldestWithCounters = jobstatus.Lifetime - 8*24*time.Hour
 
 func (p *pass) checkNoCounters(ctx context.Context, shard record.Position) error {
-	ledger, err := p.Worker.Status.Ledger(ctx, p.applier.Tables.Own, shard, "")
-	if traits := p.applier.Traits; err == nil && (ledger.HasCounted() || traits.Updates && !traits.Code) {
+	l, err := p.Worker.Ledgers.OpenShard(ctx, shard)
+	if traits := p.applier.Traits; err == nil && (l.HasHadDebts() || traits.Updates && !traits.Code) {
 		return errors.New("the status table may no longer say which of its adds were made; check its counters by hand")
 	}
 	return err
@@ -90,7 +102,7 @@ func (p *pass) leave(object dlq.Abandoned, why error) {
 	p.warn("s3://%s/%s is left as it is: %s", object.Bucket, object.Key, retry.Message(why))
 }
 
-// whollyOfJob applies the filter. A batch has one mark, so it is replayed whole or not at all.
+// whollyOfJob applies the filter. A batch has one mark, so it is redriven whole or not at all.
 func (p *pass) whollyOfJob(records []record.Record) bool {
 	if p.Filter.Job == "" {
 		return true
@@ -105,9 +117,9 @@ func (p *pass) whollyOfJob(records []record.Record) bool {
 	return true
 }
 
-func (p *pass) replayBatch(ctx context.Context, b batch) error {
-	if p.unseen && p.applier.Traits.Merges {
-		p.leave(b.Abandoned, errUnseen)
+func (p *pass) redriveBatch(ctx context.Context, b batch) error {
+	if p.before.UnseenLetters && p.applier.Traits.Merges {
+		p.leave(b.Abandoned, errors.New("it may merge, and older dead letters may be among the messages that were not seen"))
 		return nil
 	}
 	records := p.read(ctx, b.Abandoned)
@@ -115,43 +127,44 @@ func (p *pass) replayBatch(ctx context.Context, b batch) error {
 		return ctx.Err()
 	}
 	if !p.DryRun {
-		err := p.replay(ctx, records)
+		err := p.process(ctx, records, b.pipeline != p.applier.Traits.Version && b.pipeline != "")
 		if err == nil {
-			err = p.noteReplayed(ctx, b.last)
+			err = p.noteRedriven(ctx, b.last)
 		}
 		if err == nil {
 			err = p.Worker.Queue.Forget(ctx, b.DataRef)
 		}
 		if err != nil {
-			return fmt.Errorf("replaying s3://%s/%s: %w", b.Bucket, b.Key, err)
+			return fmt.Errorf("redriving s3://%s/%s: %w", b.Bucket, b.Key, err)
 		}
 	}
-	p.result.Batches.Replayed++
+	p.result.Batches.Redriven++
 	p.result.Batches.Records += len(records)
 	return nil
 }
 
-func (p *pass) noteReplayed(ctx context.Context, last record.Position) error {
-	shard, err := p.Worker.Status.Ledger(ctx, p.applier.Tables.Own, last, "")
+func (p *pass) noteRedriven(ctx context.Context, last record.Position) error {
+	shard, err := p.Worker.Ledgers.OpenShard(ctx, last)
 	if err != nil {
 		return err
 	}
-	return shard.NoteReplayed(ctx, last)
+	return shard.NoteRedriven(ctx, last)
 }
 
-// replay runs the worker over a batch until it is settled. The batch's own mark lets each round skip what is done.
-func (p *pass) replay(ctx context.Context, records []record.Record) error {
+// process runs the worker over a batch until it is settled. The batch's own mark lets each round skip what is done.
+func (p *pass) process(ctx context.Context, records []record.Record, otherPipeline bool) error {
 	name := sha256.Sum256([]byte(records[0].Position.ID()))
 	for {
 		round, cancel := context.WithTimeout(ctx, roundTime)
-		summary := p.Worker.Process(round, records, hex.EncodeToString(name[:8]))
+		summary := p.Worker.ProcessAbandoned(round, records, hex.EncodeToString(name[:8]), otherPipeline)
 		cancel()
+		p.doubt(summary.Doubts)
 		for outcome, count := range summary.Outcomes {
 			if outcome.Failed() {
 				p.result.Batches.DeadLetters += count
 			}
 		}
-		if summary.HandedBack == 0 || len(summary.Outcomes) == 0 && !errors.Is(summary.Cause, jobstatus.ErrMarkMoved) {
+		if summary.HandedBack == 0 || len(summary.Outcomes) == 0 && !errors.Is(summary.Cause, ledger.ErrMarkMoved) {
 			return summary.Cause
 		}
 	}

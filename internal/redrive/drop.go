@@ -2,20 +2,19 @@ package redrive
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/sluice/sluice/internal/dlq"
 	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/record"
 )
 
 // Drop discards dead letters. They go on counting as failures of their jobs.
 type Drop struct {
-	Queue  *dlq.Queue
-	Status *jobstatus.Table
-	// Table is the target table, whose name the shards' marks carry.
-	Table  string
-	Filter Filter
+	Queue   *dlq.Queue
+	Ledgers ledger.Store
+	Filter  Filter
 	// Confirm is asked once, with the number of letters chosen. Its error ends the drop.
 	Confirm  func(count int) error
 	Progress func(messages int)
@@ -24,35 +23,57 @@ type Drop struct {
 // Dropped is what a drop did.
 type Dropped struct {
 	Dropped int `json:"dropped"`
-	// NotCounted letters stay: their job has not counted them yet.
+	// NotCounted letters stay: their job has not counted them yet, or a redrive is making their adds.
 	NotCounted int `json:"notCounted"`
 	Untouched
 }
 
 // Run makes the drop.
 func (d Drop) Run(ctx context.Context) (result Dropped, err error) {
-	held, err := d.Queue.Hold(ctx, d.Progress)
+	received, err := d.Queue.ReceiveAll(ctx, d.Progress)
 	if err != nil {
 		return result, err
 	}
-	defer func() { err = errors.Join(err, held.Release(ctx)) }()
-	var letters []*dlq.HeldLetter
-	if letters, result.Untouched = d.Filter.choose(held, held.Letters); len(letters) == 0 {
+	defer release(ctx, received, &err)
+	var letters []*dlq.ReceivedLetter
+	letters, result.Untouched = d.Filter.choose(received, received.Letters)
+	if len(letters) == 0 {
 		return result, nil
 	}
 	if err := d.Confirm(len(letters)); err != nil {
 		return result, err
 	}
+	inDebt, err := d.lettersInDebt(ctx)
+	if err != nil {
+		return result, err
+	}
 	for chunk := range slices.Chunk(letters, lettersPerChunk) {
-		entries, err := lookUp(ctx, d.Status, d.Table, chunk)
+		entries, err := lookUp(ctx, d.Ledgers, chunk)
 		if err != nil {
 			return result, err
 		}
-		entries = slices.DeleteFunc(entries, func(e *entry) bool { return e.standing == notCounted })
-		if err := closeEntries(ctx, d.Status, held, entries, jobstatus.Dropped); err != nil {
+		entries = slices.DeleteFunc(entries, func(e *entry) bool { return e.state == notCounted || inDebt[e.ID] })
+		if err := closeEntries(ctx, d.Ledgers, received, entries, jobstatus.Dropped); err != nil {
 			return result, err
 		}
 		result.Dropped, result.NotCounted = result.Dropped+len(entries), result.NotCounted+len(chunk)-len(entries)
 	}
 	return result, nil
+}
+
+// lettersInDebt names those whose adds a redrive has begun to make. The next redrive finishes that, dropped or not.
+func (d Drop) lettersInDebt(ctx context.Context) (map[string]bool, error) {
+	l, err := d.Ledgers.Open(ctx, record.Position{}, fromLetters)
+	if err != nil {
+		return nil, err
+	}
+	debt, err := l.Debt(ctx)
+	if debt == nil {
+		return nil, err
+	}
+	ids := map[string]bool{}
+	for _, letter := range debt.Letters {
+		ids[letter.ID] = true
+	}
+	return ids, nil
 }

@@ -22,21 +22,23 @@ type Exported struct {
 }
 
 // Export passes the chosen letters, with their data, to write in the order of the stream. They stay in the queue.
-func Export(ctx context.Context, queue *dlq.Queue, filter Filter, write func(dlq.Letter) error, progress func(int)) (result Exported, err error) {
-	held, err := queue.Hold(ctx, progress)
+func Export(
+	ctx context.Context, queue *dlq.Queue, filter Filter, write func(dlq.Letter) error, progress func(int),
+) (result Exported, err error) {
+	received, err := queue.ReceiveAll(ctx, progress)
 	if err != nil {
 		return result, err
 	}
-	defer func() { err = errors.Join(err, held.Release(ctx)) }()
+	defer release(ctx, received, &err)
 	// Whoever reads the export may be slow, or go away.
-	if err := held.GiveBack(ctx); err != nil {
+	if err := received.GiveBack(ctx); err != nil {
 		return result, err
 	}
-	var letters []*dlq.HeldLetter
-	letters, result.Untouched = filter.choose(held, held.Letters)
+	var letters []*dlq.ReceivedLetter
+	letters, result.Untouched = filter.choose(received, received.Letters)
 	result.Warnings = []string{}
 	for _, chosen := range letters {
-		letter, err := held.Read(chosen)
+		letter, err := received.Read(chosen)
 		if err != nil {
 			return result, err
 		}

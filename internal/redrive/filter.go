@@ -20,29 +20,30 @@ type Filter struct {
 // CoversBucket reports whether the filter can choose abandoned batches, which have no reason, cause or letter's id.
 func (f Filter) CoversBucket() bool { return f.Reason == "" && f.Cause == "" && len(f.IDs) == 0 }
 
-func (f Filter) matches(letter *dlq.HeldLetter) bool {
+func (f Filter) matches(letter *dlq.ReceivedLetter) bool {
 	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
-	return is(f.Job, letter.Job) && is(f.Reason, letter.Reason) && is(f.Cause, letter.Cause) && (len(f.IDs) == 0 || slices.Contains(f.IDs, letter.ID))
+	named := len(f.IDs) == 0 || slices.Contains(f.IDs, letter.ID)
+	return named && is(f.Job, letter.Job) && is(f.Reason, letter.Reason) && is(f.Cause, letter.Cause)
 }
 
-// Untouched counts what a command left as it was.
+// Untouched is what a command left as it was.
 type Untouched struct {
 	// Filtered letters are outside the filter. Foreign messages are not dead letters.
 	Filtered int `json:"filtered"`
 	Foreign  int `json:"foreign"`
-	// Unseen is about how many messages another reader holds, or lie beyond what one run can hold.
+	// Unseen is about how many messages another reader has, or lie beyond what one run can receive.
 	Unseen int `json:"unseen"`
 }
 
 // choose returns the candidates that match, in the order of the stream.
-func (f Filter) choose(held *dlq.Held, candidates map[string]*dlq.HeldLetter) (chosen []*dlq.HeldLetter, _ Untouched) {
+func (f Filter) choose(received *dlq.Received, candidates map[string]*dlq.ReceivedLetter) (chosen []*dlq.ReceivedLetter, _ Untouched) {
 	for _, letter := range candidates {
 		if f.matches(letter) {
 			chosen = append(chosen, letter)
 		}
 	}
-	sortByPosition(chosen, func(letter *dlq.HeldLetter) record.Position { return letter.Source.Position })
-	return chosen, Untouched{Filtered: len(held.Letters) - len(chosen), Foreign: held.Foreign, Unseen: held.Unseen}
+	sortByPosition(chosen, func(letter *dlq.ReceivedLetter) record.Position { return letter.Source.Position })
+	return chosen, Untouched{Filtered: len(received.Letters) - len(chosen), Foreign: received.Foreign, Unseen: received.Unseen}
 }
 
 // sortByPosition keeps each shard's order, and interleaves shards by arrival. Arrival times can step
@@ -55,7 +56,8 @@ func sortByPosition[T comparable](values []T, positionOf func(T) record.Position
 	latest := make(map[T]time.Time, len(values))
 	for i, value := range values {
 		p, before := positionOf(value), values[max(i-1, 0)]
-		if latest[value] = p.Arrival; compareShards(positionOf(before), p) == 0 && latest[before].After(p.Arrival) {
+		latest[value] = p.Arrival
+		if compareShards(positionOf(before), p) == 0 && latest[before].After(p.Arrival) {
 			latest[value] = latest[before]
 		}
 	}

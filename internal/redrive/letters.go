@@ -12,8 +12,10 @@ import (
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/dlq"
 	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/transform"
 	"github.com/sluice/sluice/internal/writer"
 )
 
@@ -25,34 +27,42 @@ const (
 )
 
 var (
-	errBlocked = errors.New("it waits behind an earlier change to its item, which still fails")
-	errUnseen  = errors.New("it merges, and older dead letters may be among the messages that were not seen")
-	errTooOld  = fmt.Errorf("it failed more than %.0f days ago, so a later delete of its item may be forgotten", writer.OldestRedrive.Hours()/24)
+	errTooOld = fmt.Errorf("it failed more than %.0f days ago, so a later delete of its item may be forgotten", writer.OldestRedrive.Hours()/24)
+	// A letter's updates are made after all its other writes, so none of those can follow an update.
+	errWaitsForItself = errors.New("one of its documents must follow an earlier one's update or dedupe id; send them as records of their own")
 )
 
 // attempt is a letter on its second way to the table.
 type attempt struct {
 	*entry
-	data  []byte
+	data []byte
+	// tasks has one for each document. A letter has several only if it is a whole record that could not be split before.
 	tasks []apply.Task
-	// Once its tasks have succeeded, it may still owe updates to counters, or have had one refused.
-	owes    bool
+	// finished says that nothing more is to be done for it: its tasks have their outcomes, and its updates were made or refused.
+	finished bool
+	// refusal is why it fails although its tasks have not.
 	refusal error
 }
 
-func (p *pass) redriveChunk(ctx context.Context, letters []*dlq.HeldLetter) error {
-	entries, err := lookUp(ctx, p.Worker.Status, p.applier.Tables.Own, letters)
+func (a *attempt) pending() bool {
+	return slices.ContainsFunc(a.tasks, func(t apply.Task) bool { return t.Outcome == change.Pending })
+}
+
+func (a *attempt) failed() bool {
+	return a.refusal != nil || slices.ContainsFunc(a.tasks, func(t apply.Task) bool { return t.Outcome.Failed() })
+}
+
+func (p *pass) redriveChunk(ctx context.Context, letters []*dlq.ReceivedLetter) error {
+	entries, err := lookUp(ctx, p.Worker.Ledgers, letters)
 	if err != nil {
 		return err
 	}
 	for len(entries) > 0 {
-		var group []attempt
+		var group []*attempt
 		for memory := 0; len(entries) > 0 && memory < memoryPerGroup; entries = entries[1:] {
-			a := attempt{entry: entries[0]}
-			if a.standing == open || a.standing == stray {
-				if a.data, a.tasks, err = p.tasksOf(ctx, a.entry); err != nil {
-					return err
-				}
+			a, err := p.prepare(ctx, entries[0])
+			if err != nil {
+				return err
 			}
 			for _, task := range a.tasks {
 				memory += task.Memory
@@ -66,57 +76,61 @@ func (p *pass) redriveChunk(ctx context.Context, letters []*dlq.HeldLetter) erro
 	return nil
 }
 
-func (p *pass) tasksOf(ctx context.Context, e *entry) (data []byte, tasks []apply.Task, _ error) {
-	letter, err := p.held.Read(e.HeldLetter)
+func (p *pass) prepare(ctx context.Context, e *entry) (*attempt, error) {
+	a := &attempt{entry: e}
+	if e.state != open && e.state != leftOver {
+		return a, nil
+	}
+	letter, err := p.received.Read(e.ReceivedLetter)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	unusable := p.Worker.Queue.Fill(ctx, &letter)
 	if errors.Is(unusable, retry.ErrOutOfTime) {
-		return nil, nil, unusable
+		return nil, unusable
 	}
 	if p.tooOld(letter.FailedAt) {
 		unusable = errTooOld
 	}
+	a.data = letter.Data
 	documents := []record.Document{{Data: letter.Data, Parent: letter.Parent, Err: unusable}}
 	if unusable == nil && (letter.Unit == dlq.UnitRecord || p.applier.Traits.Expands && letter.Parent == nil) {
 		documents = p.applier.Transform.Split(record.Record{Data: letter.Data}).Documents
 	}
-	history := apply.History{Settled: e.standing == stray && time.Since(letter.FailedAt) < jobstatus.Lifetime, Added: len(e.failure.Added.Counters) > 0}
-	if letter.Pipeline == p.applier.Traits.Version {
-		history.Applied = letter.Applied
-	}
-	// A stray letter's document was applied by a later delivery, so nothing that differs from it is older.
-	if e.standing == open {
-		history.OnConflict = p.OnConflict
-	}
 	for part, d := range documents {
 		d.Position, d.PartitionKey, d.Job, d.Line = letter.Source.Position, letter.Source.PartitionKey, letter.Job, letter.Source.Line
 		d.Position.Part = part
-		task, err := p.applier.Prepare(ctx, d, history)
+		task, err := p.applier.Prepare(ctx, d, p.historyOf(e))
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		tasks = append(tasks, task)
+		a.tasks = append(a.tasks, task)
 	}
-	return letter.Data, tasks, nil
+	return a, nil
+}
+
+func (p *pass) historyOf(e *entry) apply.History {
+	history := apply.History{Failure: e.failure, OtherPipeline: e.Pipeline != p.applier.Traits.Version}
+	// After jobstatus.Lifetime, a letter looks left over only because its failure has expired.
+	history.AlreadyCounted = e.state == leftOver && time.Since(e.FailedAt) < jobstatus.Lifetime
+	if !history.OtherPipeline {
+		history.Applied = e.Applied
+	}
+	// A left-over letter's document was applied by its redelivery, so whatever differs from it now is newer.
+	if e.state == open {
+		history.OnConflict = p.OnConflict
+	}
+	return history
 }
 
 func (p *pass) tooOld(failedAt time.Time) bool {
 	return p.applier.Traits.Deletes && time.Since(failedAt) > writer.OldestRedrive
 }
 
-func (p *pass) redriveGroup(ctx context.Context, group []attempt) error {
+func (p *pass) redriveGroup(ctx context.Context, group []*attempt) error {
 	var stop error
 	if !p.DryRun {
-		var places []*apply.Task
-		for _, a := range group {
-			for i := range a.tasks {
-				places = append(places, &a.tasks[i])
-			}
-		}
-		stop = p.apply(ctx, places)
-		stop = cmp.Or(stop, p.count(ctx, group), p.releaseRefused(ctx, group))
+		stop = p.apply(ctx, group)
 	}
 	var done []*entry
 	for _, a := range group {
@@ -127,71 +141,114 @@ func (p *pass) redriveGroup(ctx context.Context, group []attempt) error {
 	if p.DryRun {
 		return nil
 	}
-	return cmp.Or(closeEntries(ctx, p.Worker.Status, p.held, done, jobstatus.Redriven), stop)
+	closeErr := closeEntries(ctx, p.Worker.Ledgers, p.received, done, jobstatus.Redriven)
+	return cmp.Or(closeErr, stop)
 }
 
-// apply gives the task in each place an outcome, or says why not.
-func (p *pass) apply(ctx context.Context, places []*apply.Task) error {
-	for stop := error(nil); ; {
-		before := len(places)
-		places = slices.DeleteFunc(places, func(task *apply.Task) bool {
-			for _, target := range task.Owed() {
-				p.blocked[target] = true
-			}
-			return task.Outcome != change.Pending
-		})
-		if len(places) == 0 {
-			return nil
+// apply finishes the attempts round by round, as the worker settles a window, or says why it cannot.
+func (p *pass) apply(ctx context.Context, attempts []*attempt) error {
+	for len(attempts) > 0 {
+		progressed, stop := p.round(ctx, attempts)
+		if stop == nil && !progressed && attempts[0].pending() && len(attempts[0].tasks) > 1 {
+			attempts[0].refusal = errWaitsForItself
 		}
-		if stop != nil && (len(places) == before || !errors.Is(stop, retry.ErrOutOfTime)) {
-			return stop
+		// Updates are made in the stream's order, so only for the attempts before the first that is pending.
+		ready := slices.IndexFunc(attempts, func(a *attempt) bool { return a.pending() && a.refusal == nil })
+		if ready < 0 {
+			ready = len(attempts)
 		}
-		tasks := make([]apply.Task, len(places))
-		for i, place := range places {
-			tasks[i] = *place
+		if err := p.finish(ctx, attempts[:ready]); err != nil {
+			return cmp.Or(stop, err)
 		}
-		round, cancel := context.WithTimeout(ctx, roundTime)
-		tasks, report := p.applier.Apply(round, tasks, apply.Round{MustAdvance: true, Withhold: p.withhold})
-		cancel()
-		for i, place := range places {
-			*place = tasks[i]
+		attempts = attempts[ready:]
+		if len(attempts) > 0 && (stop != nil && !errors.Is(stop, retry.ErrOutOfTime) || !progressed && ready == 0) {
+			return cmp.Or(stop, retry.ErrOutOfTime)
 		}
-		stop = cmp.Or(report.Stop, retry.ErrOutOfTime)
-	}
-}
-
-// withhold keeps a merge from passing an older change that may yet be applied.
-func (p *pass) withhold(c *change.Change) error {
-	switch {
-	case p.applier.Ordered(c) && p.parked.Hold(c.Target()):
-		return apply.ErrBehindParked
-	case c.Op != change.Merge && !c.IfExists:
-		return nil
-	case p.blocked[c.Target()]:
-		return errBlocked
-	case p.unseen:
-		return errUnseen
 	}
 	return nil
 }
 
-// judge counts a letter, and reports whether it can leave the queue.
-func (p *pass) judge(a attempt) bool {
-	failed := slices.IndexFunc(a.tasks, func(task apply.Task) bool {
-		return task.Outcome.Failed() && (a.standing != stray || !errors.Is(task.Err, writer.ErrPassed))
+// round makes one round over the attempts' tasks. It reports whether any got its outcome.
+func (p *pass) round(ctx context.Context, attempts []*attempt) (progressed bool, stop error) {
+	var (
+		places []*apply.Task
+		tasks  []apply.Task
+	)
+	for n, a := range attempts {
+		for i := range a.tasks {
+			// A failure in the list holds later writes back until it is taken off. Take the first letter's off at once,
+			// or that letter's other documents would wait for ever.
+			if t := &a.tasks[i]; n == 0 && t.Outcome.Failed() {
+				p.noteFailing(t)
+			} else {
+				places, tasks = append(places, t), append(tasks, *t)
+			}
+		}
+	}
+	if !slices.ContainsFunc(attempts, (*attempt).pending) {
+		return false, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, roundTime)
+	defer cancel()
+	tasks, report := p.applier.Apply(ctx, tasks, apply.Round{Origin: fromLetters, MustAdvance: true, Before: p.before})
+	for i, place := range places {
+		progressed = progressed || place.Outcome != tasks[i].Outcome
+		*place = tasks[i]
+	}
+	return progressed, report.Stop
+}
+
+// noteFailing keeps later letters from passing the writes of a task that the next redrive may yet make.
+func (p *pass) noteFailing(t *apply.Task) {
+	for _, target := range t.Unfinished() {
+		p.before.FailingLetters[target] = true
+	}
+}
+
+// finish makes the updates of attempts whose tasks all have their outcomes, and frees the ids of those that fail again.
+func (p *pass) finish(ctx context.Context, attempts []*attempt) error {
+	ctx, cancel := context.WithTimeout(ctx, roundTime)
+	defer cancel()
+	if err := p.makeUpdates(ctx, attempts); err != nil {
+		return err
+	}
+	var failures []ledger.Failure
+	for _, a := range attempts {
+		a.finished = true
+		failure := ledger.Failure{Failure: a.failure}
+		for i := range a.tasks {
+			p.noteFailing(&a.tasks[i])
+			p.doubt(a.tasks[i].Doubts())
+			failure.Frees = append(failure.Frees, a.tasks[i].Frees()...)
+		}
+		if a.state == open && a.failed() && len(a.failure.Added.Counters) == 0 {
+			failures = append(failures, failure)
+		}
+	}
+	return p.Worker.Ledgers.FailAgain(ctx, failures)
+}
+
+// judge adds a letter to the result, and reports whether it can leave the queue.
+func (p *pass) judge(a *attempt) bool {
+	failed := slices.IndexFunc(a.tasks, func(t apply.Task) bool {
+		// A left-over letter's writes were made by its redelivery. It is no failure that later writes keep them from being made again.
+		overtaken := errors.Is(t.Err, writer.ErrPassed) || errors.Is(t.Err, transform.ErrErasesCounters)
+		return t.Outcome.Failed() && (a.state != leftOver || !overtaken)
 	})
 	switch {
-	case a.standing == notCounted:
+	case a.state == notCounted:
 		p.result.NotCounted++
-	case a.standing == closed:
-		p.result.AlreadySettled++
+	case a.state == closed:
+		p.result.AlreadyClosed++
 		return true
 	case failed >= 0:
 		p.stillFails(a.tasks[failed], a.tasks[failed].Result)
 	case a.refusal != nil:
 		p.stillFails(a.tasks[0], change.After(a.refusal, 0))
-	case a.owes:
-	case p.DryRun || !slices.ContainsFunc(a.tasks, func(task apply.Task) bool { return task.Outcome == change.Pending }):
+	case p.DryRun || a.finished || !a.pending() && !a.hasUpdates():
+		if len(a.tasks) > 0 {
+			a.failure.Skip = a.tasks[0].Skip
+		}
 		p.result.Redriven++
 		return true
 	}
@@ -199,7 +256,8 @@ func (p *pass) judge(a attempt) bool {
 }
 
 func (p *pass) stillFails(task apply.Task, result change.Result) {
-	if p.result.StillFailing++; p.Failing != nil {
+	p.result.StillFailing++
+	if p.Failing != nil {
 		p.Failing(jobstatus.FailureOf(task.Document, task.Key, result))
 	}
 }

@@ -38,11 +38,11 @@ func TestNoMergeIsAppliedWhileLettersAreUnseen(t *testing.T) {
 	Virtual(t, Options{Pipeline: merges}, func(t *testing.T, b *Bed) {
 		exhaust(b, doc(`"a":1`))
 		time.Sleep(time.Second)
-		held := Must(b.Queue().Hold(t.Context(), nil))(t)
+		received := Must(b.Queue().ReceiveAll(t.Context(), nil))(t)
 		exhaust(b, doc(`"a":2`))
 		Contains(t, whyNot(b, redrive.Redrive{}), "older dead letters may be among the messages that were not seen")
 		b.WantItems()
-		Check(t, held.Release(t.Context()))
+		Check(t, received.Release(t.Context()))
 		time.Sleep(time.Second)
 		run(b, redrive.Redrive{})
 		b.WantItems(doc(`"a":2`))
@@ -125,7 +125,7 @@ func TestUnreadableObjectStopsNoOther(t *testing.T) {
 		Check(t, emulator.Abandon(t.Context(), b.Deployment, first))
 		Check(t, emulator.Abandon(t.Context(), b.Deployment, b.Records(fmt.Sprintf(many, 1))))
 		b.Fail(func(call front.Call) bool { return strings.HasSuffix(call.Path, first[0].Position.Sequence) }, front.Fault{Code: "AccessDenied"})
-		Equal(t, "batches", run(b, redrive.Redrive{}).Batches, redrive.Batches{Replayed: 1, Records: 1, Left: 1})
+		Equal(t, "batches", run(b, redrive.Redrive{}).Batches, redrive.Batches{Redriven: 1, Records: 1, Left: 1})
 	})
 }
 

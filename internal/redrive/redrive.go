@@ -7,9 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -19,6 +16,8 @@ import (
 	"github.com/sluice/sluice/internal/consumer"
 	"github.com/sluice/sluice/internal/dlq"
 	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/order"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
 )
@@ -31,9 +30,9 @@ type Redrive struct {
 	// Mended, if set, gives the letters to apply in place of the queue's and the bucket's.
 	Mended record.Lines
 	DryRun bool
-	// Force applies letters under another pipeline than their own, with no guard, or ahead of unseen ones.
+	// Force applies letters and batches under another pipeline than their own, with no guard, or ahead of unseen ones.
 	Force bool
-	// OnConflict settles the attributes in which a letter differs from a later merge.
+	// OnConflict decides the attributes in which a letter differs from an item that later writes have reached.
 	OnConflict change.OnConflict
 	// Rate limits the documents a second. Zero means no limit.
 	Rate int
@@ -46,18 +45,20 @@ type Redrive struct {
 	Failing func(jobstatus.Failure)
 }
 
-// Result counts letters, not messages: a letter may be in the queue more than once.
+// Result is in letters, not messages: a letter may be in the queue more than once.
 type Result struct {
 	DryRun bool `json:"dryRun"`
 	// Redriven letters were applied or found superseded. In a dry run they passed the pipeline.
 	Redriven int `json:"redriven"`
-	// AlreadySettled letters had been redriven or dropped before.
-	AlreadySettled int `json:"alreadySettled"`
+	// AlreadyClosed letters had been redriven or dropped before.
+	AlreadyClosed int `json:"alreadySettled"`
 	// StillFailing letters stay in the queue, as do those that their job has not counted yet.
 	StillFailing int `json:"stillFailing"`
 	NotCounted   int `json:"notCounted"`
 	Untouched
-	Batches  Batches  `json:"batches"`
+	Batches Batches `json:"batches"`
+	// Doubtful is the number of items that may now differ from the one-by-one result. Warnings name them.
+	Doubtful int      `json:"doubtful"`
 	Warnings []string `json:"warnings"`
 }
 
@@ -72,38 +73,43 @@ var ErrNeedsForce = errors.New("nothing was redriven")
 // longestHold is how long a redrive waits for a dependency. After that, its letters stay where they are.
 const longestHold = 15 * time.Second
 
+var fromLetters = change.Origin{Kind: change.FromLetter}
+
 // pass is the state of one call to Run.
 type pass struct {
 	*Redrive
-	applier *apply.Applier
-	result  Result
-	held    *dlq.Held
-	// blocked items have a change that may yet be applied, and unseen says that any item may.
-	blocked map[change.Target]bool
-	unseen  bool
-	parked  change.Partitions
+	applier  *apply.Applier
+	result   Result
+	received *dlq.Received
+	// before is the unfinished writes that the next letters must not pass. It grows with each letter that still fails.
+	before order.Before
+	// ledger has the debt of all redrives.
+	ledger *ledger.Ledger
+	doubts map[change.Doubt]bool
 }
 
 // Run makes the pass. The result says how far it got, also with an error.
 func (r *Redrive) Run(ctx context.Context) (Result, error) {
-	p := &pass{Redrive: r, result: Result{DryRun: r.DryRun, Warnings: []string{}}, blocked: map[change.Target]bool{}}
-	r.Worker.Appliers.Writer.Late, r.Worker.LongestHold, r.Worker.Waiting = true, longestHold, p.waitingFor
+	p := &pass{Redrive: r, result: Result{DryRun: r.DryRun, Warnings: []string{}}, doubts: map[change.Doubt]bool{}}
+	p.before.FailingLetters = map[change.Target]bool{}
+	r.Worker.LongestHold, r.Worker.Waiting = longestHold, p.waitingFor
 	if r.Rate > 0 {
 		const roundsPerSecond = 5
 		r.Worker.Appliers.Pace = rate.NewLimiter(rate.Limit(r.Rate), max(r.Rate/roundsPerSecond, 1))
 	}
 	p.applier = r.Worker.Appliers.Take()
-	err := p.runInTurn(ctx)
+	err := p.runAlone(ctx)
+	p.warnOfDoubts()
 	return p.result, err
 }
 
-// runInTurn keeps out a second redrive where that would matter. Each would see a part of the queue, and so could
-// apply no merge. And if a document of the bucket failed for one, that would free the id that the other has counted.
-func (p *pass) runInTurn(ctx context.Context) error {
+// runAlone keeps out a second redrive where that would matter. Each would see only a part of the queue, and so could apply
+// no merge. With dedupe, one could free an id while the other is writing its document.
+func (p *pass) runAlone(ctx context.Context) error {
 	if traits := p.applier.Traits; p.DryRun || !traits.Merges && traits.DedupeFor == 0 {
 		return p.run(ctx)
 	}
-	return p.Worker.Status.InTurn(ctx, p.applier.Tables.Own, func() { p.waitingFor(retry.Outage{Dependency: "another redrive"}) }, p.run)
+	return p.Worker.Ledgers.WithLease(ctx, func() { p.waitingFor(retry.Outage{Dependency: "another redrive"}) }, p.run)
 }
 
 func (p *pass) waitingFor(outage retry.Outage) {
@@ -112,43 +118,58 @@ func (p *pass) waitingFor(outage retry.Outage) {
 	}
 }
 
+// release gives the queue its messages back, and joins any error to that of the caller.
+func release(ctx context.Context, received *dlq.Received, err *error) {
+	releaseErr := received.Release(ctx)
+	*err = errors.Join(*err, releaseErr)
+}
+
 func (p *pass) run(ctx context.Context) (err error) {
-	if p.held, err = p.Worker.Queue.Hold(ctx, p.Reading); err != nil {
+	p.received, err = p.Worker.Queue.ReceiveAll(ctx, p.Reading)
+	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, p.held.Release(ctx)) }()
-	candidates := p.held.Letters
-	if p.Mended != nil {
-		if candidates, err = readMended(p.held, p.Mended); err != nil {
-			return err
-		}
-	}
-	var letters []*dlq.HeldLetter
-	letters, p.result.Untouched = p.Filter.choose(p.held, candidates)
-	if err := p.checkPipeline(letters); err != nil {
+	defer release(ctx, p.received, &err)
+	letters, batches, err := p.choose(ctx)
+	if err != nil {
 		return err
 	}
-	p.unseen = p.result.Unseen > 0 && !p.Force
-	if len(letters) > 0 && !p.DryRun {
-		if p.parked, err = p.Worker.Status.ParkedPartitions(ctx, p.applier.Tables.Own); err != nil {
-			return err
-		}
+	if err := p.checkPipeline(letters, batches); err != nil {
+		return err
 	}
-	var batches []batch
-	if p.Mended == nil && p.Filter.CoversBucket() {
-		if batches, err = p.surveyBucket(ctx); err != nil {
-			return err
-		}
-	}
+	p.before.UnseenLetters = p.result.Unseen > 0 && !p.Force
 	watched, _ := retry.WithWatch(ctx, longestHold, p.waitingFor)
+	if !p.DryRun {
+		p.before.Parked, err = p.Worker.Ledgers.ParkedPartitions(ctx)
+		if err != nil {
+			return err
+		}
+		// A redrive that was killed may have left a debt. Until that is discharged, failures do not say which adds were made.
+		if err := p.reopenLedger(watched); err != nil {
+			return err
+		}
+	}
 	return p.applyInOrder(watched, letters, batches)
 }
 
+// choose finds the letters and the abandoned batches that the filter asks for.
+func (p *pass) choose(ctx context.Context) (letters []*dlq.ReceivedLetter, batches []batch, err error) {
+	candidates := p.received.Letters
+	switch {
+	case p.Mended != nil:
+		candidates, err = readMended(p.received, p.Mended)
+	case p.Filter.CoversBucket():
+		batches, err = p.surveyBucket(ctx)
+	}
+	letters, p.result.Untouched = p.Filter.choose(p.received, candidates)
+	return letters, batches, err
+}
+
 // applyInOrder takes letters and batches together, by position. A batch stands at its end, behind any
-// letters from an earlier replay of it.
-func (p *pass) applyInOrder(ctx context.Context, letters []*dlq.HeldLetter, batches []batch) error {
+// letters from an earlier redrive of it.
+func (p *pass) applyInOrder(ctx context.Context, letters []*dlq.ReceivedLetter, batches []batch) error {
 	type step struct {
-		letter *dlq.HeldLetter
+		letter *dlq.ReceivedLetter
 		batch  *batch
 	}
 	var steps []step
@@ -169,7 +190,7 @@ func (p *pass) applyInOrder(ctx context.Context, letters []*dlq.HeldLetter, batc
 	// A slow rate gets small chunks, so that progress is stored about once a second.
 	size, done := min(cmp.Or(p.Rate, lettersPerChunk), lettersPerChunk), 0
 	for len(steps) > 0 {
-		var chunk []*dlq.HeldLetter
+		var chunk []*dlq.ReceivedLetter
 		for ; len(steps) > 0 && steps[0].batch == nil && len(chunk) < size; steps = steps[1:] {
 			chunk = append(chunk, steps[0].letter)
 		}
@@ -177,12 +198,13 @@ func (p *pass) applyInOrder(ctx context.Context, letters []*dlq.HeldLetter, batc
 		if len(chunk) > 0 {
 			err = p.redriveChunk(ctx, chunk)
 		} else {
-			err, steps = p.replayBatch(ctx, *steps[0].batch), steps[1:]
+			err, steps = p.redriveBatch(ctx, *steps[0].batch), steps[1:]
 		}
 		if err != nil {
 			return err
 		}
-		if done += len(chunk); p.Applying != nil {
+		done += len(chunk)
+		if p.Applying != nil {
 			p.Applying(done, len(letters))
 		}
 	}
@@ -190,8 +212,8 @@ func (p *pass) applyInOrder(ctx context.Context, letters []*dlq.HeldLetter, batc
 }
 
 // readMended reads the whole file before anything is applied, so that a slip of the editor costs nothing.
-func readMended(held *dlq.Held, lines record.Lines) (map[string]*dlq.HeldLetter, error) {
-	mended := map[string]*dlq.HeldLetter{}
+func readMended(received *dlq.Received, lines record.Lines) (map[string]*dlq.ReceivedLetter, error) {
+	mended := map[string]*dlq.ReceivedLetter{}
 	for line, err := range lines {
 		if err != nil {
 			return nil, err
@@ -203,33 +225,10 @@ func readMended(held *dlq.Held, lines record.Lines) (map[string]*dlq.HeldLetter,
 		if err != nil {
 			return nil, fmt.Errorf("nothing was redriven, because of line %d: %w", line.Number, err)
 		}
-		if mended[letter.ID], err = held.Replace(letter); err != nil {
+		mended[letter.ID], err = received.Replace(letter)
+		if err != nil {
 			return nil, err
 		}
 	}
 	return mended, nil
-}
-
-func (p *pass) checkPipeline(letters []*dlq.HeldLetter) error {
-	ours, others, count := p.applier.Traits, map[string]bool{}, 0
-	for _, letter := range letters {
-		if letter.Pipeline != ours.Version {
-			others[letter.Pipeline], count = true, count+1
-		}
-	}
-	if count > 0 {
-		p.warn("%d of the dead letters were made under another pipeline (%s) than this one (%s), so their items may take another shape or key",
-			count, strings.Join(slices.Sorted(maps.Keys(others)), ", "), ours.Version)
-	}
-	if !ours.Guard {
-		p.warn("the pipeline has guard: false, so a redrive can overwrite newer data")
-	}
-	if len(p.result.Warnings) > 0 && !p.Force && !p.DryRun {
-		return fmt.Errorf("%w: %s", ErrNeedsForce, strings.Join(p.result.Warnings, "; and "))
-	}
-	return nil
-}
-
-func (p *pass) warn(format string, arguments ...any) {
-	p.result.Warnings = append(p.result.Warnings, fmt.Sprintf(format, arguments...))
 }

@@ -156,7 +156,7 @@ func TestAbandonedBatchIsReplayedOnceBehindTheShardsMark(t *testing.T) {
 		b.Deliver(doc(`"a":2`))
 		for _, letters := range []int{1, 0} {
 			Check(t, emulator.Abandon(t.Context(), b.Deployment, batch))
-			Equal(t, "batches", run(b, redrive.Redrive{}).Batches, redrive.Batches{Replayed: 1, Records: 3, DeadLetters: letters})
+			Equal(t, "batches", run(b, redrive.Redrive{}).Batches, redrive.Batches{Redriven: 1, Records: 3, DeadLetters: letters})
 		}
 		b.WantItems(doc(`"a":2`), `{"jobId":"j","pk":"b","sk":"s"}`)
 		b.WantCounts("j", 3, 1)
@@ -185,7 +185,8 @@ func TestMendedLettersKeepTheirPlace(t *testing.T) {
 func TestDropAsksFirstAndKeepsTheCount(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		exhaust(b, doc(`"a":1`), `{"jobId":"j"}`)
-		drop := redrive.Drop{Queue: b.Queue(), Status: b.Status(), Table: b.Table, Filter: redrive.Filter{Reason: "invalid"}, Confirm: func(int) error { return errors.New("no") }}
+		drop := redrive.Drop{Queue: b.Queue(), Ledgers: b.Ledgers(), Filter: redrive.Filter{Reason: "invalid"}}
+		drop.Confirm = func(int) error { return errors.New("no") }
 		_, err := drop.Run(t.Context())
 		Refused(t, err, "no")
 		b.WantLetters("exhausted", "invalid")

@@ -83,17 +83,14 @@ func FailedActions(err error) (indexes []int) {
 	return indexes
 }
 
-// RefusedAction finds the first action of a transaction that DynamoDB refused for good, and says why.
-func RefusedAction(err error) (index int, why string, found bool) {
-	if cancelled, ok := errors.AsType[*types.TransactionCanceledException](err); ok && Classify(err) == Permanent {
-		for i, reason := range cancelled.CancellationReasons {
-			if code := aws.ToString(reason.Code); code == "ValidationError" || code == "ItemCollectionSizeLimitExceeded" {
-				return i, code + ": " + aws.ToString(reason.Message), true
-			}
-		}
-	}
-	return 0, "", false
+// IsMissing reports whether err says that a table, a stream or a secret does not exist.
+func IsMissing(err error) bool {
+	api, ok := errors.AsType[smithy.APIError](err)
+	return ok && api.ErrorCode() == "ResourceNotFoundException"
 }
+
+// IsDenied reports whether err says that the caller's policy does not allow the call.
+func IsDenied(err error) bool { return judge(err) == denied }
 
 // Message is an error's text without the request ids that would make equal failures look different.
 func Message(err error) string {

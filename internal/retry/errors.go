@@ -19,10 +19,10 @@ func (e *ExhaustedError) Unwrap() error { return e.Last }
 type StuckError struct {
 	// Last is text, so that nobody classifies it as the outcome.
 	Last string
-	// Since is when the attempts began, not counting those in an outage. For is how long after that the next one would have.
+	// Since is when the attempts began, without those in an outage. For runs from then until the next attempt was due.
 	Since time.Time
 	For   time.Duration
-	// Crowded says that the last failure was only a queue.
+	// Crowded says that the last failure was a throttle by a key or a table that admits other writes.
 	Crowded bool
 }
 

@@ -22,9 +22,10 @@ const (
 // Health is what one batch knows of one dependency. It answers one question: is a failure the record's,
 // or the dependency's?
 //
-// While the dependency serves nothing, calls stop, and take turns as probes. A record is given up on only
-// with proof that the dependency serves others. If there is no other work to give that proof, a call that
-// succeeded is repeated as a witness. A lone record has no witness, so the policy's Hold ends its wait.
+// While the dependency serves nothing, calls stop, and every few seconds one of them goes out as a probe. A record is
+// given up on only with proof that the dependency serves others. If no other call gives that proof, Health asks a
+// witness: a harmless call that is modelled on one that succeeded. A lone record has no witness, so it waits
+// until the policy's Hold ends.
 type Health struct {
 	name     string
 	hold     time.Duration
@@ -34,15 +35,17 @@ type Health struct {
 	// started numbers the calls. served is the highest number of one that succeeded.
 	started, served uint64
 	servedAt        time.Time
-	answered        bool // anything but a listed error has come back
-	streak          int  // calls that failed for the first time since then
-	witnesses       []witness
-	repeating       *witness
+	// answered says that a call has succeeded or been refused. streak is how many different calls have failed since.
+	answered  bool
+	streak    int
+	witnesses []witness
+	// asking is the witness whose call is under way.
+	asking *witness
 
-	// outage lasts until something is served. Calls are stopped for only a part of that, if the hold ends first.
+	// outage lasts until a call succeeds. If the hold ends first, calls go out again and spend their attempts.
 	outage    *Outage
 	stoppedAt time.Time // zero while calls go out
-	// An outage is confirmed once it has lasted, or by a delivery that was handed back for it.
+	// An outage is confirmed once it has lasted for confirmAfter, or if an earlier delivery was handed back for it.
 	confirmed, announced bool
 	// recovered is closed, and replaced, when a confirmed outage ends.
 	recovered chan struct{}
@@ -53,26 +56,26 @@ type Health struct {
 	timer     *time.Timer
 }
 
-// witness is a call that succeeded, and that does no harm if it is made again.
+// witness is a harmless call that the dependency is known to serve while it is up.
 type witness struct {
 	subject string
-	repeat  func(context.Context) error
+	call    func(context.Context) error
 	done    chan struct{}
 }
 
-// turn is what a waiting call is told to do.
-type turn int
+// instruction is what a waiting call is told to do.
+type instruction int
 
 const (
-	resume     turn = iota // calls go out again
-	probe                  // make your own call
-	askWitness             // repeat a call that succeeded
+	resume     instruction = iota // calls go out again
+	probe                         // make your own call
+	askWitness                    // make a witness's call
 )
 
 type waiter struct {
 	failures int
 	probes   bool // false if it must not call yet
-	turn     chan turn
+	told     chan instruction
 }
 
 // patient reports whether an outage is, or would be, waited out.
@@ -102,18 +105,20 @@ func (h *Health) outlasted() error {
 	return new(*h.outage)
 }
 
-// begin numbers a call. A call about the same subject ends a witness, which would otherwise undo it.
+// begin numbers a call. It drops the witnesses about the same subject: a service that got an older document of an item
+// again after this one would take it for the newer.
 func (h *Health) begin(subject string) (number uint64, recovered <-chan struct{}) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for h.repeating != nil && h.repeating.subject == subject {
-		done := h.repeating.done
+	for subject != "" && h.asking != nil && h.asking.subject == subject {
+		done := h.asking.done
 		h.mu.Unlock()
 		<-done
 		h.mu.Lock()
 	}
-	h.witnesses = slices.DeleteFunc(h.witnesses, func(w witness) bool { return w.subject == subject })
-	if h.started++; h.recovered == nil {
+	h.witnesses = slices.DeleteFunc(h.witnesses, func(w witness) bool { return subject != "" && w.subject == subject })
+	h.started++
+	if h.recovered == nil {
 		h.recovered = make(chan struct{})
 	}
 	return h.started, h.recovered
@@ -125,11 +130,11 @@ func (h *Health) begun() uint64 {
 	return h.started
 }
 
-// noteServed takes in a success. w has no repeat if the call cannot be a witness.
+// noteServed takes in a success. w is zero if the call offers no witness.
 func (h *Health) noteServed(number uint64, w witness) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if w.repeat != nil {
+	if w.call != nil {
 		h.witnesses = append(h.witnesses[max(len(h.witnesses)+1-keptWitnesses, 0):], w)
 	}
 	if h.confirmed {
@@ -179,7 +184,8 @@ func (h *Health) stop(cause error) {
 	if h.outage == nil {
 		h.outage, h.probes = &Outage{Dependency: h.name, Since: time.Now()}, 0
 	}
-	if h.outage.Cause = Message(cause); h.stoppedAt.IsZero() {
+	h.outage.Cause = Message(cause)
+	if h.stoppedAt.IsZero() {
 		h.stoppedAt, h.nextProbe = time.Now(), time.Now().Add(h.pause())
 	}
 }
@@ -219,11 +225,12 @@ func (h *Health) servedSince(at time.Time) bool {
 	return !h.stopped() && !h.servedAt.Before(at)
 }
 
-// callWitness repeats the latest call that succeeded, or waits for the repeat that is under way.
+// callWitness makes the latest witness's call, or waits for the one that is under way.
 func (h *Health) callWitness(ctx context.Context) {
 	h.mu.Lock()
-	if w := h.repeating; w != nil || len(h.witnesses) == 0 {
-		if h.mu.Unlock(); w != nil {
+	if w := h.asking; w != nil || len(h.witnesses) == 0 {
+		h.mu.Unlock()
+		if w != nil {
 			<-w.done
 		}
 		return
@@ -231,31 +238,32 @@ func (h *Health) callWitness(ctx context.Context) {
 	w := h.witnesses[len(h.witnesses)-1]
 	h.started++
 	number := h.started
-	w.done, h.repeating = make(chan struct{}), &w
+	w.done, h.asking = make(chan struct{}), &w
 	h.mu.Unlock()
 
-	// A refusal counts here: the same call was served before.
-	if err := w.repeat(ctx); ctx.Err() == nil && Classify(err) == Permanent {
+	switch err := w.call(ctx); {
+	case ctx.Err() != nil:
+	case Classify(err) == Permanent: // A success, or a refusal such as a failed condition: the dependency is up.
 		h.noteServed(number, witness{})
-	} else if ctx.Err() == nil {
+	default:
 		h.noteFailure(err, false)
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.repeating = nil
+	h.asking = nil
 	close(w.done)
 }
 
-// await returns when calls go out again, when it is this call's turn to probe, or when ctx ends.
-func (h *Health) await(ctx context.Context, failures int, probes bool) turn {
+// await returns when calls go out again, when this call is chosen to probe, or when ctx ends.
+func (h *Health) await(ctx context.Context, failures int, probes bool) instruction {
 	for ctx.Err() == nil {
-		w := &waiter{failures: failures, probes: probes, turn: make(chan turn, 1)}
+		w := &waiter{failures: failures, probes: probes, told: make(chan instruction, 1)}
 		h.mu.Lock()
 		h.waiters = append(h.waiters, w)
 		h.schedule()
 		h.mu.Unlock()
 		select {
-		case given := <-w.turn:
+		case given := <-w.told:
 			if given != askWitness {
 				return given
 			}
@@ -278,7 +286,8 @@ func (h *Health) schedule() {
 		h.timer = time.AfterFunc(min(time.Until(h.nextProbe), h.hold-time.Since(h.outage.Since)), func() {
 			h.mu.Lock()
 			defer h.mu.Unlock()
-			if h.timer = nil; h.stopped() {
+			h.timer = nil
+			if h.stopped() {
 				h.startProbe()
 			}
 			h.schedule()
@@ -286,8 +295,9 @@ func (h *Health) schedule() {
 	}
 }
 
-// startProbe picks at random among the calls that have failed least, since the first in line may be one
-// that the dependency never takes. Many may be, so every fourth probe is a witness, and every other once all have failed.
+// startProbe picks at random among the calls that have failed least, because the first in line may be a record that the
+// dependency never takes. If many records are like that, only a witness can show that the dependency is up. So every
+// fourth probe is a witness, and every second one once each waiting call has failed.
 func (h *Health) startProbe() {
 	h.probes++
 	h.nextProbe = time.Now().Add(h.pause())
@@ -301,18 +311,20 @@ func (h *Health) startProbe() {
 		return
 	}
 	given := probe
-	if allFailed := h.waiters[chosen].failures > 0; len(h.witnesses) > 0 && (allFailed && h.probes%2 == 1 || !allFailed && h.probes%4 == 2) {
+	allFailed := h.waiters[chosen].failures > 0
+	if len(h.witnesses) > 0 && (allFailed && h.probes%2 == 1 || !allFailed && h.probes%4 == 2) {
 		given = askWitness
 	}
-	h.waiters[chosen].turn <- given
+	h.waiters[chosen].told <- given
 	h.waiters = slices.Delete(h.waiters, chosen, chosen+1)
 }
 
 func (h *Health) dismiss() {
 	for _, w := range h.waiters {
-		w.turn <- resume
+		w.told <- resume
 	}
-	if h.waiters = nil; h.timer != nil {
+	h.waiters = nil
+	if h.timer != nil {
 		h.timer.Stop()
 		h.timer = nil
 	}

@@ -13,7 +13,7 @@ type Blame int
 const (
 	// Unclear leaves it to the dependency's Health.
 	Unclear Blame = iota
-	// Crowding is a queue for something that is making progress. It spends no attempt.
+	// Crowding is a throttle by a key or a table that is admitting other writes. It spends no attempt.
 	Crowding
 	// Record spends an attempt, whatever else fails.
 	Record
@@ -23,7 +23,7 @@ const (
 type Call struct {
 	// Try makes one attempt, under the policy's timeout.
 	Try func(context.Context) error
-	// Admit waits for the turn of each attempt, outside the timeout. Its error ends the loop.
+	// Admit waits until an attempt may be made, outside the timeout. Its error ends the loop.
 	Admit func(context.Context) error
 	// Slot is taken for each attempt.
 	Slot *Slot
@@ -31,9 +31,10 @@ type Call struct {
 	Blame func(error) Blame
 	// Shorten may cut a delay short, for a call that Admit is going to end.
 	Shorten func(time.Duration) time.Duration
-	// Repeat makes the call again after it has succeeded, to see whether the dependency still serves.
-	// It is not used once another call about the same Subject has begun.
-	Repeat  func(context.Context) error
+	// Witness shows whether the dependency still serves, some time after this call has succeeded. It must do no harm,
+	// and must use the context that it is given: the caller's own may have ended by then.
+	Witness func(context.Context) error
+	// Subject, if set, ends the use of Witness once another call with the same subject has begun.
 	Subject string
 }
 
@@ -58,9 +59,10 @@ func (p Policy) Run(ctx context.Context, call Call) (calls int, err error) {
 	l := loop{policy: p, call: call, health: healthOf(ctx, p)}
 	defer call.Slot.Give()
 	for {
-		if err := l.admit(ctx); errors.Is(err, ErrOutOfTime) {
+		switch err := l.admit(ctx); {
+		case errors.Is(err, ErrOutOfTime):
 			return l.calls, l.outOfTime(ctx, 0)
-		} else if err != nil {
+		case err != nil:
 			return l.calls, err
 		}
 		if over, err := l.attempt(ctx); over {
@@ -78,13 +80,14 @@ type loop struct {
 	call   Call
 	health *Health
 
+	// calls is the number of attempts made, and spent those of them that the policy's limit applies to.
 	calls, spent int
 	// recovered is closed if an outage has ended since the latest attempt began.
 	recovered <-chan struct{}
 	// since is when the first attempt began, or when the latest wait for an outage ended.
 	since time.Time
-	// How many calls had begun when each of the last two attempts failed. Only later ones prove anything:
-	// calls that go out together may fall on either side of an outage's start.
+	// previous and latest are how many calls had begun when each of the last two attempts failed. Only a call that began
+	// later can show that the dependency is up: calls that go out together may fall on either side of an outage's start.
 	previous, latest uint64
 	last             error
 	blame            Blame
@@ -92,7 +95,7 @@ type loop struct {
 	waited, probed bool
 }
 
-// admit waits until calls go out or this one may probe, then for the caller's own turn, then for a slot.
+// admit waits until calls go out or this one may probe, then for the caller's Admit, then for a slot.
 func (l *loop) admit(ctx context.Context) error {
 	for {
 		given := resume
@@ -109,7 +112,8 @@ func (l *loop) admit(ctx context.Context) error {
 		if ctx.Err() != nil || l.call.Slot.Take(ctx) != nil {
 			return ErrOutOfTime
 		}
-		if l.probed = given == probe; l.probed || l.health.down() == nil {
+		l.probed = given == probe
+		if l.probed || l.health.down() == nil {
 			return nil
 		}
 	}
@@ -118,12 +122,14 @@ func (l *loop) admit(ctx context.Context) error {
 // attempt makes one call, and reports whether its result is the loop's.
 func (l *loop) attempt(ctx context.Context) (over bool, err error) {
 	number, recovered := l.health.begin(l.call.Subject)
-	if l.calls++; l.calls == 1 {
+	l.calls++
+	if l.calls == 1 {
 		l.since, l.latest = time.Now(), number
 	} else {
 		CountRetry(ctx)
 	}
-	if l.previous = l.latest; recovered != l.recovered {
+	l.previous = l.latest
+	if recovered != l.recovered {
 		l.spent, l.recovered = 0, recovered // What failed during an outage was not the record's doing.
 	}
 	err = l.policy.timed(ctx, l.call.Try)
@@ -144,10 +150,12 @@ func (l *loop) attempt(ctx context.Context) (over bool, err error) {
 	case class == Deployment:
 		return true, err
 	}
-	if l.latest = l.health.begun(); l.calls == 1 {
+	l.latest = l.health.begun()
+	if l.calls == 1 {
 		l.previous = l.latest
 	}
-	if l.last, l.blame = err, Unclear; l.call.Blame != nil {
+	l.last, l.blame = err, Unclear
+	if l.call.Blame != nil {
 		l.blame = l.call.Blame(err)
 	}
 	if IsThrottle(err) {
@@ -160,17 +168,18 @@ func (l *loop) attempt(ctx context.Context) (over bool, err error) {
 }
 
 func (l *loop) witness() witness {
-	repeat, policy := l.call.Repeat, l.policy
-	if repeat == nil {
+	call, policy := l.call.Witness, l.policy
+	if call == nil {
 		return witness{}
 	}
-	return witness{subject: l.call.Subject, repeat: func(ctx context.Context) error { return policy.timed(ctx, repeat) }}
+	return witness{subject: l.call.Subject, call: func(ctx context.Context) error { return policy.timed(ctx, call) }}
 }
 
 // backOff waits for the next attempt, or returns why there is none.
 func (l *loop) backOff(ctx context.Context) error {
 	if l.blame != Crowding {
-		if l.spent++; l.spent >= l.policy.Attempts && l.atFault(ctx) {
+		l.spent++
+		if l.spent >= l.policy.Attempts && l.atFault(ctx) {
 			return &ExhaustedError{Last: l.last}
 		}
 	}
@@ -178,21 +187,22 @@ func (l *loop) backOff(ctx context.Context) error {
 	if l.health.down() != nil {
 		delay = min(delay, longestPause)
 	}
-	if delay = max(delay, RequestedDelay(l.last)); l.call.Shorten != nil {
+	delay = max(delay, RequestedDelay(l.last))
+	if l.call.Shorten != nil {
 		delay = l.call.Shorten(delay)
 	}
-	// Whose failure this is must be known before time runs out, which it may in the next attempt.
+	// Time may run out in the next attempt. Find out now whether the record is to blame, while a witness can still be asked.
 	if deadline, ok := ctx.Deadline(); ok && l.blame == Unclear && time.Until(deadline) < delay+2*l.policy.Timeout {
 		for !l.health.blames(ctx, l.latest, l.last) && time.Until(deadline) <= delay && ctx.Err() == nil {
 			l.health.await(ctx, l.calls, false)
 		}
 	}
 	switch err := sleep(ctx, delay, l.recovered); {
-	case closed(l.recovered): // What the dependency asked for while it was down no longer holds.
+	case closed(l.recovered): // An outage has ended, and with it any Retry-After that was given during it.
 		l.since = time.Now()
 	case err != nil:
 		return l.outOfTime(ctx, delay)
-	// The proof must come before the last attempt: an outage may end while that one hangs.
+	// Ask a witness before the last attempt. One that is asked afterwards could find an outage that ended while that attempt hung.
 	case l.blame == Unclear && l.spent >= l.policy.Attempts-1:
 		l.health.blames(ctx, l.latest, l.last)
 	}
@@ -209,7 +219,7 @@ func (l *loop) outOfTime(ctx context.Context, delay time.Duration) error {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return ErrOutOfTime
 	}
-	// A hold that ends late in an invocation leaves the attempts to the next.
+	// The hold ended too late in this invocation for the call to spend its attempts, so leave them to the next one.
 	if outage := l.health.outlasted(); outage != nil && l.waited {
 		return outage
 	}
@@ -217,7 +227,7 @@ func (l *loop) outOfTime(ctx context.Context, delay time.Duration) error {
 		if proven, _ := l.health.evidence(l.previous); proven || l.blame == Record {
 			return &StuckError{Last: Message(l.last), Since: l.since, For: time.Since(l.since) + delay, Crowded: l.blame == Crowding}
 		}
-		// Its one attempt took all the time there was, so its only witnesses are the calls beside it.
+		// The call's one attempt took all the time there was, so judge it by the calls that succeeded beside it.
 		if l.calls == 1 && l.health.servedSince(l.since) {
 			return &StuckError{Last: Message(l.last), Since: l.since}
 		}

@@ -42,8 +42,8 @@ func (p Policy) For(dependency string) Policy {
 	return p
 }
 
-// Endless is the policy for a dependency without which no record can be given up on either.
-// It is waited for until the deadline, if there is one.
+// Endless is the policy for a dependency that even a dead letter needs, such as the status table. Giving records up
+// would not help, so it is waited for until the deadline, if there is one.
 func (p Policy) Endless(dependency string) Policy {
 	if p.Hold > 0 {
 		p.Hold = endless
@@ -57,12 +57,18 @@ func (p Policy) Once() Policy { return Policy{Attempts: 1, Timeout: p.Timeout} }
 // ForAWS is the default for AWS calls: delays of up to 50, 100, 200 ... 3,200 ms, 6.35 s in all.
 // A dependency that hangs every time costs about 30 s.
 func ForAWS() Policy {
-	return Policy{Attempts: 8, Base: 50 * time.Millisecond, Multiplier: 2, Cap: 5 * time.Second, Jitter: Full, Timeout: 3 * time.Second, Hold: defaultHold}
+	return Policy{
+		Attempts: 8, Base: 50 * time.Millisecond, Multiplier: 2, Cap: 5 * time.Second, Jitter: Full,
+		Timeout: 3 * time.Second, Hold: defaultHold,
+	}
 }
 
 // ForService is the default for a pipeline's HTTP service: delays of 0.5, 1 and 2 s, each plus up to 30%.
 func ForService() Policy {
-	return Policy{Attempts: 4, Base: 500 * time.Millisecond, Multiplier: 2, Cap: 10 * time.Second, Jitter: Proportional, Timeout: 5 * time.Second, Hold: defaultHold}
+	return Policy{
+		Attempts: 4, Base: 500 * time.Millisecond, Multiplier: 2, Cap: 10 * time.Second, Jitter: Proportional,
+		Timeout: 5 * time.Second, Hold: defaultHold,
+	}
 }
 
 // Delay is the jittered wait after the given number of failures, counted from 1.

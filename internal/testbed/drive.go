@@ -44,7 +44,7 @@ func (b *Bed) Process(records []record.Record) consumer.Summary {
 func (b *Bed) ProcessWithin(timeout time.Duration, records []record.Record) consumer.Summary {
 	ctx, cancel := context.WithTimeout(b.T.Context(), timeout)
 	defer cancel()
-	return b.Worker.Process(ctx, records, "")
+	return b.Worker.Process(ctx, records)
 }
 
 // Deliver processes payloads as one batch, which must settle whole.
@@ -145,9 +145,10 @@ func (b *Bed) FailFirst(times int64, matches func(front.Call) bool, fault front.
 // Writes matches the calls that write to the target table.
 func (b *Bed) Writes(call front.Call) bool { return writesTo(call, b.Table) }
 
-// Commits matches the calls that write counts to the status table.
+// Commits matches the transactions that move a mark or write counts. It leaves out the one that notes a new pipeline.
 func (b *Bed) Commits(call front.Call) bool {
-	return call.Operation == "TransactWriteItems" && writesTo(call, b.StatusTable)
+	transacts := call.Operation == "TransactWriteItems" && writesTo(call, b.StatusTable)
+	return transacts && !strings.HasPrefix(call.Actions[len(call.Actions)-1].Partition, "pipelines#")
 }
 
 func writesTo(call front.Call, table string) bool {

@@ -34,13 +34,13 @@ func (b *Bed) Letters() (letters []dlq.Letter) {
 	b.T.Helper()
 	ctx, queue := b.T.Context(), b.Queue()
 	time.Sleep(time.Millisecond) // The embedded queue shows a message only after the instant that it is given back.
-	held := Must(queue.Hold(ctx, nil))(b.T)
-	for _, waiting := range held.Letters {
-		letter := Must(held.Read(waiting))(b.T)
+	received := Must(queue.ReceiveAll(ctx, nil))(b.T)
+	for _, waiting := range received.Letters {
+		letter := Must(received.Read(waiting))(b.T)
 		Check(b.T, queue.Fill(ctx, &letter))
 		letters = append(letters, letter)
 	}
-	Check(b.T, held.Release(ctx))
+	Check(b.T, received.Release(ctx))
 	time.Sleep(time.Millisecond)
 	slices.SortFunc(letters, func(a, b dlq.Letter) int { return a.Source.Compare(b.Source.Position) })
 	return letters

@@ -3,8 +3,6 @@ package transform
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/internal/change"
@@ -48,7 +46,7 @@ func (t Traits) Check(at record.Position, writes []change.Write, tables Tables) 
 		}
 		c, err := t.conform(at, w, table)
 		if err == nil {
-			changes, err = t.fold(changes, c)
+			changes, err = t.fold(changes, c, table.Schema)
 		}
 		if err != nil {
 			if w.Table != "" {
@@ -66,6 +64,9 @@ func (t Traits) Check(at record.Position, writes []change.Write, tables Tables) 
 	for i := range changes {
 		if c := &changes[i]; c.Op == change.Put && t.Guard {
 			c.Stamp.Into(c.Fields)
+			if c.IfExists {
+				guard.MarkConditional(c.Fields)
+			}
 		}
 	}
 	return Checked{Changes: changes, Key: changes[0].Key}, nil
@@ -73,7 +74,8 @@ func (t Traits) Check(at record.Position, writes []change.Write, tables Tables) 
 
 // conform gives keys their table's types, and drops what a write does not store.
 func (t Traits) conform(at record.Position, w change.Write, table Table) (c change.Change, err error) {
-	c = change.Change{Op: w.Op, Table: table.Name, IfExists: w.IfExists && w.Op != change.Delete}
+	c = change.Change{Op: w.Op, Table: table.Name, VersionSource: w.VersionSource, IfExists: w.IfExists && w.Op != change.Delete}
+	c.MissFails = c.IfExists && w.MissFails
 	if t.Guard {
 		c.Stamp = guard.At(at, w.Version)
 	}
@@ -88,7 +90,8 @@ func (t Traits) conform(at record.Position, w change.Write, table Table) (c chan
 			c.Fields[name] = value
 		}
 	}
-	if c.Key, err = table.ConformKey(c.Fields); err != nil {
+	c.Key, err = table.ConformKey(c.Fields)
+	if err != nil {
 		return c, err
 	}
 	if err := t.checkKind(w); err != nil {
@@ -103,6 +106,10 @@ func (t Traits) conform(at record.Position, w change.Write, table Table) (c chan
 	}
 	if err == nil && c.Op == change.Update {
 		c.Counters, err = conformCounters(w.Counters, c.Fields)
+		c.SetBy = map[string]guard.Stamp{}
+		for _, name := range c.SetAttributes(table.Schema) {
+			c.SetBy[name] = c.Stamp
+		}
 	}
 	if err != nil {
 		return c, err
@@ -135,46 +142,11 @@ func (t Traits) measure(c change.Change) (int, error) {
 		if count := len(c.Fields) + len(c.Remove); count > change.MaxMergeFields {
 			return 0, fmt.Errorf("the merge sets %d fields, over the limit of %d", count, change.MaxMergeFields)
 		}
-		extra = c.Stamp.MergedSize(t.Mixes())
+		extra = c.Stamp.MergedSize(t.KeepsBase())
+	case c.IfExists:
+		extra = c.Stamp.Size() + guard.ConditionalSize
 	case t.Guard:
 		extra = c.Stamp.Size()
 	}
 	return item.Measure(c.Fields, extra)
-}
-
-// fold adds a change to a document's earlier ones. Two for one item become one, as they share a stamp.
-func (t Traits) fold(changes []change.Change, next change.Change) (_ []change.Change, err error) {
-	at := slices.IndexFunc(changes, func(c change.Change) bool { return c.Target() == next.Target() && c.Op != change.Update })
-	counted := slices.IndexFunc(changes, func(c change.Change) bool { return c.Target() == next.Target() && c.Op == change.Update })
-	switch {
-	case counted >= 0 && next.Op == change.Update:
-		changes[counted], err = sum(&changes[counted], &next)
-		return changes, err
-	case counted >= 0 && next.Op != change.Merge:
-		return nil, ErrErasesCounters
-	case at < 0 || next.Op == change.Update:
-		return append(changes, next), nil
-	}
-	c := &changes[at]
-	switch {
-	case c.Stamp.Version != next.Stamp.Version || c.IfExists && !next.IfExists && !next.Replaces():
-		return nil, errors.New("two writes to one item differ in their version or their condition: make them one")
-	case next.IfExists && c.Op == change.Delete:
-	case next.Op != change.Merge:
-		next.IfExists = next.IfExists && c.IfExists
-		*c = next
-	default:
-		if c.Op == change.Delete {
-			c.Op = change.Put
-		}
-		maps.Copy(c.Fields, next.Fields)
-		for _, name := range next.Remove {
-			delete(c.Fields, name)
-		}
-		if c.Op == change.Merge {
-			c.Remove = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(append(c.Remove, next.Remove...)))), func(name string) bool { return c.Fields[name] != nil })
-		}
-		c.Size, err = t.measure(*c)
-	}
-	return changes, err
 }

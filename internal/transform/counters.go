@@ -18,14 +18,17 @@ import (
 const maxCounterBytes = 128 << 10
 
 // ErrErasesCounters is the failure of a put or delete of an item that updates have reached.
-var ErrErasesCounters = errors.New("the item holds counters, which a put or a delete would erase; merge into it, or give the counters an item of their own")
+var ErrErasesCounters = errors.New(
+	"the item holds counters, which a put or a delete would erase; merge into it, or give the counters an item of their own")
 
 // ErrUnsummable is the failure of updates that must be made as one, and cannot.
-var ErrUnsummable = errors.New("two updates of one item use an attribute in different ways, name too many, or add up to more than 38 digits")
+var ErrUnsummable = errors.New(
+	"two updates of one item use an attribute in different ways, name too many, or add up to more than 38 digits")
 
 func sum(a, b *change.Change) (change.Change, error) {
 	var s counter.Sum
-	if s.Add(a); !s.Takes(b) {
+	s.Add(a)
+	if !s.Takes(b) {
 		return change.Change{}, ErrUnsummable
 	}
 	s.Add(b)
@@ -50,7 +53,8 @@ func conformCounters(asked change.Counters, fields item.Item) (c change.Counters
 			case problem != "":
 				problem = fmt.Sprintf("is %s, and %s needs %s", item.Kind(amounts[name]), operation, problem)
 			}
-			if named[name] = true; problem != "" && err == nil {
+			named[name] = true
+			if problem != "" && err == nil {
 				err = &item.FieldError{Field: name, Problem: problem}
 			}
 			if value != nil {

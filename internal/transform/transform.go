@@ -29,7 +29,7 @@ type Plan struct {
 	Writes []change.Write
 	// Unmatched says that the document has no writes because no route matches it.
 	Unmatched bool
-	// Call, if set, gives the writes that count. Writes is then a forecast, if there can be one: it is
+	// Call, if set, gives the real writes. Writes is then a forecast, if there can be one: it is
 	// checked before the call is made, and calls for one item are made in order.
 	Call func(context.Context) ([]change.Write, error)
 	// Identity is the id by which a producer's repeats of the document are known. It may be empty.
@@ -51,10 +51,10 @@ type Traits struct {
 	Puts, Merges, Deletes, Updates bool
 	// Code says that its writes are known only once its calls are made, so it may make any kind.
 	Code bool
-	// Expands says that one JSON object can hold many documents.
+	// Expands says that one JSON object can give many documents.
 	Expands bool
-	// Spreads says that a document can write to several items whose order matters, so that none of their
-	// keys can pick its shard.
+	// Spreads says that a document can write to several items whose order matters. `sluice send` then cannot use one
+	// item's key as the record's partition key.
 	Spreads bool
 	// DedupeFor is how long a Plan's Identity is remembered.
 	DedupeFor time.Duration
@@ -64,8 +64,11 @@ type Traits struct {
 	Calls *Calls
 }
 
-// Mixes reports whether one item may get both puts and merges.
-func (t Traits) Mixes() bool { return t.Puts && t.Merges }
+// KeepsBase reports whether merges keep the stamp that lay beneath them. That is needed where an item may get puts too.
+func (t Traits) KeepsBase() bool { return t.Puts && t.Merges }
+
+// DeclaresDeletes reports whether the transform is known to make deletes. Go code only may.
+func (t Traits) DeclaresDeletes() bool { return t.Deletes && !t.Code }
 
 // Calls says how a transform's calls are made.
 type Calls struct {
@@ -74,6 +77,6 @@ type Calls struct {
 	Concurrency int
 	// Rate is the most calls a second for one shard. Zero is no limit.
 	Rate float64
-	// Prepare, if set, is called before each run of calls. Its error is no document's fault.
+	// Prepare, if set, is called before each run of calls. Its error stops the batch, and fails no document.
 	Prepare func(context.Context) error
 }

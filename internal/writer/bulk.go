@@ -80,26 +80,19 @@ func (b *batch) writeGroup(ctx context.Context, group []*chain) error {
 		}
 	}
 	w, once := b.writer, b.writer.writes
-	write := func(ctx context.Context, requests []types.WriteRequest) ([]types.WriteRequest, error) {
-		out, err := w.config.Client.BatchWriteItem(ctx, &dynamodb.BatchWriteItemInput{RequestItems: map[string][]types.WriteRequest{w.table: requests}})
-		if err != nil {
-			return requests, err
-		}
-		return out.UnprocessedItems[w.table], nil
-	}
+	input := &dynamodb.BatchWriteItemInput{RequestItems: map[string][]types.WriteRequest{w.table: requests}}
 	started, unprocessed := time.Now(), requests
 	once.Attempts = 1
 	_, err := once.Run(ctx, retry.Call{
-		Try: func(ctx context.Context) (err error) {
-			unprocessed, err = write(ctx, requests)
+		Try: func(ctx context.Context) error {
+			out, err := w.config.Client.BatchWriteItem(ctx, input)
+			if err == nil {
+				unprocessed = out.UnprocessedItems[w.table]
+			}
 			return err
 		},
 		Blame:   func(error) retry.Blame { return retry.Record },
-		Subject: group[0].key.Encoded(),
-		Repeat: func(ctx context.Context) error {
-			_, err := write(ctx, requests[:1])
-			return err
-		},
+		Witness: b.witness(single, group[0].last().Fields),
 	})
 	b.noteFault(err)
 	if err != nil && !retry.IsThrottle(err) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
@@ -15,20 +16,33 @@ import (
 	"github.com/sluice/sluice/internal/writer/pace"
 )
 
-// paced makes a write of the given fields and cost at the pace of its scopes, and learns from the answer.
-// The write must do no harm if it is made again.
-func (c *chain) paced(ctx context.Context, fields item.Item, units int, write func(context.Context) error) change.Result {
+// callKind says whether a write goes alone, or in a transaction with its item's tombstone.
+type callKind int
+
+const (
+	single callKind = iota
+	withTombstone
+)
+
+// paced makes a write at the pace of its scopes, and learns from the answer. of gives its size, and the fields that say
+// which scopes those are. The write must do no harm if it is made again.
+func (c *chain) paced(ctx context.Context, kind callKind, of *change.Change, write func(context.Context) error) change.Result {
 	var (
 		culprit *scope
 		blame   retry.Blame
 	)
-	calls, err := c.batch.writer.writes.Run(ctx, retry.Call{
-		Slot: &c.slot, Subject: c.key.Encoded(), Repeat: write,
+	policy, fields, units := c.batch.writer.writes, of.Fields, item.WriteUnits(of.Size)
+	if kind == withTombstone {
+		policy, units = c.batch.writer.transactions, 2*units
+	}
+	calls, err := policy.Run(ctx, retry.Call{
+		Slot: &c.slot, Witness: c.batch.witness(kind, fields),
 		Admit: func(ctx context.Context) error { return c.admit(ctx, fields, units) },
 		Try: func(ctx context.Context) error {
 			started := time.Now()
 			err := write(ctx)
-			if culprit, blame = nil, retry.Unclear; retry.IsThrottle(err) {
+			culprit, blame = nil, retry.Unclear
+			if retry.IsThrottle(err) {
 				culprit, blame = c.noteThrottle(err, fields, started)
 			} else if err == nil || retry.ConditionFailed(err) {
 				c.noteAdmitted(fields, units)
@@ -51,16 +65,35 @@ func (c *chain) paced(ctx context.Context, fields item.Item, units int, write fu
 	return result
 }
 
+// witness asks whether the table is up, by a write to the item among fields whose condition cannot be true.
+// It changes nothing, so it can be made at any time, whatever has been written since.
+func (b *batch) witness(kind callKind, fields item.Item) func(context.Context) error {
+	return func(ctx context.Context) error {
+		w := b.writer
+		never := types.TransactWriteItem{Put: &types.Put{
+			TableName: &w.table, Item: b.schema.KeyAttributes(fields),
+			ConditionExpression:      aws.String("attribute_exists(#K) AND attribute_not_exists(#K)"),
+			ExpressionAttributeNames: map[string]string{"#K": b.schema.Key[0].Name},
+		}}
+		if kind == withTombstone {
+			return w.transact(ctx, w.tombstones.alwaysTrue(), never)
+		}
+		return w.sendAlone(ctx, never)
+	}
+}
+
 // giveUp ends the wait of every write to a key on which one has spent all its attempts in vain.
 func (c *chain) giveUp(s *scope, throttle error) {
 	c.batch.mu.Lock()
 	defer c.batch.mu.Unlock()
 	if s != c.batch.table && s.name != unknownIndex && !s.moving() && s.hopeless == nil {
-		s.hopeless = &retry.ExhaustedError{Last: fmt.Errorf("nothing was admitted for its key for a whole retry budget: %s", retry.Message(throttle))}
+		why := fmt.Errorf("nothing was admitted for its key for a whole retry budget: %s", retry.Message(throttle))
+		s.hopeless = &retry.ExhaustedError{Last: why}
 	}
 }
 
-// admit waits for the chain's turn in each scope, and holds no slot meanwhile. Its error is why there will be none.
+// admit waits until each scope's pace lets the write go, and gives up the chain's slot meanwhile. It fails if the write is
+// to be parked, or if its key has been given up on.
 func (c *chain) admit(ctx context.Context, fields item.Item, units int) error {
 	paces, hopeless := c.limits(fields)
 	if hopeless != nil {
@@ -108,7 +141,8 @@ func (c *chain) unpaced(ctx context.Context, policy retry.Policy, try func(conte
 func (c *chain) read(ctx context.Context, fields item.Item) (stored item.Item, err error) {
 	w := c.batch.writer
 	result := c.unpaced(ctx, w.reads, func(ctx context.Context) error {
-		out, err := w.config.Client.GetItem(ctx, &dynamodb.GetItemInput{TableName: &w.table, Key: c.batch.schema.KeyAttributes(fields), ConsistentRead: aws.Bool(true)})
+		key := c.batch.schema.KeyAttributes(fields)
+		out, err := w.config.Client.GetItem(ctx, &dynamodb.GetItemInput{TableName: &w.table, Key: key, ConsistentRead: aws.Bool(true)})
 		if err == nil {
 			stored = out.Item
 		}

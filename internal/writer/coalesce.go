@@ -2,7 +2,6 @@ package writer
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -29,15 +28,15 @@ func (c *chain) write(ctx context.Context, links []link) {
 			conclude(rest, change.After(hopeless, 0))
 			return
 		}
-		if slices.ContainsFunc(done, func(l link) bool { return !l.result.Outcome.Succeeded() }) {
+		if slices.ContainsFunc(done, func(l link) bool { return !l.result.Outcome.Succeeded() || l.MustSettleFirst(*l.result) }) {
 			return
 		}
 		links = rest
 	}
 }
 
-// replacing is the number of links, from the first, that their last stands for. A change with a version and
-// one without are not ordered alike, so neither stands for the other.
+// replacing is the number of links up to the last put or delete that makes all those before it needless, or zero if there
+// is none. A change with a version and one without are not ordered alike, so neither stands for the other.
 func replacing(links []link) (count int) {
 	for i, l := range links {
 		if (l.Stamp.Version == "") != (links[0].Stamp.Version == "") || l.Stamp.Version < links[max(i-1, 0)].Stamp.Version {
@@ -56,8 +55,8 @@ func conclude(links []link, result change.Result) {
 	}
 }
 
-// cover gives the result of the last change to those that it stands for. If it was exhausted, so are
-// they: it may yet be refused for good in a redrive, and then they are needed.
+// cover gives the result of the last change to those that it stands for. If it was exhausted, they become dead letters
+// too: a redrive may find that the last is refused for good, and then it needs the ones before.
 func cover(links []link, result change.Result) {
 	conclude(links, result)
 	if result.Outcome == change.Written {
@@ -72,9 +71,16 @@ func (c *chain) replace(ctx context.Context, links []link) {
 		conclude(links, change.After(why, 0))
 		return
 	}
-	result := c.send(ctx, last.Change)
+	result := c.sendWhole(ctx, last.Change)
 	if retry.ConditionFailed(result.Err) {
 		result = c.turnedAway(ctx, last.Change, result, nil)
+	}
+	if last.Op == change.Delete && result.Outcome == change.Superseded {
+		result = c.buryAlone(ctx, last.Change, result)
+	}
+	// The guard has compared versions, and so cannot say whether the item is older than this write's position.
+	if c.batch.origin.Late() && last.IfExists && last.Stamp.Version != "" && result.Outcome == change.Written {
+		result.Doubt = existenceUnknown
 	}
 	if result.Outcome != change.Rejected {
 		cover(links, result)
@@ -82,62 +88,4 @@ func (c *chain) replace(ctx context.Context, links []link) {
 	}
 	*last.result = result
 	c.write(ctx, links[:len(links)-1])
-}
-
-// merge writes as many leading merges as fit in one update, and returns how many it took on.
-func (c *chain) merge(ctx context.Context, links []link) int {
-	combined, count := combine(links)
-	merges := links[:count]
-	// The oldest position guards and the newest is stamped, so that no later write is overwritten.
-	result := c.sendMerge(ctx, combined, merges[0].Change)
-	switch away := retry.ConditionFailed(result.Err); {
-	case away && c.batch.writer.config.Late && !buried(result.Err):
-		if taken := c.mergeBeneath(ctx, links, result); taken > 0 {
-			return taken
-		}
-		fallthrough
-	case away:
-		if count == 1 {
-			result = c.turnedAway(ctx, combined, result, nil)
-		}
-	}
-	if result.Outcome != change.Rejected || count == 1 {
-		conclude(merges, result)
-		return count
-	}
-	for i := range merges {
-		if c.merge(ctx, merges[i:i+1]); !merges[i].result.Outcome.Succeeded() {
-			break
-		}
-	}
-	return count
-}
-
-func combine(links []link) (*change.Change, int) {
-	combined := *links[0].Change
-	if len(links) == 1 {
-		return &combined, 1
-	}
-	combined.Fields, combined.Remove = maps.Clone(combined.Fields), slices.Clone(combined.Remove)
-	for i, next := range links[1:] {
-		added := len(next.Remove)
-		for name := range next.Fields {
-			if combined.Fields[name] == nil {
-				added++
-			}
-		}
-		if next.Op != change.Merge || combined.IfExists && !next.IfExists || len(combined.Fields)+len(combined.Remove)+added > change.MaxMergeFields {
-			return &combined, i + 1
-		}
-		maps.Copy(combined.Fields, next.Fields)
-		combined.Remove = slices.DeleteFunc(combined.Remove, func(name string) bool {
-			return next.Fields[name] != nil || slices.Contains(next.Remove, name)
-		})
-		for _, name := range next.Remove {
-			delete(combined.Fields, name)
-		}
-		combined.Remove = append(combined.Remove, next.Remove...)
-		combined.Stamp, combined.Size = next.Stamp, max(combined.Size, next.Size)
-	}
-	return &combined, len(links)
 }

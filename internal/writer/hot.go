@@ -29,8 +29,8 @@ func (b *batch) hotKey(s *scope) change.HotKey {
 	return hot
 }
 
-// hot reports whether a key has a backlog of its own making. One that was only unlucky has few writes,
-// and one that admits nothing is better served by dead letters.
+// hot reports whether a key is slow because it is sent too much. A key with few writes was only unlucky. A key that admits
+// nothing is not hot either: a drain would fail too, so its writes should become dead letters.
 func (s *scope) hot() bool {
 	const soon = 250 * time.Millisecond
 	busy := max(s.items, s.admitted+s.throttles) > mostItemsOfCold

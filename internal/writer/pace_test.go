@@ -134,8 +134,8 @@ func TestColdKeysDoNotWaitForAHotOne(t *testing.T) {
 			return front.Fault{}
 		}})
 		b.Deliver(append(Many(500, `{"pk":"hot","sk":"%d"}`), Many(90, `{"pk":"cold%d","sk":"s"}`)...)...)
-		// The table's description and the shard's mark are read first.
-		Equal(t, "the last cold write's start", time.Duration(lastCold.Load()), 2*latency)
+		// First the shard's mark is read, its pipeline is noted, and the table is described.
+		Equal(t, "the last cold write's start", time.Duration(lastCold.Load()), 3*latency)
 	})
 }
 

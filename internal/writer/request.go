@@ -2,34 +2,41 @@ package writer
 
 import (
 	"context"
-	"maps"
-	"slices"
-	"strconv"
-	"strings"
+	"errors"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/writer/guard"
 )
 
-// send makes a put or a delete, with its retries, unless the item is later.
-func (c *chain) send(ctx context.Context, write *change.Change) change.Result {
-	condition := c.condition(write, write.Stamp)
-	if write.Op == change.Delete {
-		return c.delete(ctx, write, condition)
+// returnStored has DynamoDB answer a failed condition with the item, at no cost. The item shows which clause failed.
+const returnStored = types.ReturnValuesOnConditionCheckFailureAllOld
+
+// A transaction has two actions, in this order.
+const tombstoneAction, itemAction = 0, 1
+
+// storedIn returns the item that failed a write's condition, or nil if there was no item.
+func storedIn(err error) item.Item {
+	var stored item.Item
+	if failed, ok := errors.AsType[*types.ConditionalCheckFailedException](err); ok {
+		stored = failed.Item
 	}
-	return c.sendAction(ctx, write, write, types.TransactWriteItem{Put: &types.Put{
-		TableName: &c.batch.writer.table, Item: write.Fields,
-		ConditionExpression: condition.Expression, ExpressionAttributeNames: condition.Names, ExpressionAttributeValues: condition.Values,
-	}})
+	if cancelled, ok := errors.AsType[*types.TransactionCanceledException](err); ok && len(cancelled.CancellationReasons) > itemAction {
+		stored = cancelled.CancellationReasons[itemAction].Item
+	}
+	if len(stored) == 0 {
+		return nil
+	}
+	return stored
 }
 
+// condition is what every guarded put, merge and delete demands of its item. since is the oldest change that it stands for.
 func (c *chain) condition(write *change.Change, since guard.Stamp) (condition guard.Condition) {
-	traits := c.batch.writer.config.Traits
-	if !traits.Guard {
+	if !write.Guarded() {
 		return condition
 	}
 	condition = since.Condition()
@@ -37,50 +44,82 @@ func (c *chain) condition(write *change.Change, since guard.Stamp) (condition gu
 		condition.Names["#K"] = c.batch.schema.Key[0].Name
 		condition.And("attribute_exists(#K)")
 	}
-	if traits.Updates && write.Op != change.Merge {
-		condition.Names["#C"] = countedAttribute
-		condition.And("attribute_not_exists(#C)")
+	if write.Op != change.Merge {
+		// Any pipeline may have given the item counters, so this does not depend on today's.
+		condition.AndAbsent("#C", hasCountersAttribute)
 	}
 	return condition
 }
 
-func (c *chain) delete(ctx context.Context, write *change.Change, condition guard.Condition) change.Result {
-	w := c.batch.writer
-	if w.config.Traits.Guard {
-		if result := c.unpaced(ctx, w.tombstones.policy, func(ctx context.Context) error { return w.tombstones.bury(ctx, write) }); result.Outcome != change.Written {
+// sendWhole makes a put or a delete, with its retries, unless the item is later.
+func (c *chain) sendWhole(ctx context.Context, write *change.Change) change.Result {
+	condition := c.condition(write, write.Stamp)
+	if write.Stamp.Version == "" || write.VersionSource.NotStored {
+		return c.sendWholeIf(ctx, write, condition)
+	}
+	condition.AndVersioned(c.batch.schema.Key[0].Name)
+	result := c.sendWholeIf(ctx, write, condition)
+	for range c.batch.writer.writes.Attempts {
+		stored := storedIn(result.Err)
+		if stored == nil || guard.HasVersion(stored) || hasCounters(stored) || buried(result.Err) {
 			return result
 		}
+		result = c.sendByStoredVersion(ctx, write, stored)
 	}
-	return c.paced(ctx, write.Fields, item.WriteUnits(write.Size), func(ctx context.Context) error {
-		_, err := w.config.Client.DeleteItem(ctx, &dynamodb.DeleteItemInput{
-			TableName: &w.table, Key: write.Fields,
-			ConditionExpression: condition.Expression, ExpressionAttributeNames: condition.Names, ExpressionAttributeValues: condition.Values,
-		})
-		return err
-	})
+	if retry.ConditionFailed(result.Err) {
+		return change.After(errKeptChanging, result.Attempts)
+	}
+	return result
 }
 
-// sendAction makes a put or an update: in one transaction with the check of its tombstone, if a later delete may have come first.
+func (c *chain) sendWholeIf(ctx context.Context, write *change.Change, condition guard.Condition) change.Result {
+	if write.Op == change.Delete {
+		return c.delete(ctx, write, condition)
+	}
+	put := &types.Put{
+		TableName: &c.batch.writer.table, Item: write.Fields,
+		ConditionExpression: condition.Expression, ExpressionAttributeNames: condition.Names, ExpressionAttributeValues: condition.Values,
+	}
+	if write.Guarded() {
+		put.ReturnValuesOnConditionCheckFailure = returnStored
+	}
+	return c.sendAction(ctx, write, write, types.TransactWriteItem{Put: put})
+}
+
+// sendAction makes a put or an update. If a later delete may have come first, it goes in a transaction that checks the
+// item's tombstone. oldest is the first change that the write stands for.
 func (c *chain) sendAction(ctx context.Context, write, oldest *change.Change, action types.TransactWriteItem) change.Result {
-	w, units := c.batch.writer, item.WriteUnits(write.Size)
-	if !w.tombstones.mayCover(oldest) {
-		return c.paced(ctx, write.Fields, units, func(ctx context.Context) error { return alone(ctx, w.config.Client, action) })
+	w := c.batch.writer
+	if !c.batch.mayBeBuried(oldest) {
+		return c.paced(ctx, single, write, func(ctx context.Context) error { return w.sendAlone(ctx, action) })
 	}
-	return c.paced(ctx, write.Fields, 2*units, func(ctx context.Context) error {
-		_, err := w.config.Client.TransactWriteItems(ctx, &dynamodb.TransactWriteItemsInput{TransactItems: []types.TransactWriteItem{w.tombstones.check(oldest), action}})
-		return err
-	})
+	return c.paced(ctx, withTombstone, write, func(ctx context.Context) error { return w.transact(ctx, w.tombstones.check(oldest), action) })
 }
 
-func alone(ctx context.Context, client *dynamodb.Client, action types.TransactWriteItem) (err error) {
-	if put := action.Put; put != nil {
-		_, err = client.PutItem(ctx, &dynamodb.PutItemInput{
+func (w *Writer) transact(ctx context.Context, onTombstone, onItem types.TransactWriteItem) error {
+	actions := []types.TransactWriteItem{tombstoneAction: onTombstone, itemAction: onItem}
+	_, err := w.config.Client.TransactWriteItems(ctx, &dynamodb.TransactWriteItemsInput{TransactItems: actions})
+	return err
+}
+
+// sendAlone makes an action as a call of its own, which costs half as much as in a transaction.
+func (w *Writer) sendAlone(ctx context.Context, action types.TransactWriteItem) (err error) {
+	switch put, remove := action.Put, action.Delete; {
+	case put != nil:
+		_, err = w.config.Client.PutItem(ctx, &dynamodb.PutItemInput{
 			TableName: put.TableName, Item: put.Item, ConditionExpression: put.ConditionExpression,
 			ExpressionAttributeNames: put.ExpressionAttributeNames, ExpressionAttributeValues: put.ExpressionAttributeValues,
+			ReturnValuesOnConditionCheckFailure: put.ReturnValuesOnConditionCheckFailure,
 		})
-		return err
+	case remove != nil:
+		_, err = w.config.Client.DeleteItem(ctx, &dynamodb.DeleteItemInput{
+			TableName: remove.TableName, Key: remove.Key, ConditionExpression: remove.ConditionExpression,
+			ExpressionAttributeNames: remove.ExpressionAttributeNames, ExpressionAttributeValues: remove.ExpressionAttributeValues,
+			ReturnValuesOnConditionCheckFailure: remove.ReturnValuesOnConditionCheckFailure,
+		})
+	default:
+		_, err = w.config.Client.UpdateItem(ctx, updateInput(action.Update))
 	}
-	_, err = client.UpdateItem(ctx, updateInput(action.Update))
 	return err
 }
 
@@ -88,57 +127,6 @@ func updateInput(update *types.Update) *dynamodb.UpdateItemInput {
 	return &dynamodb.UpdateItemInput{
 		TableName: update.TableName, Key: update.Key, UpdateExpression: update.UpdateExpression, ConditionExpression: update.ConditionExpression,
 		ExpressionAttributeNames: update.ExpressionAttributeNames, ExpressionAttributeValues: update.ExpressionAttributeValues,
-	}
-}
-
-// expression is an update under a condition. It passes every name and value by placeholder, so that no text
-// of a record is read as an expression.
-type expression struct {
-	guard.Condition
-	sets, adds []string
-	count      int
-}
-
-func newExpression() *expression {
-	return &expression{Condition: guard.Condition{Names: map[string]string{}, Values: item.Item{}}}
-}
-
-// bind returns the placeholders of a name, and of its value if it has one.
-func (e *expression) bind(name string, value item.Value) (namePlace, valuePlace string) {
-	const base = 36
-	e.count++
-	place := strconv.FormatInt(int64(base+e.count), base) // Always two characters.
-	if e.Names["#"+place] = name; value != nil {
-		e.Values[":"+place] = value
-	}
-	return "#" + place, ":" + place
-}
-
-// update finishes an expression: it also sets the fields beside the key, and removes some.
-func (c *chain) update(e *expression, fields item.Item, remove []string) *types.Update {
-	key := c.batch.schema.KeyAttributes(fields)
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		if key[name] == nil {
-			namePlace, valuePlace := e.bind(name, fields[name])
-			e.sets = append(e.sets, namePlace+"="+valuePlace)
-		}
-	}
-	return e.update(c.batch.writer.table, key, remove)
-}
-
-func (e *expression) update(table string, key item.Item, remove []string) *types.Update {
-	var removals, clauses []string
-	for _, name := range remove {
-		namePlace, _ := e.bind(name, nil)
-		removals = append(removals, namePlace)
-	}
-	for i, actions := range [][]string{e.sets, removals, e.adds} {
-		if len(actions) > 0 {
-			clauses = append(clauses, [...]string{"SET ", "REMOVE ", "ADD "}[i]+strings.Join(actions, ","))
-		}
-	}
-	return &types.Update{
-		TableName: &table, Key: key, UpdateExpression: new(strings.Join(clauses, " ")),
-		ConditionExpression: e.Expression, ExpressionAttributeNames: e.Names, ExpressionAttributeValues: e.Values,
+		ReturnValuesOnConditionCheckFailure: update.ReturnValuesOnConditionCheckFailure,
 	}
 }

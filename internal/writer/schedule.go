@@ -32,7 +32,7 @@ type chain struct {
 	partition *scope
 	slot      retry.Slot
 	throttles int
-	// unknownIndex says that it was throttled by an index whose key it does not hold.
+	// unknownIndex says that it was throttled by an index whose key it does not name.
 	unknownIndex bool
 }
 
@@ -51,7 +51,8 @@ func (b *batch) chainsOf(changes []change.Change, results []change.Result) []*ch
 		c.links = append(c.links, link{&changes[i], &results[i]})
 	}
 	for _, c := range chains {
-		if len(c.links) > 1 && !slices.ContainsFunc(c.links, func(l link) bool { return l.Stamp.Version == "" }) {
+		// The highest version wins in any order, so sorted they need only one write. A conditional write must keep its place.
+		if len(c.links) > 1 && !slices.ContainsFunc(c.links, func(l link) bool { return l.Stamp.Version == "" || l.IfExists }) {
 			slices.SortStableFunc(c.links, func(a, b link) int { return cmp.Compare(a.Stamp.Version, b.Stamp.Version) })
 		}
 	}
@@ -59,7 +60,7 @@ func (b *batch) chainsOf(changes []change.Change, results []change.Result) []*ch
 }
 
 // dispatch starts chains oldest first, so that a batch cut short has finished a prefix. A chain whose
-// partition is busy joins that partition's backlog, and holds up nothing behind it.
+// partition is busy is queued behind that partition's other chains, and holds up nothing behind it.
 func (b *batch) dispatch(ctx context.Context, chains []*chain, write func(*chain)) {
 	var running sync.WaitGroup
 	// Goroutines are reused: a new one would grow its stack through the SDK for every write.
@@ -93,7 +94,7 @@ func (b *batch) dispatch(ctx context.Context, chains []*chain, write func(*chain
 	running.Wait()
 }
 
-// work writes a chain, then goes on with its partition's backlog.
+// work writes a chain, then goes on with those that are queued for its partition.
 func (b *batch) work(ctx context.Context, c *chain, write func(*chain), running *sync.WaitGroup) {
 	for {
 		write(c)
@@ -113,8 +114,8 @@ func (b *batch) enter(c *chain) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	p := c.partition
-	if len(p.backlog) > 0 || p.underWay >= p.room() {
-		p.backlog = append(p.backlog, c)
+	if len(p.queued) > 0 || p.underWay >= p.room() {
+		p.queued = append(p.queued, c)
 		return false
 	}
 	p.underWay++
@@ -126,8 +127,8 @@ func (b *batch) leave(p *scope) (next []*chain) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	p.underWay--
-	count := min(max(p.room()-p.underWay, 0), len(p.backlog))
-	next, p.backlog = p.backlog[:count], p.backlog[count:]
+	count := min(max(p.room()-p.underWay, 0), len(p.queued))
+	next, p.queued = p.queued[:count], p.queued[count:]
 	p.underWay += count
 	return next
 }

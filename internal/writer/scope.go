@@ -9,6 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/writer/pace"
@@ -16,9 +17,9 @@ import (
 
 const (
 	// stallAfter is how long a scope may admit nothing before its throttles are no longer put down to the rate.
-	// A drain has time, and other drains may be taking all that its key admits.
+	// A drain waits longer: it holds no shard up, and other drains may be taking all that its key admits.
 	stallAfter, drainStallAfter = 2 * time.Second, 20 * time.Second
-	// This many throttled keys say more about the table than about any of them.
+	// When manyKeys are throttled together, the table is taken for the cause, and not the keys.
 	manyKeys = 8
 	// A key is too cold to cause a throttle if it has few items, and has not been throttled again and again.
 	mostItemsOfCold, mostThrottlesOfCold = 10, 8
@@ -29,7 +30,7 @@ const (
 // scopeName is a partition key: the table's, or with index set, the value of that index attribute.
 type scopeName struct{ index, key string }
 
-// unknownIndex stands for the index keys that writes feed without holding them, as a merge may.
+// unknownIndex stands for an index key that a write does not name. A merge feeds the index with the item's stored key.
 var unknownIndex = scopeName{index: "?"}
 
 // scope is what a throttle is put down to, as one batch sees it: a partition key, or the whole table.
@@ -43,27 +44,30 @@ type scope struct {
 	// hopeless is why the key was given up on, with all its waiting writes.
 	hopeless error
 
+	// underWay is the number of the key's chains that have started, and queued holds those that wait for room.
 	underWay int
-	backlog  []*chain
+	queued   []*chain
 }
 
 func (b *batch) scopeOf(name scopeName) *scope {
 	s := b.keys[name]
 	if s == nil {
 		remembered, _ := b.writer.paces.Get(name)
-		s = b.writer.newScope(name, remembered)
+		s = b.newScope(name, remembered)
 		b.keys[name] = s
 	}
 	return s
 }
 
-func (w *Writer) newScope(name scopeName, remembered *pace.Pace) *scope {
+func (b *batch) newScope(name scopeName, remembered *pace.Pace) *scope {
 	s := &scope{name: name, pace: remembered.Current(), stallAfter: stallAfter}
-	// Only a key's: a table that has a pace may still be having an outage.
-	if name != (scopeName{}) {
-		if s.alive = s.pace != nil || w.config.Drains; w.config.Drains {
-			s.stallAfter = drainStallAfter
-		}
+	if name == (scopeName{}) {
+		return s // A table that has a pace may be having an outage all the same, so it must admit a write first.
+	}
+	// A key that has a pace, or whose writes were parked, was admitting writes a moment ago.
+	s.alive = s.pace != nil
+	if b.origin.Kind == change.FromParcel {
+		s.alive, s.stallAfter = true, drainStallAfter
 	}
 	return s
 }
@@ -72,7 +76,7 @@ func (s *scope) stalled() bool {
 	return !s.throttledSince.IsZero() && time.Since(s.throttledSince) >= s.stallAfter
 }
 
-// moving reports whether a throttle in this scope is only a queue.
+// moving reports whether the scope is admitting writes, so that a throttle only means that they are coming too fast.
 func (s *scope) moving() bool { return s.alive && !s.stalled() }
 
 // scopes lists what governs a write of the given fields. The batch's lock must be held.
@@ -100,7 +104,8 @@ func (c *chain) noteAdmitted(fields item.Item, units int) {
 	defer c.batch.mu.Unlock()
 	c.batch.keysStalled = 0
 	for _, s := range c.scopes(fields) {
-		if s.alive, s.admitted, s.throttledSince = true, s.admitted+1, (time.Time{}); s.pace != nil {
+		s.alive, s.admitted, s.throttledSince = true, s.admitted+1, time.Time{}
+		if s.pace != nil {
 			s.pace.Raise(time.Now(), units)
 		}
 	}
@@ -171,14 +176,16 @@ func (c *chain) indexScope(arn string, fields item.Item) *scope {
 	return b.scopeOf(indexKey(attribute, fields[attribute]))
 }
 
-// slowDown cuts a scope's pace. A stalled scope has none: a slower one would not help, and would outlast the stall.
+// slowDown cuts a scope's pace. A scope that admits nothing loses its pace instead: going slower would not help, and the
+// slow pace would remain after the stall has ended.
 func (b *batch) slowDown(s *scope, started time.Time) {
 	switch {
 	case s.stalled():
 		if s.pace != nil {
 			s.pace.Drop()
 		}
-		if s.pace = nil; s != b.table {
+		s.pace = nil
+		if s != b.table {
 			b.writer.paces.Remove(s.name)
 		}
 		return

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"slices"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -22,85 +21,102 @@ const (
 	tombstoneLifetime = 90 * 24 * time.Hour
 	// OldestRedrive is the age past which a failure may have outlived the tombstone of a later delete.
 	OldestRedrive = 60 * 24 * time.Hour
-
-	// tombstoneAction is the place of the tombstone's check in a transaction.
-	tombstoneAction = 0
 )
 
 // tombstones keeps the stamps of one table's deletes in the status table, because a delete erases the one in the item.
 //
-// Checking a tombstone takes a transaction, which costs double and which some global tables refuse. So it is
-// done only where there are deletes. Go code does not say whether it makes any: its first leaves a sign.
+// Checking a tombstone takes a transaction, which costs double. So it is done only for a table that has had deletes.
+// Today's pipeline cannot tell that: an earlier one may have made some, and Go code does not declare its own.
+// So before its first delete, each worker stores a flag that says so.
 type tombstones struct {
 	config Config
 	table  string
 	policy retry.Policy
-	exist  bool
-	// signed says that this worker has left the sign, which then outlives it.
-	signed atomic.Bool
+	// exist says that the table may have tombstones.
+	exist                 bool
+	flagRead, flagWritten bool
 }
 
 func newTombstones(config Config, table string) *tombstones {
 	traits := config.Traits
-	return &tombstones{config: config, table: table, policy: traits.Retry.For("tombstones in the status table"), exist: traits.Deletes && !traits.Code}
+	return &tombstones{config: config, table: table, policy: traits.Retry.For("tombstones in the status table"), exist: traits.DeclaresDeletes()}
 }
 
-// learn finds out whether the table has tombstones, if that matters to any of the changes.
-func (t *tombstones) learn(ctx context.Context, changes []change.Change) error {
-	if t.exist || !t.config.Traits.Code {
-		return nil
+// learn stores the flag if the changes have a delete, and otherwise reads it if that matters to any of them.
+func (t *tombstones) learn(ctx context.Context, changes []change.Change, origin change.Origin) error {
+	var deletes, mayFollow bool
+	for i := range changes {
+		deletes = deletes || changes[i].Op == change.Delete && changes[i].Guarded()
+		mayFollow = mayFollow || mayFollowDelete(&changes[i], origin)
 	}
-	t.exist = slices.ContainsFunc(changes, func(c change.Change) bool { return c.Op == change.Delete })
-	if t.exist || !slices.ContainsFunc(changes, func(c change.Change) bool { return t.mayFollowDelete(&c) }) {
-		return nil
-	}
-	return t.policy.Do(ctx, func(ctx context.Context) error {
-		out, err := t.config.Client.GetItem(ctx, &dynamodb.GetItemInput{TableName: &t.config.StatusTable, Key: t.signKey(), ConsistentRead: aws.Bool(true)})
-		t.exist = err == nil && len(out.Item) > 0
+	switch {
+	case deletes && !t.flagWritten:
+		flag := t.flagKey()
+		flag["expiresAt"] = expiry(2 * tombstoneLifetime)
+		err := t.policy.Do(ctx, func(ctx context.Context) error {
+			_, err := t.config.Client.PutItem(ctx, &dynamodb.PutItemInput{TableName: &t.config.StatusTable, Item: flag})
+			return err
+		})
+		t.exist, t.flagWritten = true, err == nil
 		return err
+	// Go code may make its first delete at any time, on another shard, so its flag is read again for each batch.
+	case mayFollow && !t.exist && (!t.flagRead || t.config.Traits.Code):
+		flag, err := t.get(ctx, t.flagKey())
+		t.exist, t.flagRead = len(flag) > 0, err == nil
+		return err
+	}
+	return nil
+}
+
+func (t *tombstones) get(ctx context.Context, key item.Item) (item.Item, error) {
+	return retry.Fetch(ctx, t.policy, func(ctx context.Context) (item.Item, error) {
+		input := &dynamodb.GetItemInput{TableName: &t.config.StatusTable, Key: key, ConsistentRead: aws.Bool(true)}
+		out, err := t.config.Client.GetItem(ctx, input)
+		if err != nil {
+			return nil, err
+		}
+		return out.Item, nil
 	})
 }
 
-// mayFollowDelete reports whether a change can come after a later delete. With versions, that happens on the stream itself.
-func (t *tombstones) mayFollowDelete(c *change.Change) bool {
-	return t.config.Traits.Guard && (t.config.Late || c.Redelivered || c.Stamp.Version != "")
+// mayFollowDelete reports whether a change can reach the table after a later delete. With versions, the stream itself
+// may be in that order.
+func mayFollowDelete(c *change.Change, origin change.Origin) bool {
+	return c.Guarded() && (origin.Late() || c.Redelivered || c.Stamp.Version != "")
 }
 
-func (t *tombstones) mayCover(c *change.Change) bool { return t.exist && t.mayFollowDelete(c) }
+// mayBeBuried reports whether a change must check its item's tombstone.
+func (b *batch) mayBeBuried(c *change.Change) bool {
+	// Before format 3 a pipeline file's deletes stored no flag, so any other pipeline may have left tombstones.
+	unflagged := c.OtherPipeline && !b.schema.RefusesTransactions
+	return mayFollowDelete(c, b.origin) && (b.writer.tombstones.exist || unflagged)
+}
 
 func (t *tombstones) key(key item.Key) item.Item {
 	sum := sha256.Sum256([]byte(t.table + "\x00" + key.Encoded()))
 	return item.Item{"pk": item.String("tombstone#" + hex.EncodeToString(sum[:16])), "sk": item.String("tombstone")}
 }
 
-func (t *tombstones) signKey() item.Item {
+func (t *tombstones) flagKey() item.Item {
 	return item.Item{"pk": item.String("deletes#" + t.table), "sk": item.String("deletes")}
 }
 
-func (t *tombstones) bury(ctx context.Context, c *change.Change) error {
-	expiry := item.Number(strconv.FormatInt(time.Now().Add(tombstoneLifetime).Unix(), 10))
-	if t.config.Traits.Code && !t.signed.Load() {
-		sign := t.signKey()
-		sign["expiresAt"] = item.Number(strconv.FormatInt(time.Now().Add(2*tombstoneLifetime).Unix(), 10))
-		if _, err := t.config.Client.PutItem(ctx, &dynamodb.PutItemInput{TableName: &t.config.StatusTable, Item: sign}); err != nil {
-			return err
-		}
-		t.signed.Store(true)
-	}
-	tombstone, condition := t.key(c.Key), c.Stamp.Condition()
-	c.Stamp.Into(tombstone)
-	tombstone["expiresAt"] = expiry
-	_, err := t.config.Client.PutItem(ctx, &dynamodb.PutItemInput{
-		TableName: &t.config.StatusTable, Item: tombstone,
-		ConditionExpression: condition.Expression, ExpressionAttributeNames: condition.Names, ExpressionAttributeValues: condition.Values,
-	})
-	if retry.ConditionFailed(err) {
-		return nil // A later delete's tombstone covers this one.
-	}
-	return err
+func expiry(lifetime time.Duration) item.Value {
+	return item.Number(strconv.FormatInt(time.Now().Add(lifetime).Unix(), 10))
 }
 
-// check is the action that fails if a delete later than c has been buried.
+// bury is the action that stores a delete's tombstone. It fails if a later delete has left one.
+func (t *tombstones) bury(c *change.Change) types.TransactWriteItem {
+	tombstone, condition := t.key(c.Key), c.Stamp.Condition()
+	c.Stamp.Into(tombstone)
+	tombstone["expiresAt"] = expiry(tombstoneLifetime)
+	return types.TransactWriteItem{Put: &types.Put{
+		TableName: &t.config.StatusTable, Item: tombstone,
+		ConditionExpression: condition.Expression, ExpressionAttributeNames: condition.Names, ExpressionAttributeValues: condition.Values,
+	}}
+}
+
+// check is the action that fails if a delete later than c has left a tombstone.
 func (t *tombstones) check(c *change.Change) types.TransactWriteItem {
 	condition := c.Stamp.Condition()
 	return types.TransactWriteItem{ConditionCheck: &types.ConditionCheck{
@@ -109,5 +125,12 @@ func (t *tombstones) check(c *change.Change) types.TransactWriteItem {
 	}}
 }
 
-// buried reports whether a write failed that check.
+// alwaysTrue is an action that needs the status table to be up, and nothing else.
+func (t *tombstones) alwaysTrue() types.TransactWriteItem {
+	return types.TransactWriteItem{ConditionCheck: &types.ConditionCheck{
+		TableName: &t.config.StatusTable, Key: t.flagKey(), ConditionExpression: aws.String("attribute_exists(pk) OR attribute_not_exists(pk)"),
+	}}
+}
+
+// buried reports whether a write failed because a later delete has left a tombstone.
 func buried(err error) bool { return slices.Contains(retry.FailedActions(err), tombstoneAction) }

@@ -32,12 +32,8 @@ type Config struct {
 	Client *dynamodb.Client
 	// StatusTable holds the tombstones of deleted items.
 	StatusTable string
-	// Traits say whether writes are guarded, and which kinds can meet in an item. Unguarded, they go in batches.
+	// Traits describe today's pipeline. They do not say what the table holds, which earlier pipelines wrote too.
 	Traits transform.Traits
-	// Late says that changes come again after their shard has moved on, as in a redrive.
-	Late bool
-	// Drains says that they were parked, so their keys are known to be over their limits.
-	Drains bool
 }
 
 // Writer writes to one table, and remembers the pace of throttled keys from one batch to the next.
@@ -46,10 +42,11 @@ type Writer struct {
 	config     Config
 	table      string
 	tombstones *tombstones
-	// Writes and reads fail apart, so each has a health of its own.
-	writes, reads retry.Policy
+	// Each kind of call can be down while the others work: a transaction needs the status table too.
+	writes, transactions, reads retry.Policy
 
-	footing   atomic.Int32 // a guard.Footing
+	// lastFound is the guard.Found that the last merge needed. Most of a table's items need the same.
+	lastFound atomic.Int32
 	tablePace *pace.Pace
 	paces     *lru.Cache[scopeName, *pace.Pace]
 }
@@ -60,7 +57,9 @@ func New(config Config, table string) *Writer {
 	policy := config.Traits.Retry
 	return &Writer{
 		config: config, table: table, tombstones: newTombstones(config, table), paces: paces,
-		writes: policy.For("table " + table), reads: policy.For("reads of table " + table),
+		writes:       policy.For("table " + table),
+		transactions: policy.For("table " + table + " with its tombstones"),
+		reads:        policy.For("reads of table " + table),
 	}
 }
 
@@ -89,28 +88,29 @@ type Report struct {
 
 // Write returns the result of each put, merge and delete. They must be in shard order.
 //
-// A change stays pending if time runs out or the deployment is at fault. It also stays pending behind a
-// failed change of its item that it does not replace: the caller must store that failure before it calls
-// again. Otherwise a redelivery would take the failed change for one that was applied.
-func (w *Writer) Write(ctx context.Context, schema item.Schema, changes []change.Change) ([]change.Result, Report) {
+// A change stays pending if time runs out or the deployment is at fault. It also stays pending if an earlier change of its
+// item has just failed or been parked, because only the order table can say whether it may pass that one.
+func (w *Writer) Write(ctx context.Context, schema item.Schema, changes []change.Change, origin change.Origin) ([]change.Result, Report) {
 	results := make([]change.Result, len(changes))
-	ctx, b := w.newBatch(ctx, schema, changes)
+	ctx, b := w.newBatch(ctx, schema, changes, origin)
 	defer b.stop()
-	if b.fault = w.tombstones.learn(ctx, changes); b.fault != nil {
+	b.fault = w.tombstones.learn(ctx, changes, origin)
+	if b.fault != nil {
 		return results, b.end()
 	}
 	chains := b.chainsOf(changes, results)
-	if !w.config.Traits.Guard {
+	if len(changes) > 0 && !changes[0].Guarded() {
 		chains = b.writeInBulk(ctx, chains)
 	}
 	b.dispatch(ctx, chains, func(c *chain) { c.write(ctx, c.links) })
 	return results, b.end()
 }
 
-// batch is the state of one call to Write.
+// batch is the state of one call to Write or AddSums.
 type batch struct {
 	writer *Writer
 	schema item.Schema
+	origin change.Origin
 	stop   context.CancelFunc
 	slots  retry.Slots
 
@@ -119,21 +119,26 @@ type batch struct {
 	keys  map[scopeName]*scope
 	// hotIndexes are the index attributes that throttles have named.
 	hotIndexes []string
-	// coldKeysThrottled counts over the whole batch, and keysStalled since a write was last admitted.
+	// coldKeysThrottled is the number of keys in this batch that were throttled though too quiet to be the cause.
+	// keysStalled is the number of keys that were throttled since the table last admitted a write.
 	coldKeysThrottled, keysStalled int
 	fault                          error
 }
 
-func (w *Writer) newBatch(ctx context.Context, schema item.Schema, changes []change.Change) (context.Context, *batch) {
+func (w *Writer) newBatch(
+	ctx context.Context, schema item.Schema, changes []change.Change, origin change.Origin,
+) (context.Context, *batch) {
 	ctx, stop := context.WithCancel(ctx)
-	return ctx, &batch{
-		writer: w, schema: schema, stop: stop, slots: make(retry.Slots, callsAtOnce(changes)),
-		table: w.newScope(scopeName{}, w.tablePace), keys: map[scopeName]*scope{},
+	b := &batch{
+		writer: w, schema: schema, origin: origin, stop: stop,
+		slots: make(retry.Slots, callsAtOnce(changes)), keys: map[scopeName]*scope{},
 	}
+	b.table = b.newScope(scopeName{}, w.tablePace)
+	return ctx, b
 }
 
-// callsAtOnce is fewer than MaxCalls only for many large items. Their requests take memory that no window counts:
-// writes can share a value, and JSON can make it six times as large.
+// callsAtOnce is fewer than MaxCalls only for many large items. Their requests take memory beyond the window's estimate:
+// several writes can share one value, and JSON can make it six times as large.
 func callsAtOnce(changes []change.Change) int {
 	const bytesInFlight = 4 << 20
 	sizes := make([]int, len(changes))
@@ -143,7 +148,8 @@ func callsAtOnce(changes []change.Change) int {
 	slices.Sort(sizes)
 	largest, bytes := sizes[max(len(sizes)-MaxCalls, 0):], 0
 	for i, size := range slices.Backward(largest) {
-		if bytes += size; bytes > bytesInFlight {
+		bytes += size
+		if bytes > bytesInFlight {
 			return max(len(largest)-1-i, 1)
 		}
 	}
@@ -166,7 +172,8 @@ func (b *batch) end() Report {
 	report := Report{Table: b.writer.table, Fault: b.fault, TablePace: int(b.table.pace.Rate())}
 	for name, s := range b.keys {
 		if s.throttles > 0 {
-			report.HotKeys = append(report.HotKeys, HotKey{Key: name.key, Index: name.index, Items: s.items, Throttles: s.throttles, Pace: int(s.pace.Rate())})
+			hot := HotKey{Key: name.key, Index: name.index, Items: s.items, Throttles: s.throttles, Pace: int(s.pace.Rate())}
+			report.HotKeys = append(report.HotKeys, hot)
 		}
 	}
 	slices.SortFunc(report.HotKeys, func(a, b HotKey) int {

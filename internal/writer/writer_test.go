@@ -134,7 +134,8 @@ func TestBatchCutShortHasFinishedItsOldestRecords(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		b.Set(front.Conditions{Latency: 500 * time.Millisecond})
 		summary := b.ProcessWithin(5*time.Second, b.Records(Many(2000, `{"pk":"%d","sk":"s"}`)...))
-		Equal(t, fmt.Sprint("handed back, for ", summary.Cause), summary.HandedBack, 2000-5*writer.MaxCalls)
+		// Of the 3.75 s for work, three calls come before the writes. That leaves time for four waves.
+		Equal(t, fmt.Sprint("handed back, for ", summary.Cause), summary.HandedBack, 2000-4*writer.MaxCalls)
 		b.Calm()
 		b.WantLetters()
 	})

@@ -79,10 +79,10 @@ func TestVersion2ParcelDrains(t *testing.T) {
 func TestVersion2MarksLanesAndClaimsAreKnown(t *testing.T) {
 	withVersion2(t, func(t *testing.T, b *Bed) {
 		waiting := event(t, "event-waiting.json")
-		Equal(t, "outages", len(Must(b.Status().View(t.Context(), b.Table, waiting[0].Position))(t).Outages), 1)
+		Equal(t, "outages", len(Must(b.Ledgers().View(t.Context(), waiting[0].Position))(t).Outages), 1)
 		writes := b.Fail(b.Writes, front.Fault{})
 		Check(t, b.Process(waiting).Cause)
-		Equal(t, "writes, of two documents of which one is ahead of the mark", writes.Load(), 1)
+		Equal(t, "writes, of two documents of which format 2 noted one as done", writes.Load(), 2)
 
 		repeats := b.Records(string(event(t, "event.json")[0].Data), `{"id":"e1","pk":"repeat","sk":"s"}`)
 		Equal(t, "outcomes", b.Process(repeats).Outcomes, map[change.Outcome]int{change.Duplicate: 1, change.Skipped: 1})

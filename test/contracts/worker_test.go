@@ -95,6 +95,15 @@ func (l *callLog) work(t *testing.T) {
 	}
 }
 
+// refuse has a counter refuse its sum, so that the worker reads the item to say why.
+func (l *callLog) refuse(t *testing.T) {
+	Virtual(t, Options{Pipeline: `{write: update, set: {pk: a, sk: s}, max: {n: "{n}"}}`}, func(_ *testing.T, b *Bed) {
+		b.Deliver(`{"n":"text"}`)
+		b.Set(l.worker(b))
+		b.Deliver(`{"n":1}`)
+	})
+}
+
 // park has a parcel go through the bucket, be overtaken by a delete, run out of time, and drain.
 func (l *callLog) park(t *testing.T) {
 	Virtual(t, Options{Parking: true, Pipeline: "delete_when: {op: delete}"}, func(_ *testing.T, b *Bed) {

@@ -165,7 +165,7 @@ func TestRedriveOfQueueAndBucket(t *testing.T) {
 	Check(t, emulator.Abandon(t.Context(), b.Deployment, b.Records(`{"pk":"c","sk":"s"}`)))
 	b.Deliver(doc(`"op":"delete"`))
 	result := Must(b.Redrive(redrive.Redrive{}))(t)
-	Equal(t, "redriven, still failing, and batches", []int{result.Redriven, result.StillFailing, result.Batches.Replayed}, []int{2, 1, 1})
+	Equal(t, "redriven, still failing, and batches", []int{result.Redriven, result.StillFailing, result.Batches.Redriven}, []int{2, 1, 1})
 	b.WantItems(`{"pk":"b","sk":"s"}`, `{"pk":"c","sk":"s"}`)
 	b.WantCounts(record.Unassigned, 4, 1)
 	b.WantLetters("bad JSON")

@@ -37,10 +37,10 @@ func TestParcelIsOpenedOvertakenAndDrained(t *testing.T) {
 	Equal(t, "parked", summary.Outcomes[change.Parked], 20)
 	b.Calm()
 	b.Deliver(`{"jobId":"j","pk":"hot","sk":"19","op":"delete"}`, `{"jobId":"j","pk":"cold","sk":"s","op":"merge"}`)
-	Equal(t, "parked partitions", len(Must(b.Status().ParkedPartitions(t.Context(), b.Table))(t)), 1)
+	Equal(t, "parked partitions", len(Must(b.Ledgers().ParkedPartitions(t.Context()))(t)), 1)
 	b.Drain(b.NewHandler)
 	b.WantCounts("j", 22, 0)
-	parked := Must(b.Status().ParkedPartitions(t.Context(), b.Table))(t)
+	parked := Must(b.Ledgers().ParkedPartitions(t.Context()))(t)
 	Equal(t, "items, and parked partitions", []int{len(b.Items()), len(parked)}, []int{20, 0})
 }
 

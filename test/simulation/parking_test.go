@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/parking"
 	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/testbed"
@@ -37,9 +38,9 @@ func (s *simulation) readParked() map[string]bool {
 			continue
 		}
 		message := testbed.Must(parking.Decode(*p.Body))(s.T)
-		ledger := testbed.Must(s.Status().Ledger(s.T.Context(), s.Table, message.First, message.Name))(s.T)
-		for _, d := range testbed.Must(s.Worker.Parking.Queue.Open(s.T.Context(), message))(s.T) {
-			parked[d.Document.Position.ID()] = parked[d.Document.Position.ID()] || !ledger.Covers(d.Document.Position)
+		own := testbed.Must(s.Ledgers().Open(s.T.Context(), message.First, ledger.OriginNamed(message.Name)))(s.T)
+		for _, d := range testbed.Must(s.Worker.Parking.Open(s.T.Context(), message))(s.T) {
+			parked[d.Document.Position.ID()] = parked[d.Document.Position.ID()] || !own.Covers(d.Document.Position)
 		}
 	}
 	return parked

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/record"
 )
 
@@ -34,7 +35,7 @@ type follower struct {
 type reading struct {
 	Shard
 	// stored is what the status table says of the shard, less any activity that is out of date.
-	stored jobstatus.ShardView
+	stored ledger.ShardView
 	// finished says that the shard is closed, and all of it is written.
 	finished bool
 	err      error
@@ -45,7 +46,7 @@ func (f *follower) read(ctx context.Context, status *jobstatus.Table, table stri
 	if r.finished {
 		return r
 	}
-	r.stored, r.err = status.View(ctx, table, record.Position{Stream: f.stream.arn, Shard: f.id})
+	r.stored, r.err = ledger.Store{Jobs: status, Target: table}.View(ctx, record.Position{Stream: f.stream.arn, Shard: f.id})
 	if r.err != nil {
 		return r
 	}
@@ -56,7 +57,7 @@ func (f *follower) read(ctx context.Context, status *jobstatus.Table, table stri
 	}
 	// A mark keeps its last rate and hot keys for ever. Drop them once they no longer describe the present.
 	if r.State == Idle || time.Since(r.stored.At) > stuckAfter {
-		r.stored.Activity = jobstatus.Activity{}
+		r.stored.Activity = ledger.Activity{}
 	}
 	r.Rate = math.Round(r.stored.Rate*10) / 10
 	f.finished = f.search.outcome == ended && r.State == Idle && r.Parked == 0
@@ -64,7 +65,7 @@ func (f *follower) read(ctx context.Context, status *jobstatus.Table, table stri
 	return r
 }
 
-func (f *follower) lag(ctx context.Context, stored jobstatus.ShardView) (*Seconds, error) {
+func (f *follower) lag(ctx context.Context, stored ledger.ShardView) (*Seconds, error) {
 	mark := ""
 	if stored.Mark != nil {
 		mark = stored.Mark.ID()

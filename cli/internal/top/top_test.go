@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/emulator/jsonrpc"
 	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
 	. "github.com/sluice/sluice/internal/testbed"
@@ -323,16 +324,16 @@ func TestWhatCannotBeReadIsUnknown(t *testing.T) {
 
 func TestKeysAndOutagesAreSummedOverShards(t *testing.T) {
 	s := Snapshot{At: time.Unix(1000, 0)}
-	shard := func(id string, since int64, hot ...jobstatus.HotKey) reading {
-		return reading{Shard: Shard{ID: id, State: Waiting}, stored: jobstatus.ShardView{
-			Activity: jobstatus.Activity{HotKeys: append(hot, jobstatus.HotKey{Table: "t", Key: "parked", Pace: 40})},
-			Backlogs: []jobstatus.Backlog{{Table: "t", Key: "parked", Documents: 600, Oldest: time.Unix(since, 0)}},
+	shard := func(id string, since int64, hot ...ledger.HotKey) reading {
+		return reading{Shard: Shard{ID: id, State: Waiting}, stored: ledger.ShardView{
+			Activity: ledger.Activity{HotKeys: append(hot, ledger.HotKey{Table: "t", Key: "parked", Pace: 40})},
+			Backlogs: []ledger.Backlog{{Table: "t", Key: "parked", Documents: 600, Oldest: time.Unix(since, 0)}},
 			Outages:  []retry.Outage{{Dependency: "the service", Since: time.Unix(since, 0)}},
 		}}
 	}
 	s.gather([]reading{
-		shard("a", 990, jobstatus.HotKey{Table: "t", Pace: 900}),
-		shard("b", 900, jobstatus.HotKey{Table: "t", Index: "day", Key: "parked", Pace: 500}),
+		shard("a", 990, ledger.HotKey{Table: "t", Pace: 900}),
+		shard("b", 900, ledger.HotKey{Table: "t", Index: "day", Key: "parked", Pace: 500}),
 	})
 	Contains(t, text(s), "Down for 1m40s, with 2 shards waiting: the service", `
     UNITS/S       PARKED     OLDEST  HOT KEY

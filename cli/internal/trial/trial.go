@@ -168,7 +168,7 @@ func (r *Result) add(summary consumer.Summary) (settled int) {
 	r.Skipped += summary.Outcomes[change.Skipped]
 	r.Retries, r.Throttles = r.Retries+summary.Retries, r.Throttles+summary.Throttles
 	r.Parked += summary.Outcomes[change.Parked]
-	return summary.Settled()
+	return summary.Finished()
 }
 
 // Print writes the result for a terminal.

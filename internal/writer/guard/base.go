@@ -13,51 +13,61 @@ import (
 const (
 	baseTime     = item.ReservedPrefix + "BaseAt"
 	baseSequence = item.ReservedPrefix + "BaseSeq"
-	// baseMerged is true if the stamp that was kept is a merge's, from a pipeline that kept no base.
+	// baseMerged is true if no put lies beneath the merges: the base is then an earlier merge's stamp, or unknownBase.
 	baseMerged = item.ReservedPrefix + "BaseMerged"
-	// firstMerge starts the base of an item that had no stamp. The base is then that merge's own.
+	// firstMerge starts the base of an item that a merge created. The rest of the base is that merge's own stamp.
 	firstMerge = "m"
+	// unknownBase is the base of an item that an update or another program created. It sorts before every stamp.
+	unknownBase = "0"
 )
 
-// Footing is what a merge expects of an item that has no base yet. An expression cannot copy an attribute
-// that may be missing, so there is one for each. An item that has a base meets them all.
-type Footing int32
+// Found is the state in which a merge expects to find an item that has no base yet. An expression cannot copy an
+// attribute that may be missing, so each state needs an expression of its own. An item that has a base suits them all.
+type Found int32
 
-// The item has no stamp, a put's, or that of a merge from a pipeline that kept no base.
+// The states.
 const (
-	OnNothing Footing = iota
-	OnPut
-	OnMerge
+	NoItem     Found = iota
+	AfterPut         // Its stamp is a put's.
+	AfterMerge       // Its stamp is that of a merge from a pipeline that kept no base.
+	Unstamped        // An update or another program created it.
 )
 
-// For returns a footing that a stored item meets: this one, if it does.
-func (f Footing) For(stored item.Item) Footing {
+// For returns a state that suits the stored item. That is f, if f does.
+func (f Found) For(stored item.Item) Found {
 	switch {
+	case stored == nil:
+		return NoItem
 	case stored[baseTime] != nil:
 		return f
-	case stored[timeAttribute] == nil:
-		return OnNothing
+	case !Stamped(stored):
+		return Unstamped
 	case Merged(stored):
-		return OnMerge
+		return AfterMerge
 	default:
-		return OnPut
+		return AfterPut
 	}
 }
 
-// Base returns the SET actions that keep the base, and adds the footing to the stamp's condition.
-func (s Stamp) Base(c *Condition, footing Footing) []string {
+// Base returns the SET actions that keep the base, and adds to the condition that the item is in the expected state.
+// key is any attribute of the item's key.
+func (s Stamp) Base(c *Condition, expected Found, key string) []string {
 	c.Names["#BT"], c.Names["#BS"], c.Names["#BM"] = baseTime, baseSequence, baseMerged
-	c.Values[":BM"] = &types.AttributeValueMemberBOOL{Value: footing == OnMerge}
+	c.Values[":BM"] = item.Bool(expected == AfterMerge || expected == Unstamped)
 	at, sequence := "#T", "#S"
-	switch footing {
-	case OnNothing:
+	switch expected {
+	case NoItem:
 		at, sequence = ":BT", ":BS"
-		c.Values[at], c.Values[sequence] = item.String(firstMerge+s.time), item.String(s.sequence)
-		c.And("(attribute_exists(#BT) OR attribute_not_exists(#T))")
-	case OnPut:
+		c.Names["#K"], c.Values[at], c.Values[sequence] = key, item.String(firstMerge+s.time), item.String(s.sequence)
+		c.And("(attribute_exists(#BT) OR attribute_not_exists(#K))")
+	case Unstamped:
+		at, sequence = ":BT", ":BT"
+		c.Names["#K"], c.Values[at] = key, item.String(unknownBase)
+		c.And("(attribute_exists(#BT) OR (attribute_exists(#K) AND attribute_not_exists(#T)))")
+	case AfterPut:
 		c.Names["#M"] = mergedAttribute
 		c.And("(attribute_exists(#BT) OR (attribute_exists(#T) AND attribute_not_exists(#M)))")
-	case OnMerge:
+	case AfterMerge:
 		c.Names["#M"] = mergedAttribute
 		c.And("attribute_exists(#M)")
 	}
@@ -66,10 +76,11 @@ func (s Stamp) Base(c *Condition, footing Footing) []string {
 
 // IntoBase makes the stamp the base, for a put that is applied beneath later merges.
 func (s Stamp) IntoBase(attributes item.Item) {
-	attributes[baseTime], attributes[baseSequence], attributes[baseMerged] = item.String(s.time), item.String(s.sequence), &types.AttributeValueMemberBOOL{}
+	attributes[baseTime], attributes[baseSequence] = item.String(s.time), item.String(s.sequence)
+	attributes[baseMerged] = item.Bool(false)
 }
 
-// IntoStart makes the stamp the item's first write, for a merge that is applied beneath the one that was.
+// IntoStart makes the stamp the item's first write, for a late merge that is older than the merge that created the item.
 func (s Stamp) IntoStart(attributes item.Item) {
 	attributes[baseTime], attributes[baseSequence] = item.String(firstMerge+s.time), item.String(s.sequence)
 }
@@ -85,6 +96,14 @@ func (s Stamp) ReplacedSince(stored item.Item) bool {
 func (s Stamp) StartedSince(stored item.Item) bool {
 	at, first := strings.CutPrefix(item.Text(stored[baseTime]), firstMerge)
 	return first && s.precedes(at, item.Text(stored[baseSequence]))
+}
+
+// Follows reports whether the stored item shows a put or a merge that is no later than the stamp. The item then existed at
+// the stamp's position.
+func (s Stamp) Follows(stored item.Item) bool {
+	base := strings.TrimPrefix(item.Text(stored[baseTime]), firstMerge)
+	baseIsEarlier := base != "" && base != unknownBase && !s.precedes(base, item.Text(stored[baseSequence]))
+	return baseIsEarlier || Stamped(stored) && !s.Precedes(stored)
 }
 
 // IsBase reports whether the stamp is the stored item's base: its put was applied, and merges followed.

@@ -18,16 +18,21 @@ const (
 	sequenceAttribute = item.ReservedPrefix + "Seq"
 	versionAttribute  = item.ReservedPrefix + "Ver"
 	mergedAttribute   = item.ReservedPrefix + "Merged"
+	// conditionalAttribute is on an item whose last put had if: exists.
+	conditionalAttribute = item.ReservedPrefix + "IfExisted"
 
-	timeDigits = 13
+	timeDigits, shardDigits = 13, 12
 
 	// Attributes is the most that a stamp adds to a put.
-	Attributes = 3
+	Attributes = 4
 )
 
-// The stored position is not later than ours if it arrived long before; or is of our shard, with a
-// sequence number no higher, and did not arrive long after; or is of another shard and arrived no later.
-// This is record.Position.Compare. Equal positions pass, so a write repeated after a lost reply succeeds.
+// notLater is record.Position.Compare as a condition. The stored position is not later than the write's in three cases:
+//   - it arrived more than ten minutes before (:E);
+//   - it is of the same shard (:H), its sequence number is no higher, and it did not arrive over ten minutes after (:L);
+//   - it is of another shard, and arrived no later.
+//
+// Equal positions pass, so a write that is repeated after a lost reply succeeds.
 const (
 	notLater = "#T<:E OR (#S BETWEEN :H AND :S AND #T<:L) OR (#T<=:T AND NOT begins_with(#S,:H))"
 
@@ -53,9 +58,31 @@ func At(p record.Position, version string) Stamp {
 	if p.Part > 0 {
 		order += padded(int64(p.Part), 5)
 	}
-	shard := p.ShardKey()
+	shard := p.SequenceKey()
 	return Stamp{Version: version, arrival: p.Arrival, shard: shard, time: millis(p.Arrival) + order, sequence: shard + order}
 }
+
+// IsZero reports whether there is no stamp.
+func (s Stamp) IsZero() bool { return s.time == "" }
+
+// Text is the stamp's position as one string: its shard, its arrival, and its order in the shard.
+func (s Stamp) Text() string { return s.shard + s.time }
+
+// FromText reads what Text wrote. Any other text gives the zero stamp.
+func FromText(text string) Stamp {
+	if len(text) < shardDigits+timeDigits {
+		return Stamp{}
+	}
+	shard, at := text[:shardDigits], text[shardDigits:]
+	arrival, err := strconv.ParseInt(at[:timeDigits], 10, 64)
+	if err != nil {
+		return Stamp{}
+	}
+	return Stamp{arrival: time.UnixMilli(arrival), shard: shard, time: at, sequence: shard + at[timeDigits:]}
+}
+
+// Before reports whether the stamp's position is earlier than the other's. No stamp is before the zero stamp.
+func (s Stamp) Before(other Stamp) bool { return s.precedes(other.time, other.sequence) }
 
 func millis(t time.Time) string { return padded(max(t.UnixMilli(), 0), timeDigits) }
 
@@ -71,6 +98,16 @@ func (s Stamp) Into(attributes item.Item) {
 		attributes[versionAttribute] = item.String(s.Version)
 	}
 }
+
+// ConditionalSize is the number of bytes that MarkConditional adds.
+const ConditionalSize = len(conditionalAttribute) + 1
+
+// MarkConditional notes in a put that it has if: exists. Unlike other puts, it does not make an earlier delete needless:
+// after that delete it would have been skipped.
+func MarkConditional(attributes item.Item) { attributes[conditionalAttribute] = item.Bool(true) }
+
+// Conditional reports whether the stored item's last put had if: exists.
+func Conditional(stored item.Item) bool { return stored[conditionalAttribute] != nil }
 
 // IntoMerge adds the stamp to fields that are merged into what was stored.
 func (s Stamp) IntoMerge(attributes item.Item) {
@@ -96,14 +133,14 @@ func (s Stamp) MergedSize(withBase bool) int {
 	return size
 }
 
-// Condition is a DynamoDB condition. Its placeholders are upper case; others may be added in lower case.
+// Condition is a DynamoDB condition. Its placeholders are upper case, so an update can add its own in lower case.
 type Condition struct {
 	Expression *string
 	Names      map[string]string
 	Values     item.Item
 }
 
-// Condition holds unless the stored item carries a later stamp.
+// Condition is true unless the stored item carries a later stamp.
 func (s Stamp) Condition() Condition {
 	expression := byPosition
 	names := map[string]string{"#T": timeAttribute, "#S": sequenceAttribute}
@@ -123,7 +160,25 @@ func (s Stamp) Condition() Condition {
 // And adds a clause.
 func (c *Condition) And(clause string) { c.Expression = new("(" + *c.Expression + ") AND " + clause) }
 
-// Precedes reports whether the stored item carries a later stamp. It is Condition's opposite, judged here.
+// AndAbsent adds the clause that the item lacks an attribute.
+func (c *Condition) AndAbsent(placeholder, attribute string) {
+	c.Names[placeholder] = attribute
+	c.And("attribute_not_exists(" + placeholder + ")")
+}
+
+// AndVersioned adds the clause that an item, if there is one, has a version in its guard. key is any attribute of its key.
+func (c *Condition) AndVersioned(key string) {
+	c.Names["#K"], c.Names["#V"] = key, versionAttribute
+	c.And("(attribute_exists(#V) OR attribute_not_exists(#K))")
+}
+
+// HasVersion reports whether a write with a version has stamped the stored item.
+func HasVersion(stored item.Item) bool { return stored[versionAttribute] != nil }
+
+// Stamped reports whether a guarded put or merge has reached the stored item.
+func Stamped(stored item.Item) bool { return stored[sequenceAttribute] != nil }
+
+// Precedes reports whether the stored item carries a later stamp, which is when Condition fails.
 func (s Stamp) Precedes(stored item.Item) bool {
 	if s.Version != "" && s.Version != item.Text(stored[versionAttribute]) {
 		return s.Outranked(stored)
@@ -147,9 +202,13 @@ func (s Stamp) precedes(at, sequence string) bool {
 	}
 }
 
-// Unchanged holds while the item carries the stamp that it had when it was read.
+// Unchanged is true while the item carries the stamp that it had when it was read, or still has none.
 func Unchanged(stored item.Item) Condition {
-	return Condition{Expression: new("#S=:S"), Names: map[string]string{"#S": sequenceAttribute}, Values: item.Item{":S": stored[sequenceAttribute]}}
+	c := Condition{Expression: new("attribute_not_exists(#S)"), Names: map[string]string{"#S": sequenceAttribute}, Values: item.Item{}}
+	if Stamped(stored) {
+		c.Expression, c.Values[":S"] = new("#S=:S"), stored[sequenceAttribute]
+	}
+	return c
 }
 
 // SameShard reports whether the stored item was last written from this stamp's shard.

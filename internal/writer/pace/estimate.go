@@ -49,7 +49,7 @@ func (e *estimate) cut(now, started time.Time) {
 	if started.Before(e.cutAt) {
 		return
 	}
-	// What is admitted just after the first cut left before there was a pace.
+	// Take no sample from the first cut: the writes that are admitted just after it were sent before there was a pace.
 	if !e.cutAt.IsZero() {
 		e.noise.throttled(now, e.rate)
 	}

@@ -22,7 +22,7 @@ type noise struct {
 	excessThrottles int
 }
 
-// sample is what was admitted from one throttle to a later one, which is all that there was to be had.
+// sample is what was admitted between two throttles. As the key was at its limit then, that is its real rate.
 type sample struct {
 	start         time.Time
 	offered       float64 // the rate at the start
@@ -48,7 +48,8 @@ func (n *noise) admitted(now time.Time, units int, rate float64) (restored float
 
 // ignore takes in a throttle while they are ignored. If that was a mistake, it gives the rate to go back to.
 func (n *noise) ignore(now time.Time) (restored float64, mistaken bool) {
-	if n.excessThrottles++; n.excessThrottles < mistakenAt {
+	n.excessThrottles++
+	if n.excessThrottles < mistakenAt {
 		return 0, false
 	}
 	n.ignoreUntil = now

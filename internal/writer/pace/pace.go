@@ -22,10 +22,10 @@ const (
 
 // Pace lets writes through at the rate of its estimate.
 type Pace struct {
-	// A write holds turn while it waits for next. First attempts line up for it one at a time through
-	// queue, so a throttled write, which holds the checkpoint back, goes ahead of them.
-	queue, turn chan struct{}
-	dropped     chan struct{}
+	// One write at a time is in front, where it waits for next. First attempts must pass through queue to get there, and
+	// retries need not. So a throttled write, which keeps the checkpoint back, goes ahead of them.
+	queue, front chan struct{}
+	dropped      chan struct{}
 
 	mu       sync.Mutex // guards the rest
 	next     time.Time
@@ -39,7 +39,10 @@ func ForKey() *Pace { return start(keyStart, keyCeiling) }
 func ForTable() *Pace { return start(tableStart, tableCeiling) }
 
 func start(rate, ceiling float64) *Pace {
-	return &Pace{queue: make(chan struct{}, 1), turn: make(chan struct{}, 1), dropped: make(chan struct{}), estimate: estimate{rate: rate, ceiling: ceiling}}
+	return &Pace{
+		queue: make(chan struct{}, 1), front: make(chan struct{}, 1), dropped: make(chan struct{}),
+		estimate: estimate{rate: rate, ceiling: ceiling},
+	}
 }
 
 // From has a new pace go on from where another worker's stood.
@@ -95,7 +98,7 @@ func (p *Pace) Drop() { close(p.dropped) }
 
 // Wait returns when a write of the given cost may go, or when ctx ends. A retry is urgent.
 func (p *Pace) Wait(ctx context.Context, units int, urgent bool) {
-	gates := []chan struct{}{p.queue, p.turn}
+	gates := []chan struct{}{p.queue, p.front}
 	if urgent {
 		gates = gates[1:]
 	}

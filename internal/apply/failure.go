@@ -1,0 +1,45 @@
+package apply
+
+import (
+	"errors"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/counter"
+	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/record"
+)
+
+// Failure is what the status table is to keep of a task that has failed.
+func (t *Task) Failure() ledger.Failure {
+	f := ledger.Failure{Failure: jobstatus.FailureOf(t.Document, t.Key, t.Result), Frees: t.Frees()}
+	f.Job, f.Added = t.Job, t.history.Failure.Added
+	if t.claimant != nil {
+		f.Owner = t.claimant.Owner
+	}
+	return f
+}
+
+// Frees has the task's dedupe id if its failure leaves nothing in any table, so that a corrected copy may take the id.
+// Otherwise a copy would make some of its writes a second time.
+func (t *Task) Frees() []jobstatus.Owner {
+	// If its call failed, the task does not know its writes. An earlier attempt that owned the id may have made some.
+	unknown := t.results == nil && t.ownership.Before
+	if !t.ownership.Owns || unknown || len(t.Applied()) > 0 || len(t.history.Failure.Added.Counters) > 0 {
+		return nil
+	}
+	return []jobstatus.Owner{t.claimant.Owner}
+}
+
+// Refused is the task of a document that was settled but for its updates, of which one was then refused.
+func (a *Applier) Refused(d record.Document, label record.Label, fate counter.Fate) Task {
+	t := Task{Document: d, Job: fate.Job, Key: fate.Key, history: History{Label: label}}
+	t.Result = change.Result{Outcome: change.Rejected, Err: errors.New(fate.Refusal), Attempts: 1}
+	if fate.Notes&counter.OnlyUpdates == 0 {
+		t.history.Applied = []string{t.nameOf(everyWrite)}
+	}
+	t.history.Failure.Added = jobstatus.Added{Counters: fate.Added, Of: jobstatus.DigestOf(d.Data)}
+	a.identify(&t, a.Transform.Plan(d).Identity)
+	t.ownership.Owns = t.claimant != nil
+	return t
+}

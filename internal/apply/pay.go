@@ -1,0 +1,100 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/sluice/sluice/internal/budget"
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/writer"
+)
+
+// Pay makes the sums of a ledger's debt, and notes in the debt which are paid and which refused. Unless the report has a
+// Stop, the debt can then be discharged. The doubts are about late sums.
+func (a *Applier) Pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt) (doubts []change.Doubt, _ Report) {
+	paying, stop := budget.Sums.Of(ctx)
+	defer stop()
+	if err := a.findCreditors(paying, debt); err != nil {
+		return nil, Report{Stop: err}
+	}
+	unpaid := debt.Unpaid()
+	sums := make([]change.Change, len(unpaid))
+	for at, i := range unpaid {
+		sums[at] = debt.Sums[i].Update
+	}
+	payment := writer.Payment{Payer: debt.Payer, Number: debt.Number, Origin: l.Origin(), Obsolete: a.obsoleteDebts()}
+	results, report := a.toTables(sums, func(t *table, sums []change.Change) ([]change.Result, writer.Report) {
+		results, report := t.writer.AddSums(paying, t.Schema, sums, payment)
+		report.Fault = offerWriteOff(report.Fault, t.Name)
+		return results, report
+	})
+	progressed := false
+	for at, i := range unpaid {
+		switch result := results[at]; result.Outcome {
+		case change.Written:
+			debt.Paid[i], progressed = true, true
+			if result.Doubt != "" {
+				doubts = append(doubts, change.Doubt{Target: sums[at].Target(), Why: result.Doubt})
+			}
+		case change.Rejected:
+			debt.Sums[i].Refusal, debt.Sums[i].Added = retry.Message(result.Err), errors.Is(result.Err, writer.ErrAdded)
+		default:
+			report.Stop = cmp.Or(report.Stop, result.Err, retry.ErrOutOfTime)
+		}
+	}
+	if report.Stop != nil && progressed {
+		noteErr := l.NotePaid(ctx, debt)
+		report.Stop = cmp.Or(noteErr, report.Stop)
+	}
+	return doubts, report
+}
+
+// findCreditors reads the keys of the tables that a debt is owed to. A debt outlives the pipeline that made it, so it may name
+// a table that was deleted together with its route. Such sums are written off, as nobody can want them any more.
+func (a *Applier) findCreditors(ctx context.Context, debt *ledger.Debt) error {
+	for _, i := range debt.Unpaid() {
+		name := debt.Sums[i].Update.Table
+		if debt.Sums[i].Refusal != "" {
+			continue
+		}
+		switch _, err := a.Tables.find(ctx, name); {
+		case retry.IsMissing(err) && !a.Traits.Code && !a.Tables.declared(name):
+			debt.WriteOff(name)
+		case err != nil:
+			return offerWriteOff(err, name)
+		}
+	}
+	return nil
+}
+
+// offerWriteOff adds a remedy to an error that may mean that a table is gone. Once its permission is gone too, AWS says
+// only that access is denied.
+func offerWriteOff(err error, table string) error {
+	if !retry.IsMissing(err) && !retry.IsDenied(err) {
+		return err
+	}
+	const remedy = "%s. If table %s is gone for good, run sluice write-off --debts-to %[2]s, which makes dead letters of what it is owed"
+	return retry.Fault(err, fmt.Sprintf(remedy, retry.Remedy(err), table))
+}
+
+// obsoleteDebts asks about each debt once, however many items have its number.
+func (a *Applier) obsoleteDebts() func(context.Context, string, int64) bool {
+	type question struct {
+		payer  string
+		number int64
+	}
+	var answers sync.Map
+	return func(ctx context.Context, payer string, number int64) bool {
+		answer, known := answers.Load(question{payer, number})
+		if !known {
+			answer = a.ledgers.DebtObsolete(ctx, payer, number)
+			answers.Store(question{payer, number}, answer)
+		}
+		return answer.(bool)
+	}
+}

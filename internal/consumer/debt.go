@@ -1,0 +1,98 @@
+package consumer
+
+import (
+	"context"
+	"slices"
+
+	"github.com/sluice/sluice/internal/apply"
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/dlq"
+	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/record"
+)
+
+// finishDebt pays and discharges a ledger's open debt, if it has one, and then reports what was refused. Until it has
+// succeeded, nothing that the ledger's mark covers may be checkpointed: a refused document needs its bytes for its dead letter.
+func (d *delivery) finishDebt(ctx context.Context, l *ledger.Ledger) error {
+	debt, err := l.Debt(ctx)
+	if debt != nil {
+		err = d.pay(ctx, l, debt)
+	}
+	if err != nil {
+		return err
+	}
+	spans, err := l.Refusals(ctx, d.first)
+	if err != nil {
+		return err
+	}
+	return d.reportRefusals(ctx, spans)
+}
+
+func (d *delivery) pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt) error {
+	doubts, report := d.applier.Pay(ctx, l, debt)
+	d.summary.Doubts = append(d.summary.Doubts, doubts...)
+	d.notePacing(report)
+	if report.Stop != nil {
+		return report.Stop
+	}
+	d.setOutages()
+	succeeded, err := l.Discharge(ctx, debt)
+	if succeeded > 0 {
+		d.summary.Outcomes[change.Written] += succeeded
+	}
+	return err
+}
+
+// reportRefusals makes dead letters of this delivery's documents whose sums were refused. The spans' other documents may be
+// in another delivery, or in a batch that Lambda gave up on. It can be repeated: a failure is counted once.
+func (d *delivery) reportRefusals(ctx context.Context, spans []ledger.Span) error {
+	var refused []apply.Task
+	for _, span := range spans {
+		for _, r := range d.records {
+			refused = append(refused, d.refusedIn(span, r)...)
+			for len(refused) >= ledger.MaxRefusals {
+				if err := d.countRefusals(ctx, refused[:ledger.MaxRefusals]); err != nil {
+					return err
+				}
+				refused = refused[ledger.MaxRefusals:]
+			}
+		}
+	}
+	return d.countRefusals(ctx, refused)
+}
+
+// refusedIn splits a record only if it may have some of a span's refused documents.
+func (d *delivery) refusedIn(span ledger.Span, r record.Record) (refused []apply.Task) {
+	if len(span.Refusals) == 0 || !span.Covers(r.Position) && r.Position.Sequence != span.From.Sequence {
+		return nil
+	}
+	contents := d.applier.Transform.Split(r)
+	for _, document := range contents.Documents {
+		if fate := span.Refusals.Of(document.Position); fate != nil {
+			refused = append(refused, d.applier.Refused(document, contents.Label, *fate))
+		}
+	}
+	return refused
+}
+
+func (d *delivery) countRefusals(ctx context.Context, refused []apply.Task) error {
+	if len(refused) == 0 {
+		return nil
+	}
+	letters, failures := make([]dlq.Letter, len(refused)), make([]ledger.Failure, len(refused))
+	for i := range refused {
+		letters[i], failures[i] = d.letter(&refused[i]), refused[i].Failure()
+		letters[i].Counter = true
+	}
+	if _, err := d.sendLetters(ctx, letters); err != nil {
+		return err
+	}
+	counted, err := d.consumer.Ledgers.CountRefusals(ctx, d.first.ShardKey(), failures)
+	for _, letter := range letters {
+		if slices.ContainsFunc(counted, func(f ledger.Failure) bool { return f.ID == letter.ID }) {
+			d.summary.Outcomes[change.Rejected]++
+			d.log.failure(letter)
+		}
+	}
+	return err
+}

@@ -1,0 +1,92 @@
+package ledger
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/counter"
+	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/statustable"
+)
+
+// Entry is a run of documents to be settled by one commit. Its zero value is empty.
+type Entry struct {
+	// KeepsSpan has the commit store which documents it settled. One with updates always does.
+	KeepsSpan bool
+
+	from, through *record.Position
+	latestArrival time.Time
+	// jobs has the number of documents of each job, and counts those of them that this commit counts.
+	jobs     map[string]int
+	counts   jobstatus.Increments
+	tally    counter.Tally
+	lanes    map[string]map[int64]aggregate
+	failures []Failure
+	parcels  []Parcel
+	// documents is the sum over jobs. reserved is the number of actions that failures and parcels will take.
+	documents, reserved int
+}
+
+// Document is one document of an entry.
+type Document struct {
+	// Its Updates, if it has any, keep it from being counted until they are paid.
+	counter.Document
+	// Label is that of its aggregate, if any, and Last says that it is that record's last document.
+	Label record.Label
+	Last  bool
+	Skip  change.Skip
+	// Failure is nil if it succeeded.
+	Failure *Failure
+	// Parked leaves it to its parcel to count it.
+	Parked bool
+}
+
+// Takes reports whether one more document, with the given updates, is sure to fit in the transaction.
+func (e *Entry) Takes(updates []change.Change) bool {
+	const markDebtAndSpan, jobLaneFailureAndClaim = 3, 4
+	actions := markDebtAndSpan + len(e.jobs) + len(e.lanes) + e.reserved + jobLaneFailureAndClaim
+	return actions <= statustable.MaxActions && e.tally.Takes(updates)
+}
+
+// ReserveParcel keeps room for one parcel.
+func (e *Entry) ReserveParcel() { e.reserved++ }
+
+// OpenParcel has the commit open a parcel, which must be in the queue already.
+func (e *Entry) OpenParcel(p Parcel) { e.parcels = append(e.parcels, p) }
+
+// Pass moves the mark over a document without counting it.
+func (e *Entry) Pass(p record.Position) {
+	e.from, e.through = cmp.Or(e.from, &p), &p
+	if p.Arrival.After(e.latestArrival) {
+		e.latestArrival = p.Arrival
+	}
+}
+
+// Add takes in the next document.
+func (e *Entry) Add(d Document) {
+	if e.jobs == nil {
+		e.jobs, e.counts, e.lanes = map[string]int{}, jobstatus.Increments{}, map[string]map[int64]aggregate{}
+	}
+	e.Pass(d.Position)
+	e.jobs[d.Job]++
+	e.documents++
+	switch {
+	case d.Parked:
+	case len(d.Updates) > 0:
+		e.tally.Add(d.Document)
+	case d.Failure != nil:
+		e.counts.Fail(d.Job, 1)
+		e.failures = append(e.failures, *d.Failure)
+		e.reserved += 1 + len(d.Failure.Frees)
+	default:
+		e.counts.Succeed(d.Job, d.Skip)
+	}
+	if name := d.Label.Lane; name != "" {
+		if e.lanes[name] == nil {
+			e.lanes[name] = map[int64]aggregate{}
+		}
+		e.lanes[name][d.Label.Ordinal] = aggregate{d.Position.Sequence, d.Last}
+	}
+}

@@ -1,0 +1,142 @@
+package ledger_test
+
+import (
+	"errors"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/counter"
+	"github.com/sluice/sluice/internal/emulator/front"
+	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/retry"
+	. "github.com/sluice/sluice/internal/testbed"
+)
+
+func at(shard string, sequence int) record.Position {
+	return record.Position{Stream: "stream", Shard: shard, Sequence: strconv.Itoa(sequence), Arrival: time.Unix(1e9, 0).UTC()}
+}
+
+func open(b *Bed, shard string) *ledger.Ledger {
+	return Must(b.Ledgers().OpenShard(b.T.Context(), at(shard, 1)))(b.T)
+}
+
+func plain(p record.Position) ledger.Document {
+	return ledger.Document{Document: counter.Document{Position: p}}
+}
+
+func labelled(p record.Position, label record.Label, last bool) ledger.Document {
+	return ledger.Document{Document: counter.Document{Position: p}, Label: label, Last: last}
+}
+
+func entry(documents ...ledger.Document) *ledger.Entry {
+	e := new(ledger.Entry)
+	for _, d := range documents {
+		d.Job = "j"
+		e.Add(d)
+	}
+	return e
+}
+
+func TestOnlyOneOfTwoLedgersCommits(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		for sequence := 1; sequence <= 2; sequence++ {
+			winner, loser, same := open(b, "a"), open(b, "a"), plain(at("a", sequence))
+			b.FailFirst(1, b.Commits, front.Fault{Code: front.ServerError, Applied: true})
+			Check(t, winner.Commit(t.Context(), entry(same)))
+			Equal(t, "the mark has moved", errors.Is(loser.Commit(t.Context(), entry(same)), ledger.ErrMarkMoved), true)
+			b.WantCounts("j", sequence, 0)
+		}
+	})
+}
+
+// A request that timed out may reach DynamoDB after the next delivery has made its notes.
+func TestLateRequestErasesNoNoteThatMustLast(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		first := entry(plain(at("a", 1)))
+		late, second := open(b, "a"), open(b, "a")
+		Check(t, open(b, "a").NoteDeletes(t.Context(), at("a", 5)))
+		Refused(t, late.Commit(t.Context(), first), "moved")
+		Refused(t, second.NoteDeletes(t.Context(), at("a", 2)), "moved")
+		Equal(t, "the deletes are known", open(b, "a").MayHaveDeletedAfter(at("a", 5)), true)
+
+		late, second = open(b, "a"), open(b, "a")
+		Check(t, open(b, "a").NoteRedriven(t.Context(), at("a", 5)))
+		Refused(t, late.Commit(t.Context(), first), "moved")
+		Check(t, second.NoteRedriven(t.Context(), at("a", 9)))
+		Equal(t, "both redrives are known", open(b, "a").Covers(at("a", 9)), true)
+	})
+}
+
+func TestLedgerCommitsWhateverBecameOfItsOwnNote(t *testing.T) {
+	const always = 1000
+	for name, fault := range map[string]struct {
+		times   int64
+		applied bool
+	}{"one lost reply": {1, true}, "every reply lost": {always, true}, "never made": {always, false}} {
+		t.Run(name, func(t *testing.T) {
+			Virtual(t, Options{Pipeline: "retry: {hold: 0s}"}, func(t *testing.T, b *Bed) {
+				l := open(b, "a")
+				b.FailFirst(fault.times, Operation("UpdateItem"), front.Fault{Code: front.ServerError, Applied: fault.applied})
+				Equal(t, "the note failed", l.NoteDeletes(t.Context(), at("a", 5)) != nil, fault.times == always)
+				Check(t, l.Commit(t.Context(), entry(plain(at("a", 1)))))
+				Equal(t, "the deletes are known", open(b, "a").MayHaveDeletedAfter(at("a", 5)), true)
+			})
+		})
+	}
+}
+
+// A drain drops a parcel that is not open once the mark has left the state that it was sent from.
+func TestParcelOpensOnlyFromTheStateItWasSentFrom(t *testing.T) {
+	Virtual(t, Options{Pipeline: "retry: {hold: 0s}"}, func(t *testing.T, b *Bed) {
+		l := open(b, "a")
+		b.Fail(Operation("UpdateItem"), front.Fault{Code: front.ServerError, Applied: true})
+		Refused(t, l.NoteDeletes(t.Context(), at("a", 5)), "exhausted")
+		Equal(t, "the state is the same", open(b, "a").State() == l.State(), false)
+		parks := entry(ledger.Document{Document: counter.Document{Position: at("a", 1)}, Parked: true})
+		parks.OpenParcel(ledger.NewParcel(change.HotKey{}, change.AnyPartition, change.Parcels{}))
+		Refused(t, l.Commit(t.Context(), parks), "moved")
+	})
+}
+
+func TestLaneSkipsOnlyWhatItHasSeen(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		label := func(ordinal int64) record.Label { return record.Label{Lane: "l", Ordinal: ordinal} }
+		for _, ordinal := range []int64{5, 2, 6, 9} {
+			l := open(b, "a")
+			Must(l.Repeats(t.Context(), label(ordinal), "1"))(t)
+			Check(t, l.Commit(t.Context(), entry(labelled(at("a", 1), label(ordinal), ordinal != 9))))
+		}
+		var seen []int64
+		for ordinal := range int64(11) {
+			if Must(open(b, "b").Repeats(t.Context(), label(ordinal), "7"))(t) {
+				seen = append(seen, ordinal)
+			}
+		}
+		Equal(t, "repeats", seen, []int64{2, 5, 6, 9})
+		Equal(t, "the rest of one that was begun is a repeat", Must(open(b, "a").Repeats(t.Context(), label(9), "1"))(t), false)
+	})
+}
+
+func TestTwoShardsCannotBothCountOneAggregate(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		label, parent, child := record.Label{Lane: "l", Ordinal: 1}, open(b, "a"), open(b, "b")
+		Equal(t, "repeats", Must(parent.Repeats(t.Context(), label, "1"))(t) || Must(child.Repeats(t.Context(), label, "1"))(t), false)
+		Check(t, parent.Commit(t.Context(), entry(labelled(at("a", 1), label, true))))
+		Refused(t, child.Commit(t.Context(), entry(labelled(at("b", 1), label, true))), "moved")
+	})
+}
+
+func TestOutageIsKeptForItsOwnBatch(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		l, outages := open(b, "a"), []retry.Outage{{Dependency: "the service", Since: time.Now().UTC()}}
+		Equal(t, "news", l.SetWaiting(outages, at("a", 1), at("a", 5)), true)
+		Check(t, l.StoreWaiting(t.Context()))
+		Equal(t, "the mark", open(b, "a").Mark(), nil)
+		Check(t, l.Commit(t.Context(), entry(plain(at("a", 2)))))
+		Equal(t, "for the rest of the batch", open(b, "a").Waiting(at("a", 3)), outages)
+		Equal(t, "for the next", open(b, "a").Waiting(at("a", 6)), nil)
+	})
+}

@@ -1,0 +1,166 @@
+package ledger
+
+import (
+	"context"
+	"time"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/statustable"
+)
+
+// markLifetime outlasts a stream's longest retention.
+const markLifetime = 400 * 24 * time.Hour
+
+// mark is the stored item that says how far a ledger has come, and what its next delivery must know.
+type mark struct {
+	Format int `dynamodbav:"format"`
+	// DocumentID is empty if nothing is settled yet.
+	DocumentID string `dynamodbav:"documentId,omitempty"`
+	place
+	// LatestArrival is the latest of all the settled documents', in epoch milliseconds. The last one's may be earlier.
+	LatestArrival int64 `dynamodbav:"latestArrival,omitempty"`
+	// Revision is new with each commit and each note that must last, so that a ledger can tell its own from another's.
+	Revision string `dynamodbav:"revision,omitempty"`
+	// Pipeline is the version that the shard's latest delivery ran.
+	Pipeline *pipelineNote `dynamodbav:"pipeline,omitempty"`
+
+	Activity *Activity `dynamodbav:"activity,omitempty"`
+	Waiting  *waiting  `dynamodbav:"waiting,omitempty"`
+	// RedrivenThrough ends an abandoned batch that has been redriven, on a shard that has settled nothing since.
+	RedrivenThrough *place `dynamodbav:"replayedThrough,omitempty"`
+	DeletedThrough  *place `dynamodbav:"deletedThrough,omitempty"`
+
+	Backlog backlogState `dynamodbav:"backlog,omitempty"`
+	// Parcel is set in the mark of a parcel.
+	Parcel *Parcel `dynamodbav:"parcel,omitempty"`
+
+	// Payer is empty until the ledger's first debt of format 3.
+	Payer    string    `dynamodbav:"payer,omitempty"`
+	Debt     *debtNote `dynamodbav:"debt,omitempty"`
+	LastDebt int64     `dynamodbav:"lastDebt,omitempty"`
+	// RefusedThrough ends the span of a debt whose refused documents may still lack their dead letters.
+	RefusedThrough *place `dynamodbav:"refusedThrough,omitempty"`
+}
+
+// revised is a copy with a new revision.
+func (m mark) revised() mark {
+	m.Revision = statustable.NewRevision()
+	return m
+}
+
+// place is a position without its stream and shard, which are the ledger's.
+type place struct {
+	Sequence   string `dynamodbav:"sequenceNumber"`
+	Index      int    `dynamodbav:"documentIndex"`
+	Arrival    string `dynamodbav:"arrivalTime"`
+	Generation int64  `dynamodbav:"generation,omitempty"`
+}
+
+func placeOf(p record.Position) place {
+	return place{p.Sequence, p.Index, p.Arrival.UTC().Format(statustable.TimeLayout), p.Generation}
+}
+
+func (p place) in(shard record.Position) record.Position {
+	return record.Position{
+		Stream: shard.Stream, Shard: shard.Shard,
+		Sequence: p.Sequence, Index: p.Index, Arrival: statustable.Instant(p.Arrival), Generation: p.Generation,
+	}
+}
+
+func (s Store) markPrefix() string { return "mark#" + s.Target + "#" }
+
+// name is the partition key of the ledger's mark, unless it is a parcel's.
+func (l *Ledger) name() string {
+	switch l.origin.Kind {
+	case change.FromShard:
+		return l.store.markPrefix() + l.shard.ShardKey()
+	case change.FromLetter:
+		return l.store.markPrefix() + "redrive"
+	default:
+		return l.store.markPrefix() + l.shard.ShardKey() + "#" + l.origin.Name
+	}
+}
+
+func (l *Ledger) markKey() item.Item {
+	if l.origin.Kind == change.FromParcel {
+		return l.store.parcelKey(l.origin.Name)
+	}
+	return statustable.Key(l.name(), "mark")
+}
+
+func (l *Ledger) readMark(ctx context.Context) error {
+	m, err := statustable.Read[mark](ctx, l.store.Jobs.Table, l.markKey())
+	if err == nil {
+		l.mark, l.proposed = m, ""
+	}
+	return err
+}
+
+// unmoved is the condition that nobody else has given the mark a revision since it was read.
+func (l *Ledger) unmoved() (*string, item.Item) {
+	expression, values := "attribute_not_exists(documentId) AND attribute_not_exists(revision)", item.Item{}
+	switch m := l.mark; {
+	case m.Revision != "":
+		expression, values[":seen"] = "revision = :seen", item.String(m.Revision)
+	case m.DocumentID != "": // Format 1 has no revision.
+		expression, values[":seen"] = "documentId = :seen AND attribute_not_exists(revision)", item.String(m.DocumentID)
+	}
+	if l.proposed != "" {
+		expression, values[":proposed"] = expression+" OR revision = :proposed", item.String(l.proposed)
+	}
+	if len(values) == 0 {
+		values = nil // DynamoDB refuses an empty map.
+	}
+	return &expression, values
+}
+
+// Mark is the last position that is settled, or nil.
+func (l *Ledger) Mark() *record.Position {
+	if l.mark.DocumentID == "" {
+		return nil
+	}
+	return new(l.mark.in(l.shard))
+}
+
+// Covers reports whether the ledger is past a position of its shard, and so will never count it from now on.
+func (l *Ledger) Covers(p record.Position) bool {
+	redriven, mark := l.mark.RedrivenThrough, l.Mark()
+	switch {
+	case redriven != nil && redriven.Generation == p.Generation && p.CompareSequence(redriven.in(l.shard)) <= 0:
+		return true
+	case l.origin.Kind == change.FromParcel && l.mark.Parcel == nil:
+		return true
+	default:
+		return mark != nil && p.Compare(*mark) <= 0
+	}
+}
+
+func (l *Ledger) latestArrival() int64 {
+	// Formats 1 and 2 kept only the last document's arrival. An earlier document may have arrived a little later.
+	const longestStepBack = time.Minute
+	if mark := l.Mark(); mark != nil && l.mark.LatestArrival == 0 {
+		return mark.Arrival.Add(longestStepBack).UnixMilli()
+	}
+	return l.mark.LatestArrival
+}
+
+// GenerationOf gives the generation of a batch that Lambda delivers from the shard, by its first record.
+//
+// A recreated stream has the old one's name and shard ids, and its sequence numbers may be lower. A record at or below the
+// mark that arrived after all that is settled cannot be a redelivery, so it starts a new generation.
+func (l *Ledger) GenerationOf(first record.Position) int64 {
+	if mark := l.Mark(); mark != nil && first.CompareSequence(*mark) <= 0 && first.Arrival.UnixMilli() > l.latestArrival() {
+		return l.latestArrival()
+	}
+	return l.KnownGenerationOf(first)
+}
+
+// KnownGenerationOf never starts a new generation. It is for an abandoned batch, which lies below the mark and was never settled.
+func (l *Ledger) KnownGenerationOf(p record.Position) int64 {
+	if p.Arrival.UnixMilli() > l.mark.Generation {
+		return l.mark.Generation
+	}
+	return 0
+}

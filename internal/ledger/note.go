@@ -1,0 +1,111 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/statustable"
+)
+
+// A note tells the next delivery something without moving the mark.
+
+// NoteRedriven stores that Lambda has gone past a record, if the mark does not show that yet. Otherwise a redrive would
+// wait for the shard to count the dead letters of that batch, which a closed shard never does.
+func (l *Ledger) NoteRedriven(ctx context.Context, last record.Position) error {
+	last.Index, last.Generation = record.MaxDocuments, l.KnownGenerationOf(last)
+	for !l.Covers(last) {
+		if err := l.noteForGood(ctx, "replayedThrough", placeOf(last)); !errors.Is(err, ErrMarkMoved) {
+			return err
+		}
+		if err := l.readMark(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// waiting is the outages that one batch has met. Through is the batch's last record.
+type waiting struct {
+	Outages []retry.Outage `dynamodbav:"outages"`
+	Through place          `dynamodbav:"through"`
+}
+
+// Waiting gives the outages that earlier deliveries met, if the batch that starts at first is still the one that met them.
+func (l *Ledger) Waiting(first record.Position) []retry.Outage {
+	if w := l.mark.Waiting; w != nil && first.Compare(w.Through.in(l.shard)) <= 0 {
+		return w.Outages
+	}
+	return nil
+}
+
+// SetWaiting has the next commit store the outages of the batch from first to last. It reports whether they have changed.
+func (l *Ledger) SetWaiting(outages []retry.Outage, first, last record.Position) bool {
+	known := l.Waiting(first)
+	switch {
+	case len(outages) == 0:
+		l.mark.Waiting = nil
+	case len(known) > 0:
+		l.mark.Waiting = &waiting{Outages: outages, Through: l.mark.Waiting.Through}
+	default:
+		l.mark.Waiting = &waiting{Outages: outages, Through: placeOf(last)}
+	}
+	return !slices.EqualFunc(known, outages, func(a, b retry.Outage) bool { return a.Dependency == b.Dependency && a.Since.Equal(b.Since) })
+}
+
+// StoreWaiting stores them now, in one attempt. If that fails, the next delivery only starts the hold again.
+func (l *Ledger) StoreWaiting(ctx context.Context) error {
+	return note(ctx, l, l.store.Jobs.Once(), "waiting", l.mark.Waiting)
+}
+
+// MayHaveDeletedAfter reports whether a delete at or after a position may have been made.
+func (l *Ledger) MayHaveDeletedAfter(p record.Position) bool {
+	return l.mark.DeletedThrough != nil && p.Compare(l.mark.DeletedThrough.in(l.shard)) <= 0
+}
+
+// NoteDeletes stores that deletes up to a position are about to be made.
+func (l *Ledger) NoteDeletes(ctx context.Context, through record.Position) error {
+	l.mark.DeletedThrough = new(placeOf(through))
+	return l.noteForGood(ctx, "deletedThrough", *l.mark.DeletedThrough)
+}
+
+// noteForGood also gives the mark a new revision. A commit that timed out earlier, and reaches DynamoDB only now, then fails
+// its condition and cannot erase the note.
+func (l *Ledger) noteForGood(ctx context.Context, name string, through place) error {
+	l.proposed = statustable.NewRevision()
+	err := note(ctx, l, l.store.Jobs.Table, name, through)
+	if err == nil {
+		l.mark.Revision, l.proposed = l.proposed, ""
+	}
+	return err
+}
+
+// note sets one attribute of the mark.
+func note[Value any](ctx context.Context, l *Ledger, table statustable.Table, name string, value Value) error {
+	stored, err := attributevalue.Marshal(value)
+	if err != nil {
+		return err
+	}
+	condition, seen := l.unmoved()
+	values := item.Item{":note": stored, ":expiry": statustable.Expiry(markLifetime)}
+	maps.Copy(values, seen)
+	update := "SET #note = :note, expiresAt = :expiry"
+	if l.proposed != "" {
+		update += ", revision = :proposed"
+	}
+	err = table.Update(ctx, &dynamodb.UpdateItemInput{
+		Key: l.markKey(), UpdateExpression: &update, ConditionExpression: condition,
+		ExpressionAttributeNames: map[string]string{"#note": name}, ExpressionAttributeValues: values,
+	})
+	if retry.ConditionFailed(err) {
+		return ErrMarkMoved
+	}
+	return err
+}

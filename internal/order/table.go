@@ -1,0 +1,111 @@
+// Package order answers one question: may this write be sent while that earlier one is unfinished?
+//
+// The writer keeps the writes that it is given in order, item by item. This package is about the earlier writes that it is
+// not given: those that are parked, have failed, or are made only after a commit. It does no I/O.
+package order
+
+import "github.com/sluice/sluice/internal/change"
+
+// kind is what matters about a later write.
+type kind int
+
+const (
+	put         kind = iota // guarded, with no condition
+	remove                  // a guarded delete
+	merge                   // with no condition
+	conditional             // a put or a merge with if: exists
+	update                  // of counters
+	unguarded               // a put or a delete with guard: false
+	kinds
+)
+
+func kindOf(c *change.Change) kind {
+	switch {
+	case c.Op == change.Update:
+		return update
+	case !c.Guarded():
+		return unguarded
+	case c.IfExists:
+		return conditional
+	case c.Op == change.Merge:
+		return merge
+	case c.Op == change.Delete:
+		return remove
+	default:
+		return put
+	}
+}
+
+// Obstacle is the state of an earlier write that a later one may have to wait for.
+type Obstacle int
+
+// The obstacles. A write that meets several waits for the first in this list, as those last longest.
+const (
+	None Obstacle = iota
+	// ParkedWrite is in a parcel whose drain does not look for tombstones.
+	ParkedWrite
+	// ParkedCheckedWrite is in a parcel whose drain looks for tombstones.
+	ParkedCheckedWrite
+	// FailingLetter is a dead letter that this redrive could not apply, and the next one may.
+	FailingLetter
+	// UnseenLetter is a dead letter that this redrive did not receive.
+	UnseenLetter
+	// UnstoredFailure has failed, but no commit says so yet. If the worker dies, it is tried again and may succeed.
+	UnstoredFailure
+	// OwedUpdate is an update. It is made only after its document's commit, as part of a debt.
+	OwedUpdate
+	// OwedLateUpdate is an update in a redrive.
+	OwedLateUpdate
+	// Undecided waits for its call, its dedupe id or another obstacle, so it may yet be sent.
+	Undecided
+	obstacles
+)
+
+// Parked reports whether the obstacle ends with a drain.
+func (o Obstacle) Parked() bool { return o == ParkedWrite || o == ParkedCheckedWrite }
+
+type rule int
+
+const (
+	pass rule = iota
+	wait
+	// share waits only if the two writes have an attribute in common.
+	share
+)
+
+// rules is the order table. Its columns are put, remove, merge, conditional, update and unguarded.
+//
+// A guarded put passes most obstacles: it replaces the whole item, and its stamp turns the earlier write away.
+// A merge leaves the earlier write's attributes missing, and a conditional write would find no item, so they wait.
+var rules = [obstacles][kinds]rule{
+	// A delete erases the item's stamp, so only a tombstone can turn the parked put away. An unguarded write leaves no
+	// stamp at all. After an update, the parked put would be refused for erasing counters.
+	ParkedWrite:        {pass, wait, wait, wait, wait, wait},
+	ParkedCheckedWrite: {pass, pass, wait, wait, wait, wait},
+
+	// A redrive always looks for tombstones. An update is held back only where a letter is known to be in its way.
+	FailingLetter: {pass, pass, wait, wait, wait, pass},
+	UnseenLetter:  {pass, pass, wait, wait, pass, pass},
+
+	// A redelivery that found a later merge's stamp would take the failed write for one that was applied. One that found no
+	// item would bring it back. An update is made after the commit that stores the failure.
+	UnstoredFailure: {pass, wait, wait, wait, pass, pass},
+
+	// A put or a delete must find the counters, to be refused. A merge must overwrite the update's values, not they its own.
+	// In a redrive it waits in any case, or its stamp would make the update look out of date.
+	OwedUpdate:     {wait, wait, share, wait, pass, wait},
+	OwedLateUpdate: {wait, wait, wait, wait, pass, wait},
+
+	Undecided: {wait, wait, wait, wait, wait, wait},
+}
+
+// parking is the obstacle that a parked write becomes.
+func parking(checksTombstones bool) Obstacle {
+	if checksTombstones {
+		return ParkedCheckedWrite
+	}
+	return ParkedWrite
+}
+
+// MayWaitForParked reports whether any parked write can be in a change's way. If none can, nobody need read what is parked.
+func MayWaitForParked(c *change.Change) bool { return rules[ParkedWrite][kindOf(c)] != pass }

@@ -1,0 +1,94 @@
+package writer
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/item"
+)
+
+// difference is how a passed change and its item differ, by attribute.
+type difference struct {
+	// lacking attributes are missing from the item, so no later write has set them, and the change's values are right.
+	lacking []string
+	// conflicts have another value in the item, which may be older or newer than the change's.
+	conflicts []string
+}
+
+func differenceOf(write *change.Change, stored item.Item, schema item.Schema, overlaid map[string]bool) (d difference) {
+	// If a later merge created the item, all that it has is newer than the change.
+	allNewer := write.Stamp.StartedSince(stored)
+	names := write.SetAttributes(schema)
+	if write.Op != change.Merge && !allNewer {
+		names = slices.AppendSeq(names, maps.Keys(stored)) // A put or a delete also removes what came before it.
+	}
+	slices.Sort(names)
+	withUpdates := conflictsWithUpdates(write, stored, schema)
+	for _, name := range slices.Compact(names) {
+		ours, theirs := write.Fields[name], stored[name]
+		switch {
+		case overlaid[name] || strings.HasPrefix(name, item.ReservedPrefix):
+		case slices.Contains(withUpdates, name):
+			d.conflicts = append(d.conflicts, name)
+		case same(ours, theirs):
+		case theirs == nil && !indexed(schema, name):
+			d.lacking = append(d.lacking, name)
+		case allNewer && write.Op == change.Put && theirs != nil:
+		default:
+			d.conflicts = append(d.conflicts, name)
+		}
+	}
+	return d
+}
+
+// conflictsWithUpdates lists the attributes of a late merge that an update may have changed after it.
+func conflictsWithUpdates(write *change.Change, stored item.Item, schema item.Schema) (conflicts []string) {
+	if !hasCounters(stored) {
+		return nil
+	}
+	counters, set := namesIn(stored, counterNamesAttribute), namesIn(stored, setNamesAttribute)
+	// Updates of format 2 did not store their attributes' names, so they may have changed any.
+	unnamed := len(counters)+len(set) == 0
+	setLater := write.Stamp.Before(lastSetBy(stored))
+	for _, name := range write.SetAttributes(schema) {
+		differs := !same(write.Fields[name], stored[name]) && (stored[name] != nil || indexed(schema, name))
+		// An equal counter proves nothing: 5 may be the sum of later adds, which belong on top of this merge's 5.
+		if slices.Contains(counters, name) && stored[name] != nil || differs && (unnamed || setLater && slices.Contains(set, name)) {
+			conflicts = append(conflicts, name)
+		}
+	}
+	slices.Sort(conflicts)
+	return conflicts
+}
+
+// indexed reports whether an attribute is an index's key. Only those can be missing because a merge removed them.
+func indexed(schema item.Schema, name string) bool {
+	return slices.ContainsFunc(schema.Indexed, func(a item.KeyAttribute) bool { return a.Name == name })
+}
+
+// same takes a missing attribute for a value too.
+func same(a, b item.Value) bool {
+	return a == nil && b == nil || a != nil && b != nil && item.Equal(a, b)
+}
+
+// conflictError quotes the values, so that they stay out of logs, and so that a report groups all conflicts as one cause.
+func conflictError(write *change.Change, stored item.Item, conflicts []string) change.Result {
+	const shown = 5
+	show := func(value item.Value) string {
+		if value == nil {
+			return "absent"
+		}
+		return fmt.Sprintf("%.60q", fmt.Sprint(item.Plain(value)))
+	}
+	var parts []string
+	for _, name := range conflicts[:min(len(conflicts), shown)] {
+		parts = append(parts, fmt.Sprintf("%.60s (stored %s, here %s)", name, show(stored[name]), show(write.Fields[name])))
+	}
+	if more := len(conflicts) - shown; more > 0 {
+		parts = append(parts, fmt.Sprintf("%d more", more))
+	}
+	return change.After(fmt.Errorf("%w, so this %s was not applied; they differ in %s", ErrPassed, write.Op, strings.Join(parts, ", ")), 0)
+}

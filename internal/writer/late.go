@@ -1,0 +1,197 @@
+package writer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/transform"
+	"github.com/sluice/sluice/internal/writer/guard"
+)
+
+// This file is about changes that fail their condition, mostly because a later write came first. A later put or delete
+// makes them needless. A later merge does not: it has passed them, and they belong beneath it.
+
+var (
+	// ErrPassed means that the guard turned a change away which later writes do not stand for.
+	ErrPassed = errors.New("a later write reached the item first")
+	// ErrMissed is the failure of a write with else: fail.
+	ErrMissed = errors.New("its item does not exist, and the write has if: exists with else: fail")
+)
+
+const existenceUnknown = "a write with if: exists was applied, though the item may have been created only after it"
+
+// turnedAway gives a change that failed its condition its result. overlaid names the attributes that later changes are
+// known to have set.
+func (c *chain) turnedAway(ctx context.Context, write *change.Change, refusal change.Result, overlaid map[string]bool) change.Result {
+	result, attempts := refusal, refusal.Attempts
+	for range c.batch.writer.writes.Attempts {
+		if buried(result.Err) {
+			result = change.Result{Outcome: change.Superseded}
+		} else {
+			result = c.against(ctx, write, storedIn(result.Err), overlaid)
+		}
+		attempts += result.Attempts
+		if !retry.ConditionFailed(result.Err) {
+			result.Attempts = attempts
+			return result
+		}
+	}
+	return change.After(errKeptChanging, attempts)
+}
+
+// against decides what becomes of a change, given the item that turned it away. It may send what is left of the change,
+// and so fail a condition again.
+func (c *chain) against(ctx context.Context, write *change.Change, stored item.Item, overlaid map[string]bool) change.Result {
+	superseded, stamp := change.Result{Outcome: change.Superseded}, write.Stamp
+	passed, late := stamp.Precedes(stored), c.batch.origin.Late()
+	switch {
+	case passed && late && write.Op == change.Delete && guard.Conditional(stored) && !hasCounters(stored):
+		return c.deleteBeforeConditionalPut(ctx, write, stored)
+	case passed && (!guard.Merged(stored) || stamp.Outranked(stored) || stamp.ReplacedSince(stored) || stamp.IsBase(stored)):
+		return superseded
+	case write.Op != change.Merge && hasCounters(stored):
+		return change.After(transform.ErrErasesCounters, 0)
+	case write.IfExists && (stored == nil || stamp.StartedSince(stored)):
+		return missed(write)
+	case stored == nil:
+		return superseded // The item was there a moment ago, and has been deleted since.
+	case passed && !late && stamp.SameShard(stored):
+		// This is a redelivery. The order table lets no merge pass an unfinished write, so this one was applied before.
+		return superseded
+	}
+	var result change.Result
+	if passed {
+		result = c.beneath(ctx, write, stored, overlaid)
+	} else {
+		result = c.mergeIntoCounters(ctx, write, stored)
+	}
+	if write.IfExists && result.Outcome == change.Written && !stamp.Follows(stored) {
+		result.Doubt = existenceUnknown
+	}
+	return result
+}
+
+// deleteBeforeConditionalPut leaves a late delete to the operator. The put after it would have been skipped, unless another
+// write created the item again in between, which the item does not show.
+func (c *chain) deleteBeforeConditionalPut(ctx context.Context, write *change.Change, stored item.Item) change.Result {
+	switch write.OnConflict {
+	case change.Keep:
+		return change.Result{Outcome: change.Superseded}
+	case change.Overwrite:
+		return c.delete(ctx, write, guard.Unchanged(stored))
+	default:
+		return change.After(fmt.Errorf("%w, so this delete was not applied; a put with if: exists has replaced the item since", ErrPassed), 0)
+	}
+}
+
+func missed(write *change.Change) change.Result {
+	if write.MissFails {
+		return change.After(ErrMissed, 0)
+	}
+	return change.SkippedFor(change.Missed)
+}
+
+// mergeIntoCounters makes a late merge that no put or merge has passed, into an item that later updates may have reached.
+func (c *chain) mergeIntoCounters(ctx context.Context, write *change.Change, stored item.Item) change.Result {
+	if write.Op != change.Merge {
+		return c.sendWhole(ctx, write) // The item has changed since it turned the write away.
+	}
+	conflicts := conflictsWithUpdates(write, stored, c.batch.schema)
+	switch {
+	case len(conflicts) == 0, write.OnConflict == change.Overwrite:
+	case write.OnConflict == change.Leave:
+		return conflictError(write, stored, conflicts)
+	default:
+		rest := *write
+		rest.Fields, rest.Remove = maps.Clone(write.Fields), slices.Clone(write.Remove)
+		maps.DeleteFunc(rest.Fields, func(name string, _ item.Value) bool { return slices.Contains(conflicts, name) })
+		rest.Remove = slices.DeleteFunc(rest.Remove, func(name string) bool { return slices.Contains(conflicts, name) })
+		write = &rest
+	}
+	return c.sendMerge(ctx, write, write, false)
+}
+
+// mergeBeneath takes on a late run of merges, of which the item has passed the first ones. The others go first,
+// and then the passed ones from the newest back, so that each yields to what the later ones set.
+// It returns how many it took on.
+func (c *chain) mergeBeneath(ctx context.Context, links []link, refusal change.Result) int {
+	if end := slices.IndexFunc(links, func(l link) bool { return l.Op != change.Merge }); end >= 0 {
+		links = links[:end]
+	}
+	passed := 0
+	for passed < len(links) && links[passed].Stamp.Precedes(storedIn(refusal.Err)) {
+		passed++
+	}
+	c.write(ctx, links[passed:])
+	overlaid := map[string]bool{}
+	for i, l := range slices.Backward(links) {
+		if i < passed {
+			*l.result = c.placeMerge(ctx, l.Change, overlaid)
+			l.result.Attempts += refusal.Attempts
+		}
+		if outcome := l.result.Outcome; outcome == change.Written || outcome == change.Superseded {
+			for _, name := range l.SetAttributes(c.batch.schema) {
+				overlaid[name] = true
+			}
+		}
+	}
+	return len(links)
+}
+
+// placeMerge reads the item again, as the merges after this one have just changed it.
+func (c *chain) placeMerge(ctx context.Context, write *change.Change, overlaid map[string]bool) change.Result {
+	stored, err := c.read(ctx, write.Fields)
+	if err != nil {
+		return change.After(err, 0)
+	}
+	result := c.against(ctx, write, stored, overlaid)
+	if retry.ConditionFailed(result.Err) {
+		return c.turnedAway(ctx, write, result, overlaid)
+	}
+	return result
+}
+
+// beneath applies a passed change as far as that is exact, or as the operator has chosen. The item keeps its stamp.
+func (c *chain) beneath(ctx context.Context, write *change.Change, stored item.Item, overlaid map[string]bool) change.Result {
+	d := differenceOf(write, stored, c.batch.schema, overlaid)
+	switch {
+	case len(d.lacking)+len(d.conflicts) == 0:
+		return change.Result{Outcome: change.Superseded}
+	case !c.batch.origin.Late():
+		return change.After(fmt.Errorf("the guard turned this %s away and it was not applied: %w", write.Op, ErrPassed), 0)
+	case len(d.conflicts) > 0 && write.OnConflict == change.Leave:
+		return conflictError(write, stored, d.conflicts)
+	case write.Op == change.Delete && write.OnConflict == change.Overwrite:
+		return c.delete(ctx, write, guard.Unchanged(stored))
+	}
+	fields, remove := c.batch.schema.KeyAttributes(write.Fields), []string(nil)
+	if write.OnConflict == change.Overwrite {
+		d.lacking = append(d.lacking, d.conflicts...)
+	}
+	for _, name := range d.lacking {
+		if value := write.Fields[name]; value != nil {
+			fields[name] = value
+		} else if write.Op == change.Merge {
+			remove = append(remove, name)
+		}
+	}
+	if write.Op == change.Put {
+		write.Stamp.IntoBase(fields)
+	}
+	if len(fields)+len(remove) == len(c.batch.schema.Key) {
+		return change.Result{Outcome: change.Superseded}
+	}
+	if write.Op == change.Merge && write.Stamp.StartedSince(stored) {
+		write.Stamp.IntoStart(fields)
+	}
+	update := c.update(&expression{Condition: guard.Unchanged(stored)}, fields, remove)
+	return c.sendAction(ctx, write, write, types.TransactWriteItem{Update: update})
+}

@@ -1,0 +1,74 @@
+package writer
+
+import (
+	"context"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/writer/guard"
+)
+
+// The adds of a late sum are always made: a total is the sum over the documents that succeeded. These are the ways in which
+// the item may then differ from the one-by-one result.
+const (
+	addedAfterWrite  = "an update was applied after a later put or merge, which may have been meant to replace its values"
+	addedAfterDelete = "an update was applied after a later delete, so the item is there again"
+	keptStoredValues = "an update's set attributes differ from the item's, which were kept because a later write may have set them"
+)
+
+// setLate finishes a late sum, whose missing attributes are filled in already. It sets those that no later write can have
+// set, and says in the result's Doubt whether the item may differ from the one-by-one result.
+func (c *chain) setLate(ctx context.Context, sum *change.Change, stored item.Item) change.Result {
+	doubt, err := c.doubtAboutAdds(ctx, sum, stored)
+	if err != nil {
+		return change.Result{Err: err}
+	}
+	e, lastSet := &expression{Condition: guard.Unchanged(stored)}, lastSetBy(stored)
+	var remove []string
+	differs := false
+	for _, name := range sum.SetAttributes(c.batch.schema) {
+		// A debt of format 2 has no stamps, so any stored value may be newer.
+		stamp, stamped := sum.SetBy[name]
+		switch value := sum.Fields[name]; {
+		case same(value, stored[name]):
+		case !stamped || stamp.Precedes(stored) || stamp.Before(lastSet):
+			doubt = keptStoredValues
+		case value == nil:
+			remove, differs = append(remove, name), true
+		default:
+			e.set(name, value)
+			differs = true
+		}
+	}
+	if newest := newestSet(sum); !newest.IsZero() && (lastSet.IsZero() || lastSet.Before(newest)) {
+		e.set(setByAttribute, item.String(newest.Text()))
+	}
+	if len(e.sets)+len(remove) > 0 {
+		e.requireUnchanged(setByAttribute, stored)
+		switch result := c.amend(ctx, sum, e, remove); {
+		case !result.Outcome.Succeeded():
+			return result
+		case result.Outcome == change.Superseded && differs: // The worker has written to the item just now.
+			doubt = keptStoredValues
+		}
+	}
+	return change.Result{Outcome: change.Written, Doubt: doubt}
+}
+
+func (c *chain) doubtAboutAdds(ctx context.Context, sum *change.Change, stored item.Item) (string, error) {
+	if !sum.Guarded() {
+		return "", nil
+	}
+	if sum.Stamp.Precedes(stored) {
+		return addedAfterWrite, nil
+	}
+	tombstones := c.batch.writer.tombstones
+	if !tombstones.exist {
+		return "", nil
+	}
+	tombstone, err := tombstones.get(ctx, tombstones.key(sum.Key))
+	if err != nil || !sum.Stamp.Precedes(tombstone) {
+		return "", err
+	}
+	return addedAfterDelete, nil
+}

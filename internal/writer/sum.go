@@ -1,0 +1,253 @@
+package writer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/counter"
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/writer/guard"
+)
+
+var (
+	// ErrAdded is in the failure of a sum whose adds were made before the rest of it was refused.
+	ErrAdded = errors.New("its adds were made")
+	// ErrStoredValue is in the failure of a sum that was refused for what its item has, whatever the records say.
+	ErrStoredValue = errors.New("the stored item is the cause")
+)
+
+// Payment is what keeps a sum from being added twice. A payer's debts have growing numbers, and an item takes a sum only
+// if it has a lower number from that payer, or none.
+type Payment struct {
+	Payer  string
+	Number int64
+	// Origin is that of the documents that were summed.
+	Origin change.Origin
+	// Obsolete reports whether a payer will never again send the debt of that number, so that items can forget it.
+	Obsolete func(ctx context.Context, payer string, number int64) bool
+}
+
+// AddSums returns the result of each sum. They must be for different items. A sum is written, rejected, or
+// pending: one whose call failed may have been added, so it is never exhausted.
+func (w *Writer) AddSums(ctx context.Context, schema item.Schema, sums []change.Change, payment Payment) ([]change.Result, Report) {
+	results := make([]change.Result, len(sums))
+	ctx, b := w.newBatch(ctx, schema, sums, payment.Origin)
+	defer b.stop()
+	b.fault = w.tombstones.learn(ctx, sums, payment.Origin)
+	if b.fault != nil {
+		return results, b.end()
+	}
+	b.dispatch(ctx, b.chainsOf(sums, results), func(c *chain) {
+		result := c.addSum(ctx, c.links[0].Change, payment)
+		if result.Outcome == change.Exhausted {
+			result.Outcome = change.Pending
+		}
+		*c.links[0].result = result
+	})
+	return results, b.end()
+}
+
+// addSum makes a sum's adds once. The steps after that do no harm if they are repeated.
+func (c *chain) addSum(ctx context.Context, sum *change.Change, payment Payment) change.Result {
+	stored, result := c.addOnce(ctx, sum, payment)
+	if result.Outcome != change.Written {
+		return result
+	}
+	c.forgetPayers(ctx, sum, stored, payment)
+	result = c.moveExtremes(ctx, sum, stored)
+	if result.Outcome == change.Written && payment.Origin.Late() {
+		result = c.setLate(ctx, sum, stored)
+	}
+	if result.Outcome == change.Rejected {
+		result.Err = fmt.Errorf("the rest of the counter's update was refused after %w: %w", ErrAdded, result.Err)
+	}
+	return result
+}
+
+// addOnce sends a sum. If it is in the item, by this call or an earlier one, addOnce returns the item.
+func (c *chain) addOnce(ctx context.Context, sum *change.Change, payment Payment) (item.Item, change.Result) {
+	var before item.Item // the item as it was read after the last refusal
+	for range c.batch.writer.writes.Attempts {
+		stored, result := c.sendSum(ctx, sum, c.sumUpdate(sum, payment, before))
+		if result.Outcome != change.Rejected {
+			return stored, result
+		}
+		stored, err := c.read(ctx, sum.Fields)
+		switch {
+		case err != nil:
+			return nil, change.Result{Err: err}
+		case debtNumber(stored[numberPrefix+payment.Payer]) >= payment.Number:
+			return stored, change.Result{Outcome: change.Written}
+		case !worthAnotherTry(sum, before, stored, result.Err):
+			result.Err = fmt.Errorf("the counter's update was refused: %w", whyRefused(sum, stored, result.Err))
+			return nil, result
+		}
+		before = stored
+	}
+	return nil, change.After(errKeptChanging, 0)
+}
+
+func (c *chain) sendSum(ctx context.Context, sum *change.Change, update *types.Update) (stored item.Item, _ change.Result) {
+	input := updateInput(update)
+	input.ReturnValues = types.ReturnValueAllNew
+	result := c.paced(ctx, single, sum, func(ctx context.Context) error {
+		out, err := c.batch.writer.config.Client.UpdateItem(ctx, input)
+		if err == nil {
+			stored = out.Attributes
+		}
+		return err
+	})
+	return stored, result
+}
+
+// worthAnotherTry reports whether a refused sum may only have needed rounding. before is nil after the first refusal.
+func worthAnotherTry(sum *change.Change, before, stored item.Item, refusal error) bool {
+	if before == nil {
+		// If nothing needs rounding now, another shard may have rounded the total since the refusal.
+		return stored != nil && (len(counter.RoundedTotals(sum.Add, stored)) > 0 || strings.Contains(retry.Message(refusal), " 38 "))
+	}
+	for name := range sum.Add {
+		if !same(before[name], stored[name]) {
+			return true
+		}
+	}
+	return false
+}
+
+// sumUpdate adds, unites and sets. It gives max and min their first value, and makes sure of their types.
+// If the item is known, a total that would pass 38 digits is set to its rounded value, in place of the add.
+func (c *chain) sumUpdate(sum *change.Change, payment Payment, stored item.Item) *types.Update {
+	e, schema := newExpression(), c.batch.schema
+	e.set(hasCountersAttribute, item.Bool(true))
+	name, number := e.bind(numberPrefix+payment.Payer, item.Number(strconv.FormatInt(payment.Number, 10)))
+	e.sets = append(e.sets, name+"="+number)
+	e.require("attribute_not_exists(" + name + ") OR " + name + "<" + number)
+
+	adds := maps.Clone(sum.Add)
+	for attribute, total := range counter.RoundedTotals(sum.Add, stored) {
+		delete(adds, attribute)
+		e.set(attribute, total)
+		e.requireUnchanged(attribute, stored)
+	}
+	e.add(adds)
+	e.add(sum.Union)
+	var typeChecks []string
+	for _, extremes := range []item.Item{sum.Max, sum.Min} {
+		for _, attribute := range slices.Sorted(maps.Keys(extremes)) {
+			name, kind := e.fill(attribute, extremes[attribute]), counter.TypeOf(extremes[attribute])
+			e.Values[":"+kind] = item.String(kind)
+			typeChecks = append(typeChecks, "(attribute_not_exists("+name+") OR attribute_type("+name+",:"+kind+"))")
+		}
+	}
+	if len(typeChecks) > 0 {
+		e.And(strings.Join(typeChecks, " AND "))
+	}
+	e.addNames(counterNamesAttribute, sum.Names())
+	e.addNames(setNamesAttribute, sum.SetAttributes(schema))
+
+	if !payment.Origin.Late() {
+		if newest := newestSet(sum); !newest.IsZero() {
+			e.set(setByAttribute, item.String(newest.Text()))
+		}
+		return c.update(e, sum.Fields, sum.Remove)
+	}
+	// A late sum only fills in what is missing, because the stored values may be newer. setLate sees to the rest.
+	for _, attribute := range sum.SetAttributes(schema) {
+		if value := sum.Fields[attribute]; value != nil {
+			e.fill(attribute, value)
+		}
+	}
+	return c.update(e, schema.KeyAttributes(sum.Fields), nil)
+}
+
+// newestSet is the stamp of the last document in a sum that sets an attribute, or zero.
+func newestSet(sum *change.Change) (newest guard.Stamp) {
+	for _, stamp := range sum.SetBy {
+		if newest.IsZero() || newest.Before(stamp) {
+			newest = stamp
+		}
+	}
+	return newest
+}
+
+// whyRefused names the attribute, where the item shows that one of its own values is the cause.
+func whyRefused(sum *change.Change, stored item.Item, refusal error) error {
+	blame := func(name, problem string) error {
+		return fmt.Errorf("%w; %w", &item.FieldError{Field: name, Problem: problem}, ErrStoredValue)
+	}
+	for _, amounts := range []item.Item{sum.Add, sum.Max, sum.Min, sum.Union} {
+		for _, name := range slices.Sorted(maps.Keys(amounts)) {
+			if stored[name] != nil && counter.TypeOf(stored[name]) != counter.TypeOf(amounts[name]) {
+				return blame(name, fmt.Sprintf("is stored as %s, and the update brings %s", item.Kind(stored[name]), item.Kind(amounts[name])))
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(sum.Add)) {
+		if counter.TooLargeToAddTo(stored[name], sum.Add[name]) {
+			return blame(name, "is stored as a number so large that the total would need more than 38 digits before the point")
+		}
+	}
+	if _, tooLarge := item.Measure(stored, sum.Size); tooLarge != nil {
+		return fmt.Errorf("the item has no room left of its 400 KB; %w", ErrStoredValue)
+	}
+	return refusal
+}
+
+// moveExtremes moves each max and min that the sum goes beyond. Each needs a condition of its own, and so a call.
+func (c *chain) moveExtremes(ctx context.Context, sum *change.Change, stored item.Item) change.Result {
+	for _, extremes := range []struct {
+		values   item.Item
+		beyond   int
+		operator string
+	}{{sum.Max, 1, "<"}, {sum.Min, -1, ">"}} {
+		for attribute, value := range extremes.values {
+			if stored[attribute] != nil && item.Compare(value, stored[attribute]) != extremes.beyond {
+				continue
+			}
+			e := newExpression()
+			name, place := e.bind(attribute, value)
+			e.sets, e.Expression = []string{name + "=" + place}, new(name+extremes.operator+place)
+			if result := c.amend(ctx, sum, e, nil); !result.Outcome.Succeeded() {
+				return result
+			}
+		}
+	}
+	return change.Result{Outcome: change.Written}
+}
+
+// amend makes a further update of a sum's item. If its condition fails, it is superseded.
+func (c *chain) amend(ctx context.Context, sum *change.Change, e *expression, remove []string) change.Result {
+	action := types.TransactWriteItem{Update: c.update(e, c.batch.schema.KeyAttributes(sum.Fields), remove)}
+	result := c.paced(ctx, single, sum, func(ctx context.Context) error { return c.batch.writer.sendAlone(ctx, action) })
+	if retry.ConditionFailed(result.Err) {
+		return change.Result{Outcome: change.Superseded}
+	}
+	return result
+}
+
+// forgetPayers removes the numbers that are no longer needed, so that an item does not grow with every reshard.
+func (c *chain) forgetPayers(ctx context.Context, sum *change.Change, stored item.Item, payment Payment) {
+	const mostAtOnce = 50
+	e := newExpression()
+	var unchanged, remove []string
+	for attribute, value := range stored {
+		payer, isNumber := strings.CutPrefix(attribute, numberPrefix)
+		if isNumber && len(remove) < mostAtOnce && payment.Obsolete(ctx, payer, debtNumber(value)) {
+			name, place := e.bind(attribute, value)
+			unchanged, remove = append(unchanged, name+"="+place), append(remove, attribute)
+		}
+	}
+	if len(remove) > 0 {
+		e.require(strings.Join(unchanged, " AND "))
+		c.amend(ctx, sum, e, remove) // Ignore a failure: the next sum tries again.
+	}
+}

@@ -1,0 +1,93 @@
+package writer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/writer/guard"
+)
+
+// ErrVersionUnknown means that a write with a version met an item whose own version Sluice cannot tell.
+var ErrVersionUnknown = errors.New("the stored item has no version in its guard, and its own version cannot be compared")
+
+// sendByStoredVersion makes a write with a version to an item that has none in its guard, such as one that the handler
+// before Sluice wrote. The item's own version attribute decides.
+func (c *chain) sendByStoredVersion(ctx context.Context, write *change.Change, stored item.Item) change.Result {
+	paths := versionPaths(write)
+	outranked, err := outrankedBy(stored, write, paths)
+	switch {
+	case err != nil && write.OnConflict == change.Leave:
+		return change.After(fmt.Errorf("%w: %w", ErrVersionUnknown, err), 1)
+	case err != nil && write.OnConflict == change.Keep, outranked:
+		return change.Result{Outcome: change.Superseded, Attempts: 1}
+	}
+	// The other handler may still be running.
+	e := expression{Condition: c.condition(write, write.Stamp)}
+	for _, path := range paths {
+		e.requireUnchanged(path[0], stored)
+	}
+	return c.sendWholeIf(ctx, write, e.Condition)
+}
+
+// versionPaths lists where an item may have the write's version: where the transform says, or else in each of the write's
+// own attributes that equals it.
+func versionPaths(write *change.Change) (paths [][]string) {
+	if path := write.VersionSource.Path; len(path) > 0 {
+		return [][]string{path}
+	}
+	for _, name := range slices.Sorted(maps.Keys(write.Fields)) {
+		version, err := item.Version(write.Fields[name])
+		if err == nil && version.Sortable() == write.Stamp.Version && !strings.HasPrefix(name, item.ReservedPrefix) {
+			paths = append(paths, []string{name})
+		}
+	}
+	return paths
+}
+
+// outrankedBy reports whether the stored item has a higher version than the write. An item with none has not.
+func outrankedBy(stored item.Item, write *change.Change, paths [][]string) (bool, error) {
+	if len(paths) == 0 && !guard.Stamped(stored) {
+		return false, errors.New("no attribute of the write is known to be its version; in Go, VersionIn names it")
+	}
+	higher := 0
+	for _, path := range paths {
+		value := valueAt(stored, path)
+		if value == nil || item.IsNull(value) {
+			continue
+		}
+		version, err := item.Version(value)
+		if err != nil {
+			return false, fmt.Errorf("its attribute %s %w", strings.Join(path, "."), err)
+		}
+		if version.Sortable() > write.Stamp.Version {
+			higher++
+		}
+	}
+	if higher > 0 && higher < len(paths) {
+		return false, errors.New("several attributes of the write equal its version, and they disagree; in Go, VersionIn names the right one")
+	}
+	return higher > 0, nil
+}
+
+func valueAt(stored item.Item, path []string) item.Value {
+	value := item.Object(stored)
+	for _, step := range path {
+		list, isList := value.(*types.AttributeValueMemberL)
+		index, err := strconv.Atoi(step)
+		if isList && err == nil && index >= 0 && index < len(list.Value) {
+			value = list.Value[index]
+		} else {
+			value = item.Fields(value)[step]
+		}
+	}
+	return value
+}
