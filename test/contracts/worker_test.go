@@ -75,6 +75,7 @@ func (l *callLog) worker(b *Bed) front.Conditions {
 
 // work makes a worker take every path that calls AWS and that a redrive can take too.
 func (l *callLog) work(t *testing.T) {
+	l.refuse(t)
 	api := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer api.Close()
 	secret := rand.Text()
