@@ -98,8 +98,8 @@ func (t *Tables) Expire(key Key) {
 
 // Apply applies one document.
 //
-// A document's writes are not one transaction. If a put, a merge or a delete fails, the others of those kinds are
-// still made, but its updates are not. If an update fails, all its other writes are still made.
+// A document's writes are not one transaction. Its puts, merges and deletes of one item fail together. Those of other
+// items are then still made, but its updates are not. If an update fails, all its other writes are still made.
 func (t *Tables) Apply(d Document) Outcome {
 	if len(d.Writes) == 0 {
 		return Applied
@@ -108,10 +108,13 @@ func (t *Tables) Apply(d Document) Outcome {
 	if first, known := t.owners[d.ID]; known && (!first.leftNothing || first.text == d.Text) {
 		return Duplicate
 	}
-	makesUpdates := !t.clone().failsBeforeUpdates(d)
+	failing := t.clone().failingItems(d)
 	var outcomes []Outcome
 	for _, w := range d.Writes {
-		if w.Kind != Update || makesUpdates {
+		switch {
+		case w.Kind != Update && failing[w.Key]:
+			outcomes = append(outcomes, Failed)
+		case w.Kind != Update || len(failing) == 0:
 			outcomes = append(outcomes, t.write(w))
 		}
 	}
@@ -122,9 +125,15 @@ func (t *Tables) Apply(d Document) Outcome {
 	return slices.Max(outcomes)
 }
 
-// failsBeforeUpdates applies the document's writes, and reports whether a put, a merge or a delete failed.
-func (t *Tables) failsBeforeUpdates(d Document) bool {
-	return slices.ContainsFunc(d.Writes, func(w Write) bool { return t.write(w) == Failed && w.Kind != Update })
+// failingItems applies the document's writes, and returns the items for which a put, a merge or a delete failed.
+func (t *Tables) failingItems(d Document) map[Key]bool {
+	failing := map[Key]bool{}
+	for _, w := range d.Writes {
+		if t.write(w) == Failed && w.Kind != Update {
+			failing[w.Key] = true
+		}
+	}
+	return failing
 }
 
 // clone shares the items, which is safe because write replaces an item and never changes one.
