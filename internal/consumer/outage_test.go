@@ -14,6 +14,8 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/emulator/front"
+	"github.com/sluice/sluice/internal/pipeline"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
 	. "github.com/sluice/sluice/internal/testbed"
 )
@@ -45,7 +47,8 @@ func (w *weather) down() bool {
 }
 
 func (w *weather) ServeHTTP(reply http.ResponseWriter, _ *http.Request) {
-	if time.Sleep(10 * time.Millisecond); w.down() {
+	time.Sleep(10 * time.Millisecond)
+	if w.down() {
 		reply.WriteHeader(http.StatusServiceUnavailable)
 	}
 }
@@ -321,5 +324,51 @@ func TestLongRunOfFailingRecordsIsNoOutage(t *testing.T) {
 		}})
 		summary := b.Deliver(append(Many(10, good), Many(200, `{"pk":"bad%d","sk":"s"}`)...)...)
 		Equal(t, "outcomes", summary.Outcomes, map[change.Outcome]int{change.Written: 10, change.Exhausted: 200})
+	})
+}
+
+// The second window's only witnesses are calls of the first, whose round has ended.
+func TestOutageThatBeginsBetweenWindowsIsWaitedOut(t *testing.T) {
+	var calls atomic.Int64
+	var endsAt time.Time
+	code := &pipeline.Code{Writes: func(context.Context, record.Document) ([]change.Write, error) {
+		if calls.Add(1) <= 10 || time.Now().After(endsAt) {
+			return nil, nil
+		}
+		time.Sleep(150 * time.Millisecond)
+		return nil, retry.Again(errors.New("unavailable"), 0)
+	}}
+	Virtual(t, Options{Code: code}, func(t *testing.T, b *Bed) {
+		b.Worker.WindowDocuments, endsAt = 10, time.Now().Add(20*time.Second)
+		Equal(t, "it waited", b.Deliver(Many(20, good)...).Waited, true)
+		b.WantCounts("j", 20, 0)
+	})
+}
+
+func TestWitnessOfTheTableChangesNothing(t *testing.T) {
+	for _, pipeline := range []string{"", "guard: false", "delete_when: {op: delete}\nversion: n"} {
+		Virtual(t, Options{Pipeline: pipeline}, func(t *testing.T, b *Bed) {
+			b.Worker.WindowDocuments = 2
+			b.Set(front.Conditions{Script: func(_ context.Context, call front.Call) front.Fault {
+				if b.WritesWith("doomed")(call) {
+					return serverError
+				}
+				return front.Fault{}
+			}})
+			const newest = `{"n":3,"pk":"a","sk":"s"}`
+			summary := b.Deliver(`{"n":1,"pk":"a","sk":"s"}`, `{"n":2,"pk":"a","sk":"s"}`, newest, `{"n":4,"pk":"doomed","sk":"s"}`)
+			Equal(t, "it waited", summary.Waited, false)
+			b.WantLetters("exhausted")
+			b.WantItems(newest)
+		})
+	}
+}
+
+func TestDeletesWaitOutAnOutageOfTheirTombstones(t *testing.T) {
+	Virtual(t, Options{Pipeline: "delete_when: {op: delete}"}, func(_ *testing.T, b *Bed) {
+		hasTombstone := func(call front.Call) bool { return b.Writes(call) && call.Operation == "TransactWriteItems" }
+		downFor(20*time.Second).strike(b, hasTombstone, serverError)
+		b.Deliver(append(Many(20, good), `{"jobId":"j","pk":"x","sk":"s","op":"delete"}`)...)
+		b.WantCounts("j", 21, 0)
 	})
 }

@@ -35,7 +35,8 @@ func itemCount(b *Bed) int { return Must(emulator.Count(b.T.Context(), b.Deploym
 func parkSome(b *Bed, more ...string) (parked int) {
 	b.T.Helper()
 	limitTo(b, 20)
-	if parked = b.Deliver(append(Many(300, reading), more...)...).Outcomes[change.Parked]; parked < 200 {
+	parked = b.Deliver(append(Many(300, reading), more...)...).Outcomes[change.Parked]
+	if parked < 200 {
 		b.T.Fatalf("only %d documents were parked", parked)
 	}
 	b.Calm()
@@ -85,7 +86,8 @@ func TestHotKeyDelaysNoNeighbour(t *testing.T) {
 	var unparkedUnits int
 	Virtual(t, Options{Parking: true, Pipeline: "park_after: off"}, func(t *testing.T, b *Bed) {
 		var lags []time.Duration
-		if lags, _, unparkedUnits = noisyNeighbour(b); slices.Max(lags) < 20*time.Second {
+		lags, _, unparkedUnits = noisyNeighbour(b)
+		if slices.Max(lags) < 20*time.Second {
 			t.Errorf("with parking off, quiet keys waited only %s, so this test shows nothing", slices.Max(lags))
 		}
 	})

@@ -30,7 +30,8 @@ func TestAttemptsThatOutlastAnInvocationEndInIt(t *testing.T) {
 	} {
 		var others atomic.Int64
 		service := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if time.Sleep(time.Millisecond); r.URL.Path == "/5" {
+			time.Sleep(time.Millisecond)
+			if r.URL.Path == "/5" {
 				misbehave(w, r)
 			} else {
 				others.Add(1)

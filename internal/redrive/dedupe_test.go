@@ -4,10 +4,9 @@ import (
 	"net/http"
 	"sync/atomic"
 	"testing"
+	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-
-	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/redrive"
 	. "github.com/sluice/sluice/internal/testbed"
 )
@@ -15,10 +14,7 @@ import (
 const addsToOne = `{write: update, set: {pk: "{to}", sk: s}, add: {sum: "{n}"}}`
 
 // breakCounter makes an item that refuses every sum.
-func breakCounter(b *Bed, name string) {
-	broken := item.Item{"pk": item.String(name), "sk": item.String("s"), "sum": item.String("text")}
-	Must(b.DynamoDB.PutItem(b.T.Context(), &dynamodb.PutItemInput{TableName: &b.Table, Item: broken}))(b.T)
-}
+func breakCounter(b *Bed, name string) { b.Store(`{"pk":"` + name + `","sk":"s","sum":"text"}`) }
 
 func TestLetterWithAddsKeepsItsIDWhenItFailsAgain(t *testing.T) {
 	const pipeline = NoHold + `service: {url: "http://127.0.0.1/", method: POST}
@@ -49,5 +45,88 @@ func TestLetterWithoutAddsFreesItsIDWhenItsCounterRefusesAgain(t *testing.T) {
 		Equal(t, "still failing", run(b, redrive.Redrive{}).StillFailing, 1)
 		b.Deliver(`{"id":"e","to":"a","n":5}`)
 		b.WantItems(`{"pk":"a","sk":"s","sum":5}`, `{"pk":"broken","sk":"s","sum":"text"}`)
+	})
+}
+
+func dropAll(b *Bed) redrive.Dropped {
+	defer time.Sleep(time.Second)
+	drop := redrive.Drop{Queue: b.Queue(), Ledgers: b.Ledgers(), Confirm: func(int) error { return nil }}
+	return Must(drop.Run(b.T.Context()))(b.T)
+}
+
+// orders puts an order and adds its amount to a counter, or deletes it.
+const orders = NoHold + `dedupe: {by: id}
+routes:
+- {when: {op: cancel}, writes: [{write: delete, set: {pk: order, sk: s}}]}
+- {writes: [{set: {pk: order, sk: s}, pick: [n]}, ` + addsToOne + `]}`
+
+const (
+	order, corrected   = `{"jobId":"j","id":"e","to":"a","n":5}`, `{"jobId":"j","id":"e","to":"a","n":7}`
+	cancellation       = `{"jobId":"j","id":"c","op":"cancel"}`
+	sumOfOrder, sumOf7 = `{"pk":"a","sk":"s","sum":5}`, `{"pk":"a","sk":"s","sum":7}`
+)
+
+func TestLetterIsKnownForARepeatForAsLongAsItLasts(t *testing.T) {
+	Virtual(t, Options{Pipeline: orders}, func(t *testing.T, b *Bed) {
+		exhaust(b, order)
+		b.Deliver(corrected)
+		b.Wait(13 * 24 * time.Hour)
+		b.Deliver(`{"jobId":"j","id":"e","to":"a","n":0}`) // After dedupe's day, this is no repeat.
+		Equal(t, "redriven", run(b, redrive.Redrive{}).Redriven, 1)
+		Equal(t, "the counter", b.Items()[0], sumOf7)
+		Equal(t, "duplicates", Must(b.Status().Status(t.Context(), "j"))(t).Skipped.Duplicates, 1)
+	})
+}
+
+func TestAbandonedBatchIsKnownForARepeatDaysLater(t *testing.T) {
+	Virtual(t, Options{Pipeline: orders}, func(t *testing.T, b *Bed) {
+		Check(t, emulator.Abandon(t.Context(), b.Deployment, b.Records(order)))
+		b.Deliver(order)
+		b.Wait(3 * 24 * time.Hour)
+		run(b, redrive.Redrive{})
+		Equal(t, "the counter", b.Items()[0], sumOfOrder)
+	})
+}
+
+func TestLetterWhoseBatchIsInTheBucketTooKeepsItsID(t *testing.T) {
+	Virtual(t, Options{Pipeline: "dedupe: {by: id}\nroutes: [{writes: [" + addsToOne + "]}]"}, func(t *testing.T, b *Bed) {
+		breakCounter(b, "a")
+		records := b.Records(order)
+		b.Process(records)
+		Check(t, emulator.Abandon(t.Context(), b.Deployment, records))
+		b.Store(`{"pk":"a","sk":"s","sum":0}`)
+		run(b, redrive.Redrive{})
+		b.Deliver(order, corrected)
+		b.WantItems(sumOfOrder)
+	})
+}
+
+func TestCopyOfACancelledOrderDoesNotBringItBack(t *testing.T) {
+	for name, test := range map[string]struct {
+		fail   func(*Bed)
+		copied string
+	}{
+		"a repeat, after its counter refused":     {func(b *Bed) { breakCounter(b, "a"); b.Deliver(order) }, order},
+		"a correction, after its counter refused": {func(b *Bed) { breakCounter(b, "a"); b.Deliver(order) }, corrected},
+		"a repeat, after its put failed":          {func(b *Bed) { exhaust(b, order) }, order},
+	} {
+		t.Run(name, func(t *testing.T) {
+			Virtual(t, Options{Pipeline: orders}, func(_ *testing.T, b *Bed) {
+				test.fail(b)
+				b.Deliver(cancellation, test.copied)
+				b.Store(`{"pk":"a","sk":"s","sum":0}`)
+				run(b, redrive.Redrive{})
+				b.WantItems(sumOfOrder)
+			})
+		})
+	}
+}
+
+func TestRepeatTakesThePlaceOfADroppedLetter(t *testing.T) {
+	Virtual(t, Options{Pipeline: orders}, func(t *testing.T, b *Bed) {
+		exhaust(b, order)
+		Equal(t, "dropped", dropAll(b).Dropped, 1)
+		b.Deliver(order, order)
+		b.WantItems(sumOfOrder, `{"n":5,"pk":"order","sk":"s"}`)
 	})
 }

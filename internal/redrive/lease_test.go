@@ -48,7 +48,8 @@ dedupe: {by: id}`
 	var redriving atomic.Bool
 	refusesASecondCall := http.HandlerFunc(func(reply http.ResponseWriter, _ *http.Request) {
 		second := calls.Add(1) == 2 && redriving.Load()
-		if time.Sleep(time.Second); second {
+		time.Sleep(time.Second)
+		if second {
 			time.Sleep(time.Second)
 			reply.WriteHeader(http.StatusConflict)
 		}

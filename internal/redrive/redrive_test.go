@@ -3,6 +3,7 @@ package redrive_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -194,5 +195,39 @@ func TestDropAsksFirstAndKeepsTheCount(t *testing.T) {
 		Equal(t, "dropped", Must(drop.Run(t.Context()))(t).Dropped, 1)
 		b.WantLetters("exhausted")
 		b.WantCounts("j", 0, 2)
+	})
+}
+
+func TestBatchNeedsForceUnderAnotherPipelineThanItsShardRan(t *testing.T) {
+	const omits = "omit: card"
+	Virtual(t, Options{Pipeline: "set: {first: 1}"}, func(t *testing.T, b *Bed) {
+		b.Deliver(fmt.Sprintf(many, 1))
+		b.Deploy(omits)
+		records := b.Records(doc(`"card":"4111"`))
+		b.Fail(b.Writes, front.Fault{Code: front.Denied})
+		b.Process(records)
+		b.Calm()
+		Check(t, emulator.Abandon(t.Context(), b.Deployment, records))
+		b.Deploy("set: {third: 1}")
+		b.Deliver(fmt.Sprintf(many, 2))
+		for _, other := range []string{"", "set: {first: 1}", "set: {third: 1}"} {
+			b.Deploy(other)
+			_, err := b.Redrive(redrive.Redrive{})
+			Refused(t, err, "nothing was redriven", "1 of the batches in the bucket", "another pipeline")
+		}
+		b.Deploy(omits)
+		Equal(t, "warnings", run(b, redrive.Redrive{}).Warnings, nil)
+		Equal(t, "the batch's item", b.Items()[2], `{"jobId":"j","pk":"a","sk":"s"}`)
+	})
+}
+
+func TestForcedRedriveLooksForTheTombstonesOfAnEarlierPipeline(t *testing.T) {
+	Virtual(t, Options{Pipeline: NoHold + deletes}, func(_ *testing.T, b *Bed) {
+		exhaust(b, doc(`"a":1`))
+		b.Deliver(doc(`"op":"delete"`))
+		b.Deploy("")
+		run(b, redrive.Redrive{Force: true})
+		b.WantItems()
+		b.WantLetters()
 	})
 }

@@ -1,0 +1,37 @@
+package testbed
+
+import (
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/statustable"
+)
+
+// Store puts a JSON object in the target table as another program would, with no guard.
+func (b *Bed) Store(object string) {
+	b.T.Helper()
+	value, _, err := item.Parse([]byte(object))
+	Check(b.T, err)
+	Must(b.DynamoDB.PutItem(b.T.Context(), &dynamodb.PutItemInput{TableName: &b.Table, Item: item.Fields(value)}))(b.T)
+}
+
+// Deploy replaces the pipeline, and the worker with it.
+func (b *Bed) Deploy(pipeline string) {
+	b.T.Helper()
+	b.Deployment.Pipeline = Pipeline(b.T, pipeline)
+	b.Restart()
+}
+
+// Wait lets time pass, and then removes the status items that have expired, as DynamoDB does and the emulator does not.
+func (b *Bed) Wait(wait time.Duration) {
+	b.T.Helper()
+	time.Sleep(wait)
+	for _, stored := range Must(b.DynamoDB.Scan(b.T.Context(), &dynamodb.ScanInput{TableName: &b.StatusTable}))(b.T).Items {
+		if statustable.Integer(stored["expiresAt"]) < time.Now().Unix() {
+			key := item.Item{"pk": stored["pk"], "sk": stored["sk"]}
+			Must(b.DynamoDB.DeleteItem(b.T.Context(), &dynamodb.DeleteItemInput{TableName: &b.StatusTable, Key: key}))(b.T)
+		}
+	}
+}
