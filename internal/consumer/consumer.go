@@ -34,6 +34,8 @@ type Consumer struct {
 	Observe func(Summary)
 	// Waiting, if set, is told from any goroutine when a batch begins to wait for a dependency.
 	Waiting func(retry.Outage)
+	// Doubting, if set, is told of each doubt about a late write, before that write's document is counted.
+	Doubting func(change.Doubt)
 }
 
 // Summary is what became of one batch.
@@ -51,8 +53,6 @@ type Summary struct {
 	// Drain says that the batch was a parcel. BacklogAge is how long its first document had waited.
 	Drain      bool
 	BacklogAge time.Duration
-	// Doubts are about the writes of an abandoned batch.
-	Doubts []change.Doubt
 }
 
 // Finished is the number of documents that have their last outcome.

@@ -46,7 +46,8 @@ func TestTransientErrorsAreRetried(t *testing.T) {
 }
 
 func TestDeploymentFaultKeepsRecordsOnTheStream(t *testing.T) {
-	for code, remedy := range map[string]string{front.Denied: "grant this call", "ResourceNotFoundException": "exists", "ExpiredTokenException": "renew"} {
+	remedies := map[string]string{front.Denied: "grant this call", "ResourceNotFoundException": "exists", "ExpiredTokenException": "renew"}
+	for code, remedy := range remedies {
 		Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 			calls := b.Fail(b.Writes, front.Fault{Code: code})
 			summary := b.Process(b.Records(Many(1000, good)...))
@@ -77,7 +78,7 @@ func TestRunningOutOfTimeIsNotExhaustion(t *testing.T) {
 	})
 }
 
-func TestReplayWithOtherBoundariesCountsOnce(t *testing.T) {
+func TestRedeliveryWithOtherBoundariesCountsOnce(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		records := b.Records(append(Many(3, bad), Many(7, good)...)...)
 		b.FailFirst(1, b.Commits, front.Fault{Code: front.ServerError, Applied: true})
@@ -90,7 +91,7 @@ func TestReplayWithOtherBoundariesCountsOnce(t *testing.T) {
 	})
 }
 
-func TestRecreatedStreamIsNotTakenForAReplay(t *testing.T) {
+func TestRecreatedStreamIsNotTakenForARedelivery(t *testing.T) {
 	Virtual(t, Options{}, func(_ *testing.T, b *Bed) {
 		b.Deliver(`{"jobId":"j","n":1,"pk":"a","sk":"s"}`)
 		time.Sleep(11 * time.Minute)
@@ -167,7 +168,8 @@ func TestMetricsAreOneEmbeddedMetricLine(t *testing.T) {
 		}
 		Check(t, json.Unmarshal([]byte(out.String()), &line))
 		directive := line.AWS.CloudWatchMetrics[0]
-		Equal(t, "metadata", fmt.Sprint(line.AWS.Timestamp, directive.Namespace, directive.Dimensions), fmt.Sprint(time.Now().UnixMilli(), "Sluice", [][]string{{"FunctionName"}}))
+		Equal(t, "metadata", fmt.Sprint(line.AWS.Timestamp, directive.Namespace, directive.Dimensions),
+			fmt.Sprint(time.Now().UnixMilli(), "Sluice", [][]string{{"FunctionName"}}))
 		for _, metric := range directive.Metrics {
 			Contains(t, out.String(), `"`+metric.Name+`":`)
 		}

@@ -32,7 +32,8 @@ func amount(to, n string) string { return fmt.Sprintf(`{"jobId":"j","to":%q,"n":
 func total(to, sum string) string { return fmt.Sprintf(`{"pk":%q,"sk":"s","sum":%s}`, to, sum) }
 
 func store(b *Bed, to string, sum item.Value) {
-	Must(b.DynamoDB.PutItem(b.T.Context(), &dynamodb.PutItemInput{TableName: &b.Table, Item: item.Item{"pk": item.String(to), "sk": item.String("s"), "sum": sum}}))(b.T)
+	stored := item.Item{"pk": item.String(to), "sk": item.String("s"), "sum": sum}
+	Must(b.DynamoDB.PutItem(b.T.Context(), &dynamodb.PutItemInput{TableName: &b.Table, Item: stored}))(b.T)
 }
 
 func onShard(records []record.Record, shard int) []record.Record {
@@ -43,12 +44,19 @@ func onShard(records []record.Record, shard int) []record.Record {
 }
 
 func TestCountersAreExactAndCostOneWriteAnItem(t *testing.T) {
-	const pipeline = `{write: update, set: {pk: a, sk: s, note: "{note}"}, add: {sum: "{n}"}, max: {high: "{n}", last: "{at}"}, min: {low: "{n}"}, union: {tags: "{tag}"}}`
+	const pipeline = `write: update
+set: {pk: a, sk: s, note: "{note}"}
+add: {sum: "{n}"}
+max: {high: "{n}", last: "{at}"}
+min: {low: "{n}"}
+union: {tags: "{tag}"}`
 	Virtual(t, Options{Pipeline: pipeline}, func(t *testing.T, b *Bed) {
-		b.Deliver(`{"n":0.1,"at":"b","tag":"x","note":1}`, `{"n":0.2,"tag":["y","x"],"note":2}`, `{"n":null,"at":"a"}`, `{"n":-12345678901234567890123456789012345.5}`, `{"n":"7"}`)
+		b.Deliver(`{"n":0.1,"at":"b","tag":"x","note":1}`, `{"n":0.2,"tag":["y","x"],"note":2}`, `{"n":null,"at":"a"}`,
+			`{"n":-12345678901234567890123456789012345.5}`, `{"n":"7"}`)
 		Equal(t, "writes", b.Usage(b.Table).Writes, 1)
 		b.Deliver(`{"n":10,"at":"c"}`)
-		b.WantItems(`{"high":10,"last":"c","low":-12345678901234567890123456789012345.5,"note":2,"pk":"a","sk":"s","sum":-12345678901234567890123456789012335.2,"tags":["x","y"]}`)
+		b.WantItems(`{"high":10,"last":"c","low":-12345678901234567890123456789012345.5,"note":2,` +
+			`"pk":"a","sk":"s","sum":-12345678901234567890123456789012335.2,"tags":["x","y"]}`)
 		b.WantLetters("invalid: field ")
 	})
 }
@@ -140,8 +148,15 @@ func TestDebtTooLargeForAnInvocationIsPaidOverSeveral(t *testing.T) {
 }
 
 func TestPutOrDeleteOfACountersItemIsRefused(t *testing.T) {
-	const pipeline = `routes: [{when: {op: put}, writes: [{}]}, {when: {op: delete}, writes: [{write: delete}]}, {when: {op: merge}, writes: [{write: merge, pick: [pk, sk, m]}]}, {writes: [` + adds + `]}]`
-	documents := []string{`{"op":"put","pk":"a","sk":"s"}`, amount("a", "1"), `{"op":"put","pk":"a","sk":"s","x":1}`, `{"op":"merge","pk":"a","sk":"s","m":1}`, amount("a", "2"), `{"op":"delete","pk":"a","sk":"s"}`}
+	const pipeline = `routes:
+- {when: {op: put}, writes: [{}]}
+- {when: {op: delete}, writes: [{write: delete}]}
+- {when: {op: merge}, writes: [{write: merge, pick: [pk, sk, m]}]}
+- {writes: [` + adds + `]}`
+	documents := []string{
+		`{"op":"put","pk":"a","sk":"s"}`, amount("a", "1"), `{"op":"put","pk":"a","sk":"s","x":1}`,
+		`{"op":"merge","pk":"a","sk":"s","m":1}`, amount("a", "2"), `{"op":"delete","pk":"a","sk":"s"}`,
+	}
 	for _, size := range []int{1, 6} {
 		Virtual(t, Options{Pipeline: pipeline}, func(_ *testing.T, b *Bed) {
 			for batch := range slices.Chunk(documents, size) {
@@ -153,7 +168,7 @@ func TestPutOrDeleteOfACountersItemIsRefused(t *testing.T) {
 	}
 }
 
-func TestReplayOfAnAbandonedBatchKnowsWhatWasAdded(t *testing.T) {
+func TestRedriveOfAnAbandonedBatchKnowsWhatWasAdded(t *testing.T) {
 	Virtual(t, Options{Pipeline: adds}, func(t *testing.T, b *Bed) {
 		records := b.Records(amount("a", "1"), amount("a", "2"), amount("a", "4"))
 		b.Process(records[:2])
@@ -208,7 +223,9 @@ func TestProducersRepeatsAreSkippedOnAnyShard(t *testing.T) {
 }
 
 func TestCorrectedCopyOfAFailureIsNoRepeat(t *testing.T) {
-	documents := []string{`{"id":"x","n":"poison","pk":"a","sk":"s"}`, `{"id":"x","n":2,"pk":"a","sk":"s"}`, `{"id":"x","n":3,"pk":"a","sk":"s"}`}
+	documents := []string{
+		`{"id":"x","n":"poison","pk":"a","sk":"s"}`, `{"id":"x","n":2,"pk":"a","sk":"s"}`, `{"id":"x","n":3,"pk":"a","sk":"s"}`,
+	}
 	for _, size := range []int{1, 3} {
 		Virtual(t, Options{Pipeline: "dedupe: {by: id}"}, func(t *testing.T, b *Bed) {
 			b.Fail(b.WritesWith("poison"), front.Fault{Code: front.Validation})

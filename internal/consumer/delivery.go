@@ -113,3 +113,11 @@ func (d *delivery) notePacing(report apply.Report) {
 		d.ledger.NotePaces(table.Paces)
 	}
 }
+
+func (d *delivery) doubt(doubts []change.Doubt) {
+	for _, doubt := range doubts {
+		if d.consumer.Doubting != nil {
+			d.consumer.Doubting(doubt)
+		}
+	}
+}

@@ -130,7 +130,8 @@ func TestStreamThatIsRecreatedAtOnceIsWritten(t *testing.T) {
 	Virtual(t, Options{Pipeline: both}, func(t *testing.T, b *Bed) {
 		for round, sequences := range [][]string{{"900", "901"}, {"50", "51"}, {"7", "8"}} {
 			time.Sleep(time.Second)
-			records := b.Records(fmt.Sprintf(`{"jobId":"j","pk":"a","sk":"s","n":%d}`, 2*round), fmt.Sprintf(`{"jobId":"j","pk":"a","sk":"s","n":%d}`, 2*round+1))
+			const document = `{"jobId":"j","pk":"a","sk":"s","n":%d}`
+			records := b.Records(fmt.Sprintf(document, 2*round), fmt.Sprintf(document, 2*round+1))
 			records[0].Position.Sequence, records[1].Position.Sequence = sequences[0], sequences[1]
 			for _, batch := range [][]record.Record{records[:1], records, records} {
 				Check(t, b.Process(batch).Cause)

@@ -296,7 +296,8 @@ func TestRecordThatFailsAmongHealthyOnesGoesStraightToTheQueue(t *testing.T) {
 				b.Fail(b.WritesWith(fmt.Sprintf(`"%d"`, place)), serverError)
 				started := time.Now()
 				summary := b.Deliver(Many(300, good)...)
-				Equal(t, "exhausted, waited, and in time", []any{summary.Outcomes[change.Exhausted], summary.Waited, time.Since(started) < 8*time.Second}, []any{1, false, true})
+				Equal(t, "exhausted, waited, and in time",
+					[]any{summary.Outcomes[change.Exhausted], summary.Waited, time.Since(started) < 8*time.Second}, []any{1, false, true})
 				Equal(t, "attempts", b.WantLetters("exhausted")[0].Attempts, 8)
 			})
 		}
@@ -366,8 +367,7 @@ func TestWitnessOfTheTableChangesNothing(t *testing.T) {
 
 func TestDeletesWaitOutAnOutageOfTheirTombstones(t *testing.T) {
 	Virtual(t, Options{Pipeline: "delete_when: {op: delete}"}, func(_ *testing.T, b *Bed) {
-		hasTombstone := func(call front.Call) bool { return b.Writes(call) && call.Operation == "TransactWriteItems" }
-		downFor(20*time.Second).strike(b, hasTombstone, serverError)
+		downFor(20*time.Second).strike(b, b.WritesInTransaction, serverError)
 		b.Deliver(append(Many(20, good), `{"jobId":"j","pk":"x","sk":"s","op":"delete"}`)...)
 		b.WantCounts("j", 21, 0)
 	})

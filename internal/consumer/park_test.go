@@ -47,14 +47,15 @@ func parkSome(b *Bed, more ...string) (parked int) {
 // each of those waited, how long the run took, and its write units in both tables.
 func noisyNeighbour(b *Bed) (lags []time.Duration, took time.Duration, units int) {
 	var mu sync.Mutex
-	b.Set(front.Conditions{Latency: 5 * time.Millisecond, Table: b.Table, PartitionUnits: 100, Script: func(_ context.Context, call front.Call) front.Fault {
+	noteLag := func(_ context.Context, call front.Call) front.Fault {
 		if b.WritesWith("quiet")(call) {
 			mu.Lock()
 			defer mu.Unlock()
 			lags = append(lags, time.Since(Must(time.Parse(time.RFC3339Nano, call.Actions[0].Sort))(b.T)))
 		}
 		return front.Fault{}
-	}})
+	}
+	b.Set(front.Conditions{Latency: 5 * time.Millisecond, Table: b.Table, PartitionUnits: 100, Script: noteLag})
 	started, stream := time.Now(), make(chan record.Record, 1000)
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -95,7 +96,8 @@ func TestHotKeyDelaysNoNeighbour(t *testing.T) {
 		lags, took, units := noisyNeighbour(b)
 		drained, cost := 6000/took.Seconds(), float64(units)/float64(unparkedUnits)
 		t.Logf("longest lag %s, drained at %.0f a second, %.3f times the write units", slices.Max(lags), drained, cost)
-		Equal(t, "quiet keys are prompt, the backlog drains at its limit, and it is cheap", []bool{slices.Max(lags) < 3*time.Second, drained > 85, cost < 1.05}, []bool{true, true, true})
+		Equal(t, "quiet keys are prompt, the backlog drains at its limit, and it is cheap",
+			[]bool{slices.Max(lags) < 3*time.Second, drained > 85, cost < 1.05}, []bool{true, true, true})
 		b.WantCounts("j", 6200, 0)
 		Equal(t, "items", itemCount(b), 6200)
 	})
@@ -118,7 +120,8 @@ func TestParkedDocumentsCountOnceTheyAreWritten(t *testing.T) {
 		parked, shard := parkSome(b), b.Records("")[0].Position
 		b.WantCounts("j", 300-parked, 0)
 		view := Must(b.Ledgers().View(t.Context(), shard))(t)
-		Equal(t, "the backlog and the hot key", []any{view.Backlogs[0].Key, view.Backlogs[0].Documents, view.HotKeys[0].Key}, []any{"hot", parked, "hot"})
+		Equal(t, "the backlog and the hot key",
+			[]any{view.Backlogs[0].Key, view.Backlogs[0].Documents, view.HotKeys[0].Key}, []any{"hot", parked, "hot"})
 
 		parcels := b.TakeParcels()
 		limitTo(b, 2) // It takes several invocations.
@@ -147,7 +150,8 @@ func TestParcelThatNoCommitOpenedIsNeverDrained(t *testing.T) {
 		Equal(t, "handed back", b.Process(records).HandedBack, 300)
 		b.Calm()
 		orphan := b.TakeParcels()[0]
-		Equal(t, "done with, while its commit may yet come", emulator.InvokeWithParcel(t.Context(), b.Worker.HandleParcels, orphan, time.Minute), false)
+		Equal(t, "done with, while its commit may yet come",
+			emulator.InvokeWithParcel(t.Context(), b.Worker.HandleParcels, orphan, time.Minute), false)
 		Check(t, b.Process(records).Cause)
 		b.DrainParcels(append(b.TakeParcels(), orphan)...)
 		b.WantCounts("j", 300, 0)
@@ -181,7 +185,8 @@ func TestWriteThatKeepsItsOrderWaitsForTheDrain(t *testing.T) {
 		for _, shard := range []int{0, 1} { // The second is a child, which has not heard of the parcel.
 			Virtual(t, Options{Parking: true, Pipeline: byOp}, func(t *testing.T, b *Bed) {
 				parkSome(b)
-				records := onShard(b.Records(`{"jobId":"j","pk":"cold","sk":"s","op":"add"}`, fmt.Sprintf(`{"jobId":"j","pk":"hot","sk":"0299","op":%q,"n":1}`, op)), shard)
+				toHot := fmt.Sprintf(`{"jobId":"j","pk":"hot","sk":"0299","op":%q,"n":1}`, op)
+				records := onShard(b.Records(`{"jobId":"j","pk":"cold","sk":"s","op":"add"}`, toHot), shard)
 				waited := b.Process(records)
 				Equal(t, "handed back", waited.HandedBack, 1)
 				Contains(t, waited.Cause.Error(), "waiting for the drain of parked writes")
@@ -218,10 +223,17 @@ func TestPartitionWithAMergeDoesNotPark(t *testing.T) {
 func TestDrainMakesNoCallAgainAndKeepsEveryType(t *testing.T) {
 	var calls atomic.Int64
 	// Random text makes the parcel too large for a message.
-	extras := item.Item{"binary": &types.AttributeValueMemberB{Value: []byte{0xff, 0}}, "set": &types.AttributeValueMemberNS{Value: []string{"1.1000000000000000000000000000000000001"}}, "none": &types.AttributeValueMemberNULL{Value: true}, "empty": &types.AttributeValueMemberL{}}
+	extras := item.Item{
+		"binary": item.Binary([]byte{0xff, 0}),
+		"set":    &types.AttributeValueMemberNS{Value: []string{"1.1000000000000000000000000000000000001"}},
+		"none":   item.Null(),
+		"empty":  &types.AttributeValueMemberL{},
+	}
 	code := &pipeline.Code{Writes: func(_ context.Context, d record.Document) ([]change.Write, error) {
 		calls.Add(1)
-		fields := item.Item{"pk": item.String("hot"), "sk": item.String(d.Position.Sequence), "extras": &types.AttributeValueMemberM{Value: extras}, "text": item.String(string(d.Data))}
+		fields := item.Item{
+			"pk": item.String("hot"), "sk": item.String(d.Position.Sequence), "extras": item.Object(extras), "text": item.String(string(d.Data)),
+		}
 		return []change.Write{{Fields: fields}}, nil
 	}}
 	Virtual(t, Options{Parking: true, Code: code}, func(t *testing.T, b *Bed) {
@@ -238,7 +250,8 @@ func TestDrainMakesNoCallAgainAndKeepsEveryType(t *testing.T) {
 		parcels := b.TakeParcels()
 		Contains(t, *parcels[0].Body, `"documentsRef"`)
 		b.DrainParcels(parcels...)
-		Equal(t, "calls, items, and the last is whole", []any{calls.Load(), itemCount(b), item.Equal(last(b)["extras"], &types.AttributeValueMemberM{Value: extras})}, []any{int64(300), 300, true})
+		Equal(t, "calls, items, and the last is whole",
+			[]any{calls.Load(), itemCount(b), item.Equal(last(b)["extras"], item.Object(extras))}, []any{int64(300), 300, true})
 	})
 }
 
@@ -276,7 +289,8 @@ func TestShardWaitsIfTheParkingQueueFails(t *testing.T) {
 }
 
 func TestDocumentsBehindAHotKeyCountOnceOverSeveralDeliveries(t *testing.T) {
-	for _, pipeline := range []string{"", "guard: false", `routes: [{writes: [{write: put}, {write: update, set: {pk: total, sk: s}, add: {n: 1}}]}]`} {
+	const withCounter = `routes: [{writes: [{write: put}, {write: update, set: {pk: total, sk: s}, add: {n: 1}}]}]`
+	for _, pipeline := range []string{"", "guard: false", withCounter} {
 		Virtual(t, Options{Pipeline: pipeline}, func(t *testing.T, b *Bed) {
 			limitTo(b, 5)
 			deliveries := len(b.DeliverUntilSettled(append(Many(700, reading), Many(500, good)...)...))

@@ -153,7 +153,7 @@ func TestBisectedRedeliveryBringsNoDeletedItemBack(t *testing.T) {
 		Equal(t, "superseded", b.Process(records[:1]).Outcomes[change.Superseded], 1)
 		b.WantItems()
 
-		transactions := b.FailFirst(0, func(call front.Call) bool { return b.Writes(call) && call.Operation == "TransactWriteItems" }, front.Fault{})
+		transactions := b.FailFirst(0, b.WritesInTransaction, front.Fault{})
 		b.Process(append(records[1:], b.Records(`{"pk":"a","sk":"s"}`)...))
 		Equal(t, "transactions for a later put", transactions.Load(), 0)
 	})

@@ -47,6 +47,9 @@ func (d *delivery) settleChunk(ctx context.Context, w window) (int, error) {
 	if c.size == 0 {
 		return 0, queueErr
 	}
+	for i := range c.size {
+		d.doubt(w.tasks[i].Doubts())
+	}
 	d.setOutages()
 	if err := d.ledger.Commit(ctx, c.entry); err != nil {
 		return 0, cmp.Or(queueErr, err)
@@ -65,9 +68,6 @@ func (d *delivery) summarise(c chunk, tasks []apply.Task) {
 	}
 	for i := range tasks {
 		d.summary.Missed += tasks[i].Missed()
-		if d.origin.Kind == change.FromBucket {
-			d.summary.Doubts = append(d.summary.Doubts, tasks[i].Doubts()...)
-		}
 	}
 	for _, letter := range c.letters {
 		d.log.failure(letter)

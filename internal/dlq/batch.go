@@ -12,9 +12,12 @@ import (
 	"github.com/sluice/sluice/internal/retry"
 )
 
+// failedEntries are those of a batch call that failed inside a 200.
+type failedEntries = []types.BatchResultErrorEntry
+
 // batchCall makes one of SQS's batch calls for count entries, whose ids are their indexes, and retries
 // those that fail inside a 200. It returns each entry's error.
-func (q *Queue) batchCall(ctx context.Context, count int, call func(context.Context, []int) ([]types.BatchResultErrorEntry, error)) []error {
+func (q *Queue) batchCall(ctx context.Context, count int, call func(context.Context, []int) (failedEntries, error)) []error {
 	errs := make([]error, count)
 	waiting := make([]int, count)
 	for i := range waiting {

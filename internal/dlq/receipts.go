@@ -14,7 +14,7 @@ import (
 )
 
 func (q *Queue) deleteMessages(ctx context.Context, receipts []string) error {
-	return q.withReceipts(ctx, "deleting", receipts, func(ctx context.Context, ids, receipts []string) ([]types.BatchResultErrorEntry, error) {
+	return q.withReceipts(ctx, "deleting", receipts, func(ctx context.Context, ids, receipts []string) (failedEntries, error) {
 		entries := make([]types.DeleteMessageBatchRequestEntry, len(ids))
 		for i := range entries {
 			entries[i] = types.DeleteMessageBatchRequestEntry{Id: &ids[i], ReceiptHandle: &receipts[i]}
@@ -28,10 +28,12 @@ func (q *Queue) deleteMessages(ctx context.Context, receipts []string) error {
 }
 
 func (q *Queue) hideMessages(ctx context.Context, receipts []string, hiddenFor time.Duration) error {
-	return q.withReceipts(ctx, "giving back", receipts, func(ctx context.Context, ids, receipts []string) ([]types.BatchResultErrorEntry, error) {
+	return q.withReceipts(ctx, "giving back", receipts, func(ctx context.Context, ids, receipts []string) (failedEntries, error) {
 		entries := make([]types.ChangeMessageVisibilityBatchRequestEntry, len(ids))
 		for i := range entries {
-			entries[i] = types.ChangeMessageVisibilityBatchRequestEntry{Id: &ids[i], ReceiptHandle: &receipts[i], VisibilityTimeout: int32(hiddenFor.Seconds())}
+			entries[i] = types.ChangeMessageVisibilityBatchRequestEntry{
+				Id: &ids[i], ReceiptHandle: &receipts[i], VisibilityTimeout: int32(hiddenFor.Seconds()),
+			}
 		}
 		out, err := q.SQS.ChangeMessageVisibilityBatch(ctx, &sqs.ChangeMessageVisibilityBatchInput{QueueUrl: &q.URL, Entries: entries})
 		if err != nil {
@@ -41,7 +43,7 @@ func (q *Queue) hideMessages(ctx context.Context, receipts []string, hiddenFor t
 	})
 }
 
-type receiptCall func(ctx context.Context, ids, receipts []string) ([]types.BatchResultErrorEntry, error)
+type receiptCall func(ctx context.Context, ids, receipts []string) (failedEntries, error)
 
 // withReceipts makes a batch call for every ten receipts.
 func (q *Queue) withReceipts(ctx context.Context, doing string, receipts []string, call receiptCall) error {
@@ -49,7 +51,7 @@ func (q *Queue) withReceipts(ctx context.Context, doing string, receipts []strin
 	calls.SetLimit(2 * parallelCalls)
 	for group := range slices.Chunk(receipts, entriesPerCall) {
 		calls.Go(func() error {
-			errs := q.batchCall(ctx, len(group), func(ctx context.Context, indexes []int) ([]types.BatchResultErrorEntry, error) {
+			errs := q.batchCall(ctx, len(group), func(ctx context.Context, indexes []int) (failedEntries, error) {
 				var ids, chosen []string
 				for _, index := range indexes {
 					ids, chosen = append(ids, strconv.Itoa(index)), append(chosen, group[index])

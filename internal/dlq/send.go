@@ -125,7 +125,7 @@ func isRefusal(err error) bool {
 }
 
 func (q *Queue) sendEntries(ctx context.Context, group []*outgoing) {
-	errs := q.batchCall(ctx, len(group), func(ctx context.Context, indexes []int) ([]types.BatchResultErrorEntry, error) {
+	errs := q.batchCall(ctx, len(group), func(ctx context.Context, indexes []int) (failedEntries, error) {
 		entries := make([]types.SendMessageBatchRequestEntry, len(indexes))
 		for i, index := range indexes {
 			entries[i] = types.SendMessageBatchRequestEntry{Id: aws.String(strconv.Itoa(index)), MessageBody: &group[index].body}

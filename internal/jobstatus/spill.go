@@ -125,7 +125,8 @@ func (t *Table) measureCrowd(ctx context.Context, job string) (crowd, error) {
 		if err != nil {
 			return crowd{}, err
 		}
-		if strings.HasPrefix(item.Text(stored["sk"]), shardPrefix) && time.Since(statustable.Instant(item.Text(stored["updatedAt"]))) < crowdMemory {
+		countedAt := statustable.Instant(item.Text(stored["updatedAt"]))
+		if strings.HasPrefix(item.Text(stored["sk"]), shardPrefix) && time.Since(countedAt) < crowdMemory {
 			shards++
 		}
 	}

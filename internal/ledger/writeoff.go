@@ -116,7 +116,8 @@ func (l *Ledger) lose(ctx context.Context, jobs []string) error {
 }
 
 func (p Parcel) lossOf(job string) jobstatus.Failure {
-	why := fmt.Sprintf("%d parked documents were lost with their parcel, and have no dead letter; they are in %s, from sequence number %s to %s",
+	why := fmt.Sprintf("%d parked documents were lost with their parcel, and have no dead letter; "+
+		"they are in %s, from sequence number %s to %s",
 		p.Jobs[job], p.Shard, p.FirstSequence, p.LastSequence)
 	return jobstatus.Failure{
 		ID: p.Name, Job: job, Reason: change.Exhausted.String(), Error: why, FailedAt: time.Now(), Key: p.Hot.Key, Resolution: jobstatus.Dropped,

@@ -158,7 +158,6 @@ func (p *pass) process(ctx context.Context, records []record.Record, otherPipeli
 		round, cancel := context.WithTimeout(ctx, roundTime)
 		summary := p.Worker.ProcessAbandoned(round, records, hex.EncodeToString(name[:8]), otherPipeline)
 		cancel()
-		p.doubt(summary.Doubts)
 		for outcome, count := range summary.Outcomes {
 			if outcome.Failed() {
 				p.result.Batches.DeadLetters += count

@@ -27,7 +27,8 @@ const (
 )
 
 var (
-	errTooOld = fmt.Errorf("it failed more than %.0f days ago, so a later delete of its item may be forgotten", writer.OldestRedrive.Hours()/24)
+	errTooOld = fmt.Errorf("it failed more than %.0f days ago, so a later delete of its item may be forgotten",
+		writer.OldestRedrive.Hours()/24)
 	// A letter's updates are made after all its other writes, so none of those can follow an update.
 	errWaitsForItself = errors.New("one of its documents must follow an earlier one's update or dedupe id; send them as records of their own")
 )
@@ -218,7 +219,7 @@ func (p *pass) finish(ctx context.Context, attempts []*attempt) error {
 		failure := ledger.Failure{Failure: a.failure}
 		for i := range a.tasks {
 			p.noteFailing(&a.tasks[i])
-			p.doubt(a.tasks[i].Doubts())
+			p.doubt(a.tasks[i].Doubts()...)
 			failure.Frees = append(failure.Frees, a.tasks[i].Frees()...)
 		}
 		if a.state == open && a.failed() && len(a.failure.Added.Counters) == 0 {

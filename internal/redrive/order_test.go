@@ -133,7 +133,7 @@ func TestOnlyAPipelineThatDeletesNeedsTransactions(t *testing.T) {
 	for pipeline, want := range map[string]int64{NoHold: 0, NoHold + deletes: 1} {
 		Virtual(t, Options{Pipeline: pipeline}, func(t *testing.T, b *Bed) {
 			exhaust(b, doc(`"a":1`))
-			transactions := b.FailFirst(0, func(call front.Call) bool { return b.Writes(call) && call.Operation == "TransactWriteItems" }, front.Fault{})
+			transactions := b.FailFirst(0, b.WritesInTransaction, front.Fault{})
 			run(b, redrive.Redrive{})
 			Equal(t, "transactions", transactions.Load(), want)
 		})
@@ -159,7 +159,7 @@ func TestUncountedLetterOfAnAbandonedBatchLeavesAnIdleShardsQueue(t *testing.T) 
 		Equal(t, "handed back", b.Process(records).HandedBack, 1)
 		b.Calm()
 		Check(t, emulator.Abandon(t.Context(), b.Deployment, records))
-		Equal(t, "not counted before the replay", Must(b.Redrive(redrive.Redrive{}))(t).NotCounted, 1)
+		Equal(t, "not counted before the redrive", Must(b.Redrive(redrive.Redrive{}))(t).NotCounted, 1)
 		time.Sleep(time.Second)
 		Equal(t, "anything remains after it", Must(b.Redrive(redrive.Redrive{}))(t).Remains(), false)
 		b.WantCounts("j", 1, 0)
@@ -167,7 +167,10 @@ func TestUncountedLetterOfAnAbandonedBatchLeavesAnIdleShardsQueue(t *testing.T) 
 }
 
 func TestDeleteBetweenALateMergeAndALaterOneIsNotTakenForSuperseded(t *testing.T) {
-	const mixing = "routes: [{when: {op: put}, writes: [{write: put}]}, {when: {op: delete}, writes: [{write: delete}]}, {writes: [{write: merge}]}]"
+	const mixing = `routes:
+- {when: {op: put}, writes: [{write: put}]}
+- {when: {op: delete}, writes: [{write: delete}]}
+- {writes: [{write: merge}]}`
 	Virtual(t, Options{Pipeline: mixing}, func(t *testing.T, b *Bed) {
 		parent := b.Records(`{"old":1,"pk":"a","sk":"s"}`, `{"op":"delete","pk":"a","sk":"s"}`)
 		time.Sleep(time.Second)

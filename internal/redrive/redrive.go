@@ -41,6 +41,9 @@ type Redrive struct {
 	Applying func(done, total int)
 	// Waiting, if set, is told what the redrive waits for.
 	Waiting func(what string)
+	// Doubting, if set, is told of each item that may now differ from the one-by-one result. It is told before the letter is
+	// closed, because a redrive that is killed returns no result, and the next one would not know.
+	Doubting func(change.Doubt)
 	// Failing, if set, is told why each letter that stays still fails.
 	Failing func(jobstatus.Failure)
 }
@@ -93,6 +96,7 @@ func (r *Redrive) Run(ctx context.Context) (Result, error) {
 	p := &pass{Redrive: r, result: Result{DryRun: r.DryRun, Warnings: []string{}}, doubts: map[change.Doubt]bool{}}
 	p.before.FailingLetters = map[change.Target]bool{}
 	r.Worker.LongestHold, r.Worker.Waiting = longestHold, p.waitingFor
+	r.Worker.Doubting = func(doubt change.Doubt) { p.doubt(doubt) }
 	if r.Rate > 0 {
 		const roundsPerSecond = 5
 		r.Worker.Appliers.Pace = rate.NewLimiter(rate.Limit(r.Rate), max(r.Rate/roundsPerSecond, 1))

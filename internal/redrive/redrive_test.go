@@ -151,7 +151,7 @@ func TestRateIsKept(t *testing.T) {
 	})
 }
 
-func TestAbandonedBatchIsReplayedOnceBehindTheShardsMark(t *testing.T) {
+func TestAbandonedBatchIsRedrivenOnceBehindTheShardsMark(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		batch := b.Records(doc(`"a":1`), `{"jobId":"j"}`, `{"jobId":"j","pk":"b","sk":"s"}`)
 		b.Deliver(doc(`"a":2`))

@@ -132,7 +132,7 @@ func (p *pass) payDebt(ctx context.Context) ([]counter.Fate, error) {
 		return nil, err
 	}
 	doubts, report := p.applier.Pay(ctx, p.ledger, debt)
-	p.doubt(doubts)
+	p.doubt(doubts...)
 	if report.Stop != nil {
 		return nil, report.Stop
 	}

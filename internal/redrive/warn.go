@@ -55,8 +55,11 @@ func (p *pass) otherPipelines(what string, versions []string) []string {
 	return []string{fmt.Sprintf(objection, len(others), what, strings.Join(names, ", "), ours)}
 }
 
-func (p *pass) doubt(doubts []change.Doubt) {
+func (p *pass) doubt(doubts ...change.Doubt) {
 	for _, doubt := range doubts {
+		if !p.doubts[doubt] && p.Doubting != nil {
+			p.Doubting(doubt)
+		}
 		p.doubts[doubt] = true
 	}
 }

@@ -145,6 +145,11 @@ func (b *Bed) FailFirst(times int64, matches func(front.Call) bool, fault front.
 // Writes matches the calls that write to the target table.
 func (b *Bed) Writes(call front.Call) bool { return writesTo(call, b.Table) }
 
+// WritesInTransaction matches the writes to the target table that store or check a tombstone.
+func (b *Bed) WritesInTransaction(call front.Call) bool {
+	return b.Writes(call) && call.Operation == "TransactWriteItems"
+}
+
 // Commits matches the transactions that move a mark or write counts. It leaves out the one that notes a new pipeline.
 func (b *Bed) Commits(call front.Call) bool {
 	transacts := call.Operation == "TransactWriteItems" && writesTo(call, b.StatusTable)

@@ -28,7 +28,8 @@ func TestOnlyManyLargeItemsLimitTheCallsInFlight(t *testing.T) {
 				}
 				return front.Fault{}
 			}})
-			b.Deliver(append(Many(large, `{"pk":"%d","sk":"large","text":"`+strings.Repeat("x", 400_000)+`"}`), Many(100, `{"pk":"%d","sk":"s"}`)...)...)
+			largeItem := `{"pk":"%d","sk":"large","text":"` + strings.Repeat("x", 400_000) + `"}`
+			b.Deliver(append(Many(large, largeItem), Many(100, `{"pk":"%d","sk":"s"}`)...)...)
 			Equal(t, "the most calls at once", most, want)
 		})
 	}

@@ -53,7 +53,7 @@ func (c *chain) against(ctx context.Context, write *change.Change, stored item.I
 	superseded, stamp := change.Result{Outcome: change.Superseded}, write.Stamp
 	passed, late := stamp.Precedes(stored), c.batch.origin.Late()
 	switch {
-	case passed && late && write.Op == change.Delete && guard.Conditional(stored) && !hasCounters(stored):
+	case passed && late && write.Op == change.Delete && guard.Conditional(stored):
 		return c.deleteBeforeConditionalPut(ctx, write, stored)
 	case passed && (!guard.Merged(stored) || stamp.Outranked(stored) || stamp.ReplacedSince(stored) || stamp.IsBase(stored)):
 		return superseded
@@ -73,7 +73,9 @@ func (c *chain) against(ctx context.Context, write *change.Change, stored item.I
 	} else {
 		result = c.mergeIntoCounters(ctx, write, stored)
 	}
-	if write.IfExists && result.Outcome == change.Written && !stamp.Follows(stored) {
+	lastSet := lastSetBy(stored)
+	existed := stamp.Follows(stored) || !lastSet.IsZero() && lastSet.Before(stamp)
+	if write.IfExists && result.Outcome == change.Written && !existed {
 		result.Doubt = existenceUnknown
 	}
 	return result
@@ -82,10 +84,12 @@ func (c *chain) against(ctx context.Context, write *change.Change, stored item.I
 // deleteBeforeConditionalPut leaves a late delete to the operator. The put after it would have been skipped, unless another
 // write created the item again in between, which the item does not show.
 func (c *chain) deleteBeforeConditionalPut(ctx context.Context, write *change.Change, stored item.Item) change.Result {
-	switch write.OnConflict {
-	case change.Keep:
+	switch {
+	case write.OnConflict == change.Keep:
 		return change.Result{Outcome: change.Superseded}
-	case change.Overwrite:
+	case hasCounters(stored):
+		return change.After(transform.ErrErasesCounters, 0)
+	case write.OnConflict == change.Overwrite:
 		return c.delete(ctx, write, guard.Unchanged(stored))
 	default:
 		return change.After(fmt.Errorf("%w, so this delete was not applied; a put with if: exists has replaced the item since", ErrPassed), 0)

@@ -46,7 +46,8 @@ func TestThrottleSlowsWhatCausedIt(t *testing.T) {
 					b.Set(limits)
 					Equal(t, "written", b.Deliver(Many(500, document)...).Outcomes[change.Written], 500)
 					key, table := paced(b)
-					Equal(t, fmt.Sprint("the key and the table are paced, for ", document), []bool{key == "hot", table}, []bool{document == hot, document == spread})
+					Equal(t, fmt.Sprint("the key and the table are paced, for ", document),
+						[]bool{key == "hot", table}, []bool{document == hot, document == spread})
 				})
 			}
 		}
@@ -56,13 +57,18 @@ func TestThrottleSlowsWhatCausedIt(t *testing.T) {
 var byOwner = item.Schema{Indexed: []item.KeyAttribute{{Name: "owner", Type: "S"}}}
 
 func indexThrottle(b *Bed) front.Fault {
-	return front.Fault{Code: front.Throttling, Reason: "IndexWriteKeyRangeThroughputExceeded", Resource: "arn:aws:dynamodb:us-east-1:0:table/" + b.Table + "/index/by-owner"}
+	index := "arn:aws:dynamodb:us-east-1:0:table/" + b.Table + "/index/by-owner"
+	return front.Fault{Code: front.Throttling, Reason: "IndexWriteKeyRangeThroughputExceeded", Resource: index}
 }
 
 // owned gives every tenth of a thousand documents the same owner.
 func owned() (documents []string) {
 	for n := range 1000 {
-		documents = append(documents, fmt.Sprintf(`{"owner":%q,"pk":"%d","sk":"s"}`, map[bool]string{true: "hot", false: fmt.Sprint(n)}[n%10 == 0], n))
+		owner := fmt.Sprint(n)
+		if n%10 == 0 {
+			owner = "hot"
+		}
+		documents = append(documents, fmt.Sprintf(`{"owner":%q,"pk":"%d","sk":"s"}`, owner, n))
 	}
 	return documents
 }
@@ -93,7 +99,10 @@ func TestDeadIndexKeyCostsOnlyItsOwnRecords(t *testing.T) {
 
 func TestThrottlesThatIgnoreTheRateStarveNothing(t *testing.T) {
 	for _, share := range []float64{0.05, 0.3, 0.5} {
-		for document, fault := range map[string]front.Fault{`{"pk":"hot","sk":"%d"}`: hotKeyRange, `{"pk":"%d","sk":"s"}`: {Code: front.RequestLimit, Reason: front.TableCapacity}} {
+		for document, fault := range map[string]front.Fault{
+			`{"pk":"hot","sk":"%d"}`: hotKeyRange,
+			`{"pk":"%d","sk":"s"}`:   {Code: front.RequestLimit, Reason: front.TableCapacity},
+		} {
 			Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 				var calls atomic.Uint64
 				b.Set(front.Conditions{Latency: latency, Script: func(_ context.Context, call front.Call) front.Fault {
@@ -127,12 +136,13 @@ func TestColdKeysDoNotWaitForAHotOne(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		var lastCold atomic.Int64
 		started := time.Now()
-		b.Set(front.Conditions{Latency: latency, Table: b.Table, PartitionUnits: 50, Script: func(_ context.Context, call front.Call) front.Fault {
+		noteCold := func(_ context.Context, call front.Call) front.Fault {
 			if b.WritesWith("cold")(call) {
 				lastCold.Store(int64(time.Since(started)))
 			}
 			return front.Fault{}
-		}})
+		}
+		b.Set(front.Conditions{Latency: latency, Table: b.Table, PartitionUnits: 50, Script: noteCold})
 		b.Deliver(append(Many(500, `{"pk":"hot","sk":"%d"}`), Many(90, `{"pk":"cold%d","sk":"s"}`)...)...)
 		// First the shard's mark is read, its pipeline is noted, and the table is described.
 		Equal(t, "the last cold write's start", time.Duration(lastCold.Load()), 3*latency)

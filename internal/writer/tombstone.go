@@ -38,8 +38,8 @@ type tombstones struct {
 }
 
 func newTombstones(config Config, table string) *tombstones {
-	traits := config.Traits
-	return &tombstones{config: config, table: table, policy: traits.Retry.For("tombstones in the status table"), exist: traits.DeclaresDeletes()}
+	policy := config.Traits.Retry.For("tombstones in the status table")
+	return &tombstones{config: config, table: table, policy: policy, exist: config.Traits.DeclaresDeletes()}
 }
 
 // learn stores the flag if the changes have a delete, and otherwise reads it if that matters to any of them.

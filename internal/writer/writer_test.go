@@ -142,11 +142,15 @@ func TestBatchCutShortHasFinishedItsOldestRecords(t *testing.T) {
 }
 
 func TestWriteThatNeedsItsItemIsSkippedWithoutIt(t *testing.T) {
-	const routes = "routes: [{when: {op: new}, writes: [{omit: [op]}]}, {when: {op: gone}, writes: [{write: delete}]}, {writes: [{write: merge, if: exists}]}]"
+	const routes = `routes:
+- {when: {op: new}, writes: [{omit: [op]}]}
+- {when: {op: gone}, writes: [{write: delete}]}
+- {writes: [{write: merge, if: exists}]}`
 	documents := []string{doc(`"a":1`), doc(`"b":2,"op":"new"`), doc(`"c":3`), `{"op":"gone","pk":"x","sk":"y"}`, `{"pk":"x","sk":"y"}`}
 	Virtual(t, Options{Pipeline: routes}, func(t *testing.T, b *Bed) {
 		first, rest := b.Deliver(documents[0]), b.Deliver(documents[1:]...)
-		Equal(t, "skipped and missed", []int{first.Outcomes[change.Skipped], first.Missed, rest.Outcomes[change.Skipped], rest.Missed}, []int{1, 1, 1, 1})
+		Equal(t, "skipped and missed",
+			[]int{first.Outcomes[change.Skipped], first.Missed, rest.Outcomes[change.Skipped], rest.Missed}, []int{1, 1, 1, 1})
 		b.WantItems(doc(`"b":2,"c":3`))
 	})
 }
