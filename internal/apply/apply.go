@@ -70,7 +70,8 @@ func (a *Applier) Apply(ctx context.Context, tasks []Task, round Round) ([]Task,
 	for i := range taken {
 		taken[i].concludeIfWritten()
 	}
-	report.Stop = cmp.Or(report.Stop, claimErr, orderErr, callErr)
+	// A wait for parked writes comes first: if it used up the time, the writes can only say that they ran out of it.
+	report.Stop = cmp.Or(orderErr, report.Stop, claimErr, callErr)
 	return tasks, report
 }
 

@@ -238,3 +238,21 @@ func TestCorrectedCopyOfAFailureIsNoRepeat(t *testing.T) {
 		})
 	}
 }
+
+func TestItemKeepsTheNumberOfAnOldDebtThatWasPaidJustNow(t *testing.T) {
+	Virtual(t, Options{Pipeline: adds}, func(t *testing.T, b *Bed) {
+		owing := onShard(b.Records(amount("a", "1")), 1)
+		b.Fail(b.Writes, front.Fault{Code: front.Denied})
+		b.Process(owing)
+		b.Calm()
+		time.Sleep(48 * time.Hour)
+		Check(t, b.Process(owing).Cause)
+		attributes := func() int {
+			b.Deliver(amount("a", "1"))
+			return len(Must(emulator.Items(t.Context(), b.Deployment))(t)[0])
+		}
+		withBothNumbers := attributes()
+		time.Sleep(25 * time.Hour)
+		Equal(t, "attributes a day later, when no request can still be on its way", attributes(), withBothNumbers-1)
+	})
+}

@@ -155,6 +155,9 @@ func (l *Ledger) Discharge(ctx context.Context, debt *Debt) (succeeded int, _ er
 	var tx transaction
 	next, fates := l.mark.revised(), debt.Fates()
 	next.Debt = nil
+	if time.Since(time.UnixMilli(debt.Number)) > time.Hour {
+		next.SlowDebtEnded = time.Now().UnixMilli() // Its number no longer says when its sums were sent: see DebtObsolete.
+	}
 	if l.origin.Kind == change.FromLetter {
 		tx.add(l.addedActions(debt.Letters, fates)...)
 	} else {
@@ -239,5 +242,6 @@ func (s Store) DebtObsolete(ctx context.Context, payer string, number int64) boo
 		return err == nil && age > markLifetime // The payer may be another stack's.
 	}
 	m, err := statustable.Read[mark](ctx, table, statustable.Key(latest.Mark, "mark"))
-	return err == nil && (m.Debt == nil || m.Debt.Number != number)
+	stillOpen := m.Debt != nil && m.Debt.Number == number
+	return err == nil && !stillOpen && time.Since(time.UnixMilli(m.SlowDebtEnded)) >= longestFlight
 }

@@ -40,6 +40,8 @@ type mark struct {
 	Payer    string    `dynamodbav:"payer,omitempty"`
 	Debt     *debtNote `dynamodbav:"debt,omitempty"`
 	LastDebt int64     `dynamodbav:"lastDebt,omitempty"`
+	// SlowDebtEnded is when a debt that was open for over an hour was last discharged, in epoch milliseconds.
+	SlowDebtEnded int64 `dynamodbav:"slowDebtEnded,omitempty"`
 	// RefusedThrough ends the span of a debt whose refused documents may still lack their dead letters.
 	RefusedThrough *place `dynamodbav:"refusedThrough,omitempty"`
 }

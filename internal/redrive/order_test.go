@@ -183,3 +183,19 @@ func TestDeleteBetweenALateMergeAndALaterOneIsNotTakenForSuperseded(t *testing.T
 		b.WantLetters("the guard turned this delete away")
 	})
 }
+
+func TestLateConditionalMergeFindsTheItemOnlyIfAnEarlierLetterCreatesIt(t *testing.T) {
+	const routes = NoHold + `routes:
+- {when: {op: put}, writes: [{write: put}]}
+- {when: {b: 1}, writes: [{write: merge, if: exists}]}
+- {writes: [{write: merge}]}`
+	for want, letters := range map[string][]string{`"c":1`: {doc(`"b":1`)}, `"a":1,"b":1,"c":1`: {doc(`"a":1`), doc(`"b":1`)}} {
+		Virtual(t, Options{Pipeline: routes}, func(t *testing.T, b *Bed) {
+			exhaust(b, letters...)
+			b.Deliver(doc(`"c":1`))
+			Equal(t, "warnings", run(b, redrive.Redrive{}).Warnings, nil)
+			b.WantItems(doc(want))
+			b.WantLetters()
+		})
+	}
+}

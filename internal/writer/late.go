@@ -134,6 +134,10 @@ func (c *chain) mergeBeneath(ctx context.Context, links []link, refusal change.R
 	for passed < len(links) && links[passed].Stamp.Precedes(storedIn(refusal.Err)) {
 		passed++
 	}
+	if result := c.moveStart(ctx, links[:passed], storedIn(refusal.Err)); !result.Outcome.Succeeded() {
+		conclude(links, result)
+		return len(links)
+	}
 	c.write(ctx, links[passed:])
 	overlaid := map[string]bool{}
 	for i, l := range slices.Backward(links) {
@@ -148,6 +152,27 @@ func (c *chain) mergeBeneath(ctx context.Context, links []link, refusal change.R
 		}
 	}
 	return len(links)
+}
+
+// moveStart notes that an item was created by the first of some passed merges, and not by the later merge that came before
+// them. Otherwise those among them with if: exists, which are placed first, would miss.
+func (c *chain) moveStart(ctx context.Context, passed []link, stored item.Item) change.Result {
+	for i, l := range passed {
+		if l.IfExists || !l.Stamp.StartedSince(stored) || !slices.ContainsFunc(passed[i:], func(l link) bool { return l.IfExists }) {
+			continue
+		}
+		fields := c.batch.schema.KeyAttributes(l.Fields)
+		l.Stamp.IntoStart(fields)
+		update := c.update(&expression{Condition: guard.Unchanged(stored)}, fields, nil)
+		switch result := c.sendAction(ctx, l.Change, l.Change, types.TransactWriteItem{Update: update}); {
+		case buried(result.Err): // A delete came after this merge, so it created nothing that lasts.
+		case retry.ConditionFailed(result.Err):
+			return change.After(errKeptChanging, result.Attempts)
+		default:
+			return result
+		}
+	}
+	return change.Result{Outcome: change.Superseded}
 }
 
 // placeMerge reads the item again, as the merges after this one have just changed it.
