@@ -1,0 +1,248 @@
+package order_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/order"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/writer/guard"
+)
+
+var kinds = []string{"put", "delete", "merge", "put if exists", "merge if exists", "update", "unguarded put", "unguarded delete"}
+
+// write is an unsent write of some kind to item 1 of partition a. It sets the attribute n, or adds to it.
+func write(kind string) order.Write {
+	c := &change.Change{
+		Table: "t", Key: item.Key{Partition: "a", Sort: "1"}, Stamp: guard.At(record.Position{Shard: "s", Sequence: "1"}, ""),
+		Fields: item.Item{"pk": item.String("a"), "sk": item.String("1")},
+	}
+	switch kind {
+	case "delete", "unguarded delete":
+		c.Op = change.Delete
+	case "update":
+		c.Op, c.Add = change.Update, item.Item{"n": item.Number("1")}
+	case "merge", "merge if exists":
+		c.Op, c.Fields["n"] = change.Merge, item.Number("1")
+	default:
+		c.Fields["n"] = item.Number("1")
+	}
+	c.IfExists = kind == "put if exists" || kind == "merge if exists"
+	if kind == "unguarded put" || kind == "unguarded delete" {
+		c.Stamp = guard.Stamp{}
+	}
+	return order.Write{Change: c}
+}
+
+func in(state order.State, kind string) order.Write {
+	w := write(kind)
+	w.State = state
+	return w
+}
+
+func to(table, partition, sort string, w order.Write) order.Write {
+	w.Table, w.Key = table, item.Key{Partition: partition, Sort: sort}
+	return w
+}
+
+func judge(w order.Window, more ...order.Write) []order.Verdict {
+	w.Writes = slices.Concat(w.Writes, more)
+	w.Schema = func(string) item.Schema { return item.Schema{Key: []item.KeyAttribute{{Name: "pk"}, {Name: "sk"}}} }
+	return order.Judge(w)
+}
+
+func wantWait(t *testing.T, story string, w order.Window, last order.Write, want order.Obstacle) {
+	t.Helper()
+	if got := judge(w, last)[len(w.Writes)].WaitsFor; got != want {
+		t.Errorf("%s waits for obstacle %d, want %d", story, got, want)
+	}
+}
+
+func after(writes ...order.Write) order.Window { return order.Window{Writes: writes} }
+
+func parkedIn(partition change.Partition, checked bool) order.Window {
+	return order.Window{Before: order.Before{Parked: change.ParkedPartitions{partition: {CheckTombstones: checked}}}}
+}
+
+// reach is how far from its own item an earlier write is in the way.
+type reach int
+
+const (
+	itsItem reach = iota
+	itsPartition
+	everyItem
+)
+
+func TestWhatMayPassEachObstacle(t *testing.T) {
+	target := write("put").Target()
+	replacing := []string{"put", "delete", "unguarded put", "unguarded delete"}
+	for name, story := range map[string]struct {
+		window   order.Window
+		obstacle order.Obstacle
+		reach    reach
+		passing  []string
+	}{
+		"the writer orders two unsent writes itself": {after(write("put")), order.None, itsItem, kinds},
+		"a finished write is in nobody's way":        {after(in(order.Applied, "merge")), order.None, itsItem, kinds},
+
+		"only a stamp that stays can turn a parked put away": {
+			parkedIn(target.Partition(), false), order.ParkedWrite, itsPartition, []string{"put"},
+		},
+		"a tombstone can too, if the drain looks for it": {
+			parkedIn(target.Partition(), true), order.ParkedCheckedWrite, itsPartition, []string{"put", "delete"},
+		},
+		"a parcel for several partitions may be for any": {
+			parkedIn(change.AnyPartition, false), order.ParkedWrite, everyItem, []string{"put"},
+		},
+		"a put that this window parks is like one in an open parcel": {
+			after(in(order.Parked, "put")), order.ParkedWrite, itsPartition, []string{"put"},
+		},
+		"and its drain looks for tombstones if the window says so": {
+			order.Window{Writes: []order.Write{in(order.Parked, "put")}, ChecksTombstones: true},
+			order.ParkedCheckedWrite, itsPartition, []string{"put", "delete"},
+		},
+
+		"only what replaces the item can do without a letter that still fails": {
+			order.Window{Before: order.Before{FailingLetters: map[change.Target]bool{target: true}}}, order.FailingLetter, itsItem, replacing,
+		},
+		"a letter that was not received may have created any item": {
+			order.Window{Before: order.Before{UnseenLetters: true}}, order.UnseenLetter, everyItem, append([]string{"update"}, replacing...),
+		},
+
+		"a redelivery may yet apply a failed put, so nothing may hide it or erase the item's stamp": {
+			after(in(order.Failed, "put")), order.UnstoredFailure, itsItem, []string{"put", "update", "unguarded put", "unguarded delete"},
+		},
+		"a call that failed may have been for any item": {
+			after(order.Write{State: order.Failed}), order.UnstoredFailure, everyItem,
+			[]string{"put", "update", "unguarded put", "unguarded delete"},
+		},
+
+		"an update is made after the commit": {after(write("update")), order.OwedUpdate, itsItem, []string{"update"}},
+		"also if its document has succeeded": {after(in(order.Applied, "update")), order.OwedUpdate, itsItem, []string{"update"}},
+		"or has failed, but not for good":    {after(in(order.Failed, "update")), order.OwedUpdate, itsItem, []string{"update"}},
+		"and in a redrive": {
+			order.Window{Writes: []order.Write{write("update")}, Origin: change.Origin{Kind: change.FromLetter}},
+			order.OwedLateUpdate, itsItem, []string{"update"},
+		},
+
+		"a write that waits for its dedupe id may yet be sent": {after(in(order.NotKnown, "put")), order.Undecided, itsItem, nil},
+		"a call that has not returned may be for any item":     {after(order.Write{State: order.NotKnown}), order.Undecided, everyItem, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for _, kind := range kinds {
+				within := func(distance reach) order.Obstacle {
+					if story.reach < distance || slices.Contains(story.passing, kind) {
+						return order.None
+					}
+					return story.obstacle
+				}
+				wantWait(t, kind+" of the same item", story.window, write(kind), within(itsItem))
+				wantWait(t, kind+" in the same partition", story.window, to("t", "a", "2", write(kind)), within(itsPartition))
+				wantWait(t, kind+" in another partition", story.window, to("t", "b", "1", write(kind)), within(everyItem))
+				wantWait(t, kind+" in another table", story.window, to("u", "a", "1", write(kind)), within(everyItem))
+			}
+		})
+	}
+}
+
+func TestMergeWaitsForAnUpdateOnlyIfTheyShareAnAttribute(t *testing.T) {
+	x := item.Item{"x": item.Number("1")}
+	for use, name := range map[string]func(*change.Change){
+		"sets":     func(c *change.Change) { c.Fields["x"] = x["x"] },
+		"removes":  func(c *change.Change) { c.Remove = []string{"x"} },
+		"adds to":  func(c *change.Change) { c.Add = x },
+		"raises":   func(c *change.Change) { c.Max = x },
+		"lowers":   func(c *change.Change) { c.Min = x },
+		"joins to": func(c *change.Change) { c.Union = x },
+	} {
+		update, other, sets, removes := write("update"), write("update"), write("merge"), write("merge")
+		update.Add, other.Add = nil, item.Item{"y": item.Number("1")}
+		name(update.Change)
+		sets.Fields["x"], removes.Remove = x["x"], []string{"x"}
+		w, story := after(update, other), "after an update that "+use+" x, "
+		wantWait(t, story+"a merge that sets x", w, sets, order.OwedUpdate)
+		wantWait(t, story+"a merge that removes x", w, removes, order.OwedUpdate)
+		wantWait(t, story+"a merge that shares only the key", w, write("merge"), order.None)
+		wantWait(t, story+"a merge that needs the update to create the item", w, write("merge if exists"), order.OwedUpdate)
+		w.Origin.Kind = change.FromBucket
+		wantWait(t, story+"a redriven merge that shares only the key", w, write("merge"), order.OwedLateUpdate)
+	}
+}
+
+func TestNothingPassesAWriteThatWaits(t *testing.T) {
+	w := after(in(order.Failed, "put"), write("merge"))
+	wantWait(t, "a put after a merge that waits", w, write("put"), order.Undecided)
+	wantWait(t, "a put of another item", w, to("t", "a", "2", write("put")), order.None)
+}
+
+func TestLaterWriteIsNoObstacle(t *testing.T) {
+	for _, state := range []order.State{order.Parked, order.Failed, order.NotKnown} {
+		if got := judge(after(write("merge"), in(state, "put")))[0].WaitsFor; got != order.None {
+			t.Errorf("a merge waits for obstacle %d, which a later put in state %d is", got, state)
+		}
+	}
+}
+
+// The caller drains parcels only if the verdict names one.
+func TestVerdictNamesAParcelBeforeOtherObstacles(t *testing.T) {
+	for _, checked := range []bool{false, true} {
+		w := parkedIn(change.AnyPartition, checked)
+		w.Writes = []order.Write{in(order.Failed, "put"), in(order.NotKnown, "put")}
+		if got := judge(w, write("merge"))[2].WaitsFor; !got.Parked() {
+			t.Errorf("a merge waits for obstacle %d, which is no parcel", got)
+		}
+	}
+	if got := judge(after(in(order.Failed, "put")), write("merge"))[1].WaitsFor; got.Parked() {
+		t.Errorf("obstacle %d is taken for a parcel", got)
+	}
+}
+
+func TestDeletePassesParcelsOnlyIfAllOfThemCheckTombstones(t *testing.T) {
+	w := parkedIn(write("put").Target().Partition(), true)
+	w.Parked[change.AnyPartition] = change.Parcels{}
+	wantWait(t, "a delete beside an unchecked parcel for any partition", w, write("delete"), order.ParkedWrite)
+
+	w = parkedIn(change.AnyPartition, false)
+	w.Writes, w.ChecksTombstones = []order.Write{in(order.Parked, "put")}, true
+	wantWait(t, "a delete beside an older pipeline's unchecked parcel", w, write("delete"), order.ParkedWrite)
+}
+
+func TestOnlyAGuardedPutNeverWaitsForAParcel(t *testing.T) {
+	for _, kind := range kinds {
+		if got := order.MayWaitForParked(write(kind).Change); got != (kind != "put") {
+			t.Errorf("%s may wait for a parcel: %t", kind, got)
+		}
+	}
+}
+
+func TestWriteParksOnlyIfNoneInItsPartitionWouldWaitForIt(t *testing.T) {
+	for _, checked := range []bool{false, true} {
+		mayPark := func(at int, writes ...order.Write) bool {
+			return judge(order.Window{ChecksTombstones: checked}, writes...)[at].MayPark
+		}
+		for _, kind := range kinds {
+			harmless, neighbour := kind == "put" || kind == "delete" && checked, to("t", "a", "2", write(kind))
+			got := []bool{
+				mayPark(0, write(kind)), mayPark(0, write("put"), neighbour), mayPark(1, neighbour, write("put")),
+				mayPark(0, write("put"), to("t", "b", "1", write(kind))), mayPark(0, write("put"), to("u", "a", "1", write(kind))),
+			}
+			if want := []bool{harmless, harmless, harmless, true, true}; !slices.Equal(got, want) {
+				t.Errorf("%s, checked %t: it may park, and so may a put before it, after it, in another partition and in another table: %v, want %v",
+					kind, checked, got, want)
+			}
+		}
+	}
+}
+
+func TestWriteThatWaitsOrHasAnUpdateBesideItDoesNotPark(t *testing.T) {
+	beside := write("put")
+	beside.BesideUpdate = true
+	if judge(after(beside))[0].MayPark {
+		t.Error("a put may park, though its document's update would then be summed before it is made")
+	}
+	if judge(after(order.Write{State: order.NotKnown}, write("put")))[1].MayPark {
+		t.Error("a put that waits may park")
+	}
+}
