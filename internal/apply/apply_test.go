@@ -50,7 +50,7 @@ func outcomes(tasks []apply.Task) (all []change.Outcome) {
 	return all
 }
 
-func TestOrderHoldsWhicheverCallReturnsFirst(t *testing.T) {
+func TestOrderIsKeptWhicheverCallReturnsFirst(t *testing.T) {
 	var inFlight, most atomic.Int64
 	withCode(t, 20, func(n int) ([]change.Write, error) {
 		if now := inFlight.Add(1); now > 4 || now == 4 && most.Load() == 0 {
@@ -65,7 +65,8 @@ func TestOrderHoldsWhicheverCallReturnsFirst(t *testing.T) {
 		after, _ := applier.Apply(b.T.Context(), tasks, apply.Round{})
 		b.WantItems(`{"n":19,"pk":"a","sk":"s"}`)
 		Equal(b.T, "calls at once", most.Load(), 4)
-		Equal(b.T, "the tasks that were given, and those returned", []change.Outcome{tasks[0].Outcome, after[0].Outcome}, []change.Outcome{change.Pending, change.Written})
+		Equal(b.T, "the tasks that were given, and those returned",
+			[]change.Outcome{tasks[0].Outcome, after[0].Outcome}, []change.Outcome{change.Pending, change.Written})
 	})
 }
 
@@ -116,6 +117,7 @@ func TestDocumentFailsWithItsFirstFailedWriteAndKnowsTheOthers(t *testing.T) {
 	}, func(b *Bed, applier *apply.Applier, tasks []apply.Task) {
 		b.Fail(b.WritesWith("poison"), front.Fault{Code: front.Validation})
 		tasks, _ = applier.Apply(b.T.Context(), tasks, apply.Round{})
-		Equal(b.T, "outcome, key and writes applied", []any{tasks[0].Outcome, tasks[0].Key.Sort, len(tasks[0].Applied())}, []any{change.Rejected, "poison", 2})
+		Equal(b.T, "outcome, key and writes applied",
+			[]any{tasks[0].Outcome, tasks[0].Key.Sort, len(tasks[0].Applied())}, []any{change.Rejected, "poison", 2})
 	})
 }

@@ -43,7 +43,8 @@ func TestCheckpointStaysBeforeAPayloadThatTheBucketCannotTake(t *testing.T) {
 
 func TestQueueWithALowerSizeLimitGetsAReference(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
-		b.Fail(func(call front.Call) bool { return call.Service == "sqs" && len(call.Body) > 256<<10 }, front.Fault{Code: "InvalidParameterValue"})
+		tooLarge := func(call front.Call) bool { return call.Service == "sqs" && len(call.Body) > 256<<10 }
+		b.Fail(tooLarge, front.Fault{Code: "InvalidParameterValue"})
 		b.Deliver(strings.Repeat("!", 300_000))
 		letter := b.WantLetters("invalid")[0]
 		Equal(t, "in the bucket, and whole", []any{letter.DataRef != nil, len(letter.Data)}, []any{true, 300_000})
@@ -61,7 +62,10 @@ func TestParseAbandoned(t *testing.T) {
 
 // FuzzLetter wants any bytes to survive the queue and an export exactly, in a body that SQS takes.
 func FuzzLetter(f *testing.F) {
-	for _, seed := range []string{"", `{"n":1.0,"s":"\u00e9<"}`, "{ \"a\": 1 }\r\n", "\uFEFF{}", "\xff\x00\uFFFE", `{"a":1,"a":2}`, "null", "{\"a\":\"\u202e\"}", `{"format":1,"data":""}`} {
+	for _, seed := range []string{
+		"", `{"n":1.0,"s":"\u00e9<"}`, "{ \"a\": 1 }\r\n", "\uFEFF{}", "\xff\x00\uFFFE", `{"a":1,"a":2}`,
+		"null", "{\"a\":\"\u202e\"}", `{"format":1,"data":""}`,
+	} {
 		f.Add([]byte(seed), seed)
 	}
 	f.Fuzz(func(t *testing.T, data []byte, text string) {
@@ -69,7 +73,8 @@ func FuzzLetter(f *testing.F) {
 		letter := dlq.About(record.Document{Position: position, PartitionKey: text, Data: data}, text)
 		letter.Job = "j"
 		body := Must(letter.Encode())(t)
-		if strings.ContainsFunc(body, func(r rune) bool { return r < ' ' || r == 0xFFFE || r == 0xFFFF }) || body != strings.ToValidUTF8(body, "") {
+		forbidden := func(r rune) bool { return r < ' ' || r == 0xFFFE || r == 0xFFFF }
+		if strings.ContainsFunc(body, forbidden) || body != strings.ToValidUTF8(body, "") {
 			t.Fatalf("SQS would refuse %q", body)
 		}
 		queued := Must(dlq.Decode([]byte(body)))(t)

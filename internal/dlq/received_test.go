@@ -48,17 +48,17 @@ func TestReadersThatStartTogetherEachKnowWhatTheyLack(t *testing.T) {
 		b.Deliver(Many(400, "bad %d")...)
 		b.Set(front.Conditions{Latency: 5 * time.Millisecond})
 		var (
-			both  sync.WaitGroup
-			holds [2]*dlq.Received
-			errs  [2]error
+			both    sync.WaitGroup
+			readers [2]*dlq.Received
+			errs    [2]error
 		)
-		for i := range holds {
-			both.Go(func() { holds[i], errs[i] = b.Queue().ReceiveAll(t.Context(), nil) })
+		for i := range readers {
+			both.Go(func() { readers[i], errs[i] = b.Queue().ReceiveAll(t.Context(), nil) })
 		}
 		both.Wait()
-		for i, received := range holds {
+		for i, received := range readers {
 			Check(t, errs[i])
-			Equal(t, "unseen", received.Unseen, len(holds[1-i].Letters))
+			Equal(t, "unseen", received.Unseen, len(readers[1-i].Letters))
 			Equal(t, "received and unseen together", len(received.Letters)+received.Unseen, 400)
 			Check(t, received.Release(t.Context()))
 		}

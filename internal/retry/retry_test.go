@@ -37,9 +37,11 @@ func cancelled(codes ...string) error {
 func TestClassify(t *testing.T) {
 	for class, errs := range map[retry.Class][]error{
 		retry.Transient: {
-			code("ProvisionedThroughputExceededException"), code("ThrottlingException"), code("RequestLimitExceeded"), code("KMSThrottlingException"),
-			code("KMS.ThrottlingException"), code("TransactionConflictException"), code("ReplicatedWriteConflictException"), code("TransactionInProgressException"),
-			status(500), status(503), status(429), status(200), &net.OpError{Err: errors.New("refused")}, io.ErrUnexpectedEOF, context.DeadlineExceeded,
+			code("ProvisionedThroughputExceededException"), code("ThrottlingException"), code("RequestLimitExceeded"),
+			code("KMSThrottlingException"), code("KMS.ThrottlingException"), code("TransactionConflictException"),
+			code("ReplicatedWriteConflictException"), code("TransactionInProgressException"),
+			status(500), status(503), status(429), status(200),
+			&net.OpError{Err: errors.New("refused")}, io.ErrUnexpectedEOF, context.DeadlineExceeded,
 			cancelled("None", "ThrottlingError"), cancelled("TransactionConflict", "None"),
 		},
 		retry.Deployment: {
@@ -48,11 +50,14 @@ func TestClassify(t *testing.T) {
 			code("KMS.KMSInvalidStateException"), code("DecryptionFailure"), code("InvalidRequestException"),
 			&smithy.GenericAPIError{Code: "ValidationException", Message: "KMS key disabled error: it is"},
 			&smithy.GenericAPIError{Code: "ValidationException", Message: "KMS validation error: it is"},
-			&types.TransactionCanceledException{CancellationReasons: []types.CancellationReason{{Code: new("ValidationError"), Message: new("KMS key disabled error")}}},
+			&types.TransactionCanceledException{CancellationReasons: []types.CancellationReason{
+				{Code: new("ValidationError"), Message: new("KMS key disabled error")},
+			}},
 		},
 		retry.Permanent: {
-			code("ValidationException"), code("ConditionalCheckFailedException"), code("ItemCollectionSizeLimitExceededException"), code("NeverHeardOf"),
-			status(400), status(501), errors.New("anything"), cancelled("ThrottlingError", "ConditionalCheckFailed"), cancelled("ValidationError"),
+			code("ValidationException"), code("ConditionalCheckFailedException"), code("ItemCollectionSizeLimitExceededException"),
+			code("NeverHeardOf"), status(400), status(501), errors.New("anything"),
+			cancelled("ThrottlingError", "ConditionalCheckFailed"), cancelled("ValidationError"),
 		},
 	} {
 		for i, err := range errs {

@@ -16,8 +16,12 @@ import (
 func BenchmarkEventToChanges(b *testing.B) {
 	records := make([]record.Record, 1000)
 	for n := range records {
-		records[n].Position = record.Position{Stream: "arn:aws:kinesis:us-east-1:000000000000:stream/orders", Shard: "shardId-000000000000", Sequence: fmt.Sprintf("496%053d", n), Arrival: time.Now()}
-		records[n].Data = fmt.Appendf(nil, `{"pk":"%d","sk":"state","jobId":"job","cents":%[1]d,"amount":%[1]d.25,"active":true,"tags":["a","b"],"note":%q}`, n, strings.Repeat("x", 190))
+		records[n].Position = record.Position{
+			Stream: "arn:aws:kinesis:us-east-1:000000000000:stream/orders", Shard: "shardId-000000000000",
+			Sequence: fmt.Sprintf("496%053d", n), Arrival: time.Now(),
+		}
+		const document = `{"pk":"%d","sk":"state","jobId":"job","cents":%[1]d,"amount":%[1]d.25,"active":true,"tags":["a","b"],"note":%q}`
+		records[n].Data = fmt.Appendf(nil, document, n, strings.Repeat("x", 190))
 	}
 	event, _ := record.EncodeEvent(records)
 	table := transform.Table{Schema: item.Schema{Key: []item.KeyAttribute{{Name: "pk", Type: "S"}, {Name: "sk", Type: "S", Sort: true}}}}
@@ -35,7 +39,8 @@ func BenchmarkEventToChanges(b *testing.B) {
 				}
 				for _, r := range records {
 					d := p.Split(r).Documents[0]
-					if checked, _ := traits.Check(d.Position, p.Plan(d).Writes, func(string) (transform.Table, error) { return table, nil }); len(checked.Changes) != 1 {
+					tables := func(string) (transform.Table, error) { return table, nil }
+					if checked, _ := traits.Check(d.Position, p.Plan(d).Writes, tables); len(checked.Changes) != 1 {
 						b.Fatal(checked.Refusal)
 					}
 				}

@@ -15,12 +15,16 @@ import (
 	"github.com/sluice/sluice/internal/writer/guard"
 )
 
-// TestConditionAndPrecedesAgreeWithPositions offers a write to an item that holds another, many times over.
+// TestConditionAndPrecedesAgreeWithPositions offers a write to an item that has another, many times over.
 func TestConditionAndPrecedesAgreeWithPositions(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	draw := func() record.Position {
-		apart := []time.Duration{0, time.Millisecond, time.Second, record.SameStreamWindow, record.SameStreamWindow + time.Millisecond}[random.IntN(5)]
-		return record.Position{Shard: strconv.Itoa(random.IntN(2)), Sequence: strconv.Itoa(8 + random.IntN(4)), Index: random.IntN(2), Arrival: time.Unix(1e9, 0).Add(apart)}
+		gaps := []time.Duration{0, time.Millisecond, time.Second, record.SameStreamWindow, record.SameStreamWindow + time.Millisecond}
+		apart := gaps[random.IntN(len(gaps))]
+		return record.Position{
+			Shard: strconv.Itoa(random.IntN(2)), Sequence: strconv.Itoa(8 + random.IntN(4)), Index: random.IntN(2),
+			Arrival: time.Unix(1e9, 0).Add(apart),
+		}
 	}
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		for range 500 {
@@ -31,18 +35,21 @@ func TestConditionAndPrecedesAgreeWithPositions(t *testing.T) {
 			stamp := guard.At(second, versions[1])
 			condition := stamp.Condition()
 			_, err := b.DynamoDB.PutItem(t.Context(), &dynamodb.PutItemInput{
-				TableName: &b.Table, Item: stored, ConditionExpression: condition.Expression, ExpressionAttributeNames: condition.Names, ExpressionAttributeValues: condition.Values,
+				TableName: &b.Table, Item: stored, ConditionExpression: condition.Expression,
+				ExpressionAttributeNames: condition.Names, ExpressionAttributeValues: condition.Values,
 			})
 			older := versions[1] < versions[0] || versions[1] == versions[0] && second.Compare(first) < 0
 			if retry.ConditionFailed(err) != older || stamp.Precedes(stored) != older {
-				t.Fatalf("%+v is older than %+v with versions %q: %t; Precedes says %t, and the table %v", second, first, versions, older, stamp.Precedes(stored), err)
+				t.Fatalf("%+v is older than %+v with versions %q: %t; Precedes says %t, and the table %v",
+					second, first, versions, older, stamp.Precedes(stored), err)
 			}
 		}
 	})
 }
 
 func TestSizeIsWhatTheStampAdds(t *testing.T) {
-	stamp := guard.At(record.Position{Shard: "s", Sequence: "49600000000000000000000000000000000000000000000000000001", Arrival: time.Unix(1e9, 0)}, "p5011")
+	at := record.Position{Shard: "s", Sequence: "49600000000000000000000000000000000000000000000000000001", Arrival: time.Unix(1e9, 0)}
+	stamp := guard.At(at, "p5011")
 	put, merge := item.Item{}, item.Item{}
 	stamp.Into(put)
 	stamp.IntoMerge(merge)

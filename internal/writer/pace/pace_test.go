@@ -17,7 +17,7 @@ func share(seed uint64, workers, limit int, start func() *Pace) (slowdown, throt
 	type event struct {
 		at, sent time.Time
 		worker   int
-		// answer is false while the write waits for its turn.
+		// answer is false while the write waits for its slot.
 		answer, admitted bool
 	}
 	random, zero := rand.New(rand.NewPCG(seed, 0)), time.Unix(1e9, 0)
@@ -58,8 +58,10 @@ func TestWorkersShareALimitWithoutCoordination(t *testing.T) {
 	}{{1, 1000, ForKey}, {4, 1000, ForKey}, {4, 2000, ForTable}} {
 		for seed := range uint64(3) {
 			slowdown, throttled := share(seed, test.workers, test.limit, test.start)
-			if t.Logf("%d workers: %.3f, %.4f", test.workers, slowdown, throttled); slowdown > 1.03 || throttled > 0.02 {
-				t.Errorf("%d workers on %d units a second took %.2fx the least time, with %.1f%% throttled", test.workers, test.limit, slowdown, 100*throttled)
+			t.Logf("%d workers: %.3f, %.4f", test.workers, slowdown, throttled)
+			if slowdown > 1.03 || throttled > 0.02 {
+				t.Errorf("%d workers on %d units a second took %.2fx the least time, with %.1f%% throttled",
+					test.workers, test.limit, slowdown, 100*throttled)
 			}
 		}
 	}
@@ -78,7 +80,8 @@ func TestPaceIsForgottenWhenItSaysNothingAnyMore(t *testing.T) {
 		if idle.Current() == nil || outgrown.Current() != nil {
 			t.Errorf("after four minutes, an idle pace is kept: %t, and one past its ceiling: %t", idle.Current() != nil, outgrown.Current() != nil)
 		}
-		if time.Sleep(2 * time.Minute); idle.Current() != nil {
+		time.Sleep(2 * time.Minute)
+		if idle.Current() != nil {
 			t.Error("a pace is kept six minutes after its last throttle")
 		}
 	})
