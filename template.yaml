@@ -305,7 +305,7 @@ Resources:
           - BucketKeyEnabled: true
             ServerSideEncryptionByDefault: !If [HasKey, {SSEAlgorithm: "aws:kms", KMSMasterKeyID: !Ref KmsKeyArn}, {SSEAlgorithm: AES256}]
       LifecycleConfiguration:
-        # Payloads outlive their messages. Abandoned batches stay until a redrive has replayed them.
+        # Payloads outlive their messages. Abandoned batches stay until a redrive has applied them.
         Rules:
           - {Status: Enabled, Prefix: dead-letters/, ExpirationInDays: 30}
           - {Status: Enabled, Prefix: parked/, ExpirationInDays: 30}

@@ -165,7 +165,7 @@ resource "aws_s3_bucket_server_side_encryption_configuration" "payloads" {
   }
 }
 
-# Payloads outlive their messages. Abandoned batches stay until a redrive has replayed them.
+# Payloads outlive their messages. Abandoned batches stay until a redrive has applied them.
 resource "aws_s3_bucket_lifecycle_configuration" "payloads" {
   bucket = aws_s3_bucket.payloads.id
 

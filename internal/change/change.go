@@ -1,4 +1,4 @@
-// Package change holds what a transform asks for, what the writer is given, and what becomes of it.
+// Package change describes what a transform asks for, what the writer is given, and what becomes of it.
 package change
 
 import (
@@ -34,9 +34,9 @@ type Write struct {
 	Op Op
 	// Table is empty for the deployment's own.
 	Table string
-	// Fields holds the key. For an update, the others are set beside the counters. The engine does not change it.
+	// Fields includes the key. For an update, the others are set beside the counters. The engine does not change it.
 	Fields item.Item
-	// Unset holds the attributes that could not be computed, each with the reason. The write does without
+	// Unset lists the attributes that could not be computed, each with the reason. The write does without
 	// them, unless one is the table's key.
 	Unset map[string]error
 	// Version is sortable text, or empty.
@@ -50,12 +50,12 @@ type Write struct {
 	Counters
 }
 
-// VersionSource says where an item holds its version. It is needed only for an item that has no guard to compare with.
+// VersionSource says where an item keeps its version. It is needed only for an item that has no guard to compare with.
 // The zero value means that nobody has said: the attributes of the write that equal its version are then taken for it.
 type VersionSource struct {
 	// Path leads to the attribute, through maps by name and through lists by index.
 	Path []string
-	// NotStored says that no item holds the version, as with the time of a change record.
+	// NotStored says that no item keeps the version, as with the time of a change record.
 	NotStored bool
 }
 
@@ -79,7 +79,7 @@ type Change struct {
 	// Table is the table's own name.
 	Table string
 	Key   item.Key
-	// Fields holds the key attributes too, and for a delete nothing else. A put's include its stamp.
+	// Fields has the key attributes too, and for a delete nothing else. A put's include its stamp.
 	Fields item.Item
 	// Remove names the index keys that a merge or an update sets to null.
 	Remove []string

@@ -45,7 +45,7 @@ type Parcels struct {
 	CheckTombstones bool
 }
 
-// ParkedPartitions holds the partitions that have open parcels.
+// ParkedPartitions has the partitions that have open parcels.
 type ParkedPartitions map[Partition]Parcels
 
 // For returns the parcels in which an item may have a write, and reports whether there are any.

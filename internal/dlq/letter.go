@@ -1,4 +1,4 @@
-// Package dlq holds the dead letter's format, and sends and reads dead letters.
+// Package dlq defines the dead letter's format, and sends and reads dead letters.
 package dlq
 
 import (

@@ -31,7 +31,7 @@ type Write struct {
 // Before is the unfinished writes that come before the whole window.
 type Before struct {
 	Parked change.ParkedPartitions
-	// FailingLetters holds the items of the dead letters that a redrive has had to leave.
+	// FailingLetters has the items of the dead letters that a redrive has had to leave.
 	FailingLetters map[change.Target]bool
 	// UnseenLetters says that the redrive did not receive every dead letter.
 	UnseenLetters bool
@@ -85,7 +85,7 @@ type judge struct {
 // unfinished is the obstacles in one item.
 type unfinished struct {
 	has [obstacles]bool
-	// updated holds the attributes that the item's owed updates name.
+	// updated has the attributes that the item's owed updates name.
 	updated map[string]bool
 }
 

@@ -83,7 +83,7 @@ var rules = [obstacles][kinds]rule{
 	ParkedWrite:        {pass, wait, wait, wait, wait, wait},
 	ParkedCheckedWrite: {pass, pass, wait, wait, wait, wait},
 
-	// A redrive always looks for tombstones. An update is held back only where a letter is known to be in its way.
+	// A redrive always looks for tombstones. An update waits only where a letter is known to be in its way.
 	FailingLetter: {pass, pass, wait, wait, wait, pass},
 	UnseenLetter:  {pass, pass, wait, wait, pass, pass},
 

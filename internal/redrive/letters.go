@@ -177,7 +177,7 @@ func (p *pass) round(ctx context.Context, attempts []*attempt) (progressed bool,
 	)
 	for n, a := range attempts {
 		for i := range a.tasks {
-			// A failure in the list holds later writes back until it is taken off. Take the first letter's off at once,
+			// A failure in the list keeps later writes waiting until it is taken off. Take the first letter's off at once,
 			// or that letter's other documents would wait for ever.
 			if t := &a.tasks[i]; n == 0 && t.Outcome.Failed() {
 				p.noteFailing(t)

@@ -25,7 +25,7 @@ var (
 	unusableKey = fault("enable the KMS key and let this role use it")
 )
 
-// codes holds every AWS error code that is not permanent, with the codes of transaction reasons
+// codes lists every AWS error code that is not permanent, with the codes of transaction reasons
 // and of entries that fail inside a 200. SQS sends its legacy names, so both spellings are here.
 var codes = map[string]verdict{
 	"ProvisionedThroughputExceededException": throttle,

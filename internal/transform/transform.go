@@ -34,7 +34,7 @@ type Plan struct {
 	Call func(context.Context) ([]change.Write, error)
 	// Identity is the id by which a producer's repeats of the document are known. It may be empty.
 	Identity string
-	// Memory estimates the bytes that the plan holds, beside its writes' sizes.
+	// Memory estimates the bytes that the plan keeps, beside its writes' sizes.
 	Memory int
 }
 

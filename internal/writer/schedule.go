@@ -60,7 +60,7 @@ func (b *batch) chainsOf(changes []change.Change, results []change.Result) []*ch
 }
 
 // dispatch starts chains oldest first, so that a batch cut short has finished a prefix. A chain whose
-// partition is busy is queued behind that partition's other chains, and holds up nothing behind it.
+// partition is busy is queued behind that partition's other chains, and delays nothing behind it.
 func (b *batch) dispatch(ctx context.Context, chains []*chain, write func(*chain)) {
 	var running sync.WaitGroup
 	// Goroutines are reused: a new one would grow its stack through the SDK for every write.

@@ -17,7 +17,7 @@ import (
 
 const (
 	// stallAfter is how long a scope may admit nothing before its throttles are no longer put down to the rate.
-	// A drain waits longer: it holds no shard up, and other drains may be taking all that its key admits.
+	// A drain waits longer: it delays no shard, and other drains may be taking all that its key admits.
 	stallAfter, drainStallAfter = 2 * time.Second, 20 * time.Second
 	// When manyKeys are throttled together, the table is taken for the cause, and not the keys.
 	manyKeys = 8
@@ -44,7 +44,7 @@ type scope struct {
 	// hopeless is why the key was given up on, with all its waiting writes.
 	hopeless error
 
-	// underWay is the number of the key's chains that have started, and queued holds those that wait for room.
+	// underWay is the number of the key's chains that have started, and queued has those that wait for room.
 	underWay int
 	queued   []*chain
 }

@@ -30,9 +30,9 @@ const (
 // Config is a writer's settings.
 type Config struct {
 	Client *dynamodb.Client
-	// StatusTable holds the tombstones of deleted items.
+	// StatusTable keeps the tombstones of deleted items.
 	StatusTable string
-	// Traits describe today's pipeline. They do not say what the table holds, which earlier pipelines wrote too.
+	// Traits describe today's pipeline. They do not say what is in the table, which earlier pipelines wrote too.
 	Traits transform.Traits
 }
 
