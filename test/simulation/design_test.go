@@ -1,166 +1,151 @@
 package simulation
 
 import (
-	"context"
 	"fmt"
-	"maps"
 	"math/rand/v2"
-	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
-
-	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/emulator"
-	"github.com/sluice/sluice/internal/item"
-	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/testbed"
 )
 
 // mode is how documents write to the main table.
-type mode int
+type mode string
 
 const (
-	puts mode = iota
-	merges
-	mixed // each document puts or merges
-	versions
-	unguarded
+	puts      mode = "puts"
+	merges    mode = "merges"
+	mixed     mode = "mixed" // each document puts or merges
+	versions  mode = "versions"
+	unguarded mode = "unguarded"
 )
 
 // form is how the transform is written.
-type form int
+type form string
 
 const (
-	flat   form = iota // the pipeline's own keys: one write
-	routed             // routes: also a put to a second table, and perhaps counters in a third
-	coded              // the same writes from Go code, which fails at random
+	flat   form = "flat"   // the pipeline's own keys: one write
+	routed form = "routed" // routes, with writes to other tables too
+	coded  form = "coded"  // the same writes from Go code, which fails at random
 )
 
 const attempts = 4
 
-// design is the transform under test.
+// design is what a seed deploys, and which kinds of document it sends.
 type design struct {
-	mode                             mode
-	form                             form
-	counters, service, each, parking bool
-	hold                             time.Duration
-	// The names of the other tables.
-	copies, totals string
+	mode                   mode
+	form                   form
+	service, each, parking bool
+	hold                   time.Duration
+	// window is the most documents in a window, or zero for the default, which no batch here reaches.
+	window int
+
+	// copies makes each put and merge also put to a second table, and each delete also delete there.
+	copies bool
+	// counters makes documents add to totals in a third table.
+	counters bool
+	// sharedItems sends updates to the main table's items, which get puts, merges and deletes too.
+	sharedItems bool
+	// conditions gives some puts and merges `if: exists`.
+	conditions bool
+	// repeats gives documents ids for dedupe, and sends exact repeats and corrected copies.
+	repeats bool
+	// expiry gives some of the main table's items a time to live.
+	expiry bool
+
+	// first is the pipeline's revision at the start. If second differs, it is deployed in mid-run.
+	first, second revision
+
+	copiesTable, totalsTable string
+}
+
+// revision is the part of the pipeline that can change in mid-run.
+type revision struct {
+	guard bool
+	// Without deletes or updates, the pipeline leaves those writes out.
+	deletes, updates bool
+	// extra makes each put and merge of the main table set one more attribute.
+	extra bool
 }
 
 func newDesign(random *rand.Rand) design {
+	oneIn := func(n int) bool { return random.IntN(n) == 0 }
 	d := design{
-		mode: pick(random, puts, puts, merges, merges, mixed, mixed, versions, versions, unguarded), form: pick(random, flat, routed, routed, coded, coded),
-		each: random.IntN(4) == 0, hold: pick(random, 0, 0, 4*time.Second, 3*time.Minute), copies: testbed.Name(), totals: testbed.Name(),
+		mode:   pick(random, puts, puts, puts, merges, merges, mixed, mixed, mixed, versions, versions, unguarded),
+		form:   pick(random, flat, routed, routed, coded, coded),
+		each:   oneIn(4),
+		hold:   pick(random, 0, 0, 4*time.Second, 3*time.Minute),
+		window: pick(random, 0, 0, 1, 2, 3, 7),
+		expiry: oneIn(4),
+
+		copiesTable: testbed.Name(), totalsTable: testbed.Name(),
 	}
 	if d.mode == mixed && d.form == flat {
 		d.form = routed
 	}
-	d.counters = d.form != flat && d.mode != unguarded && random.IntN(3) > 0
-	if d.parking = d.mode != merges && random.IntN(2) == 0; d.parking {
-		d.counters = d.counters && random.IntN(3) == 0 // Most of their documents cannot park.
+	d.service = d.form != coded && oneIn(3)
+	d.parking = d.mode != merges && oneIn(2)
+	d.copies = d.form != flat && !oneIn(3)
+	d.first = revision{guard: d.mode != unguarded, deletes: true, updates: true}
+	d.second = d.first
+	if d.mode == puts && oneIn(4) {
+		d.second.guard = false
 	}
-	d.service = d.form != coded && random.IntN(3) == 0
+	// Without the guard, a pipeline has only plain puts and deletes.
+	if d.second.guard {
+		// A document with an update cannot park, so most seeds that park have no counters.
+		d.counters = d.form != flat && !oneIn(3) && (!d.parking || oneIn(3))
+		d.sharedItems = d.form != flat && d.mode != versions && oneIn(3)
+		d.conditions = d.form != flat && oneIn(3)
+		d.repeats = oneIn(3)
+	}
+	if d.first == d.second && oneIn(3) {
+		d.revise(random)
+	}
 	return d
 }
 
-func (d design) String() string {
-	return fmt.Sprintf("%s, %s, counters %t, service %t, each %t, parking %t, hold %s",
-		[...]string{"puts", "merges", "mixed", "versions", "unguarded"}[d.mode], [...]string{"flat", "routed", "coded"}[d.form], d.counters, d.service, d.each, d.parking, d.hold)
+// revise makes the two revisions differ. Mostly the second takes something away.
+func (d *design) revise(random *rand.Rand) {
+	switch roll := random.IntN(5); {
+	case roll < 2 && (d.counters || d.sharedItems):
+		d.second.updates = false
+	case roll < 4:
+		d.second.deletes = false
+	default:
+		d.second.extra = true
+	}
+	if random.IntN(4) == 0 {
+		d.first, d.second = d.second, d.first
+	}
 }
 
+// calls reports whether each document needs a call that can fail, before its writes.
 func (d design) calls() bool { return d.service || d.form == coded }
 
-func (d design) others() map[string]item.Schema {
-	if d.form == flat {
-		return nil
-	}
-	return map[string]item.Schema{d.copies: emulator.StringKeys, d.totals: emulator.StringKeys}
+// alwaysGuarded reports whether both revisions have the guard.
+func (d design) alwaysGuarded() bool { return d.first.guard && d.second.guard }
+
+// needsOrder reports whether an item's documents must be delivered in order. Only guarded puts, merges and
+// deletes are ordered across shards.
+func (d design) needsOrder() bool {
+	return !d.alwaysGuarded() || d.sharedItems || d.conditions || d.repeats
 }
 
-func (d design) pipeline() string {
-	lines := []string{fmt.Sprintf("retry: {attempts: %d, timeout: 1s, hold: %s}", attempts, d.hold)}
-	when := func(wanted bool, line string) {
-		if wanted {
-			lines = append(lines, line)
+func (d design) String() string {
+	text := fmt.Sprintf("%s, %s, hold %s, window %d", d.mode, d.form, d.hold, d.window)
+	for _, feature := range []struct {
+		name string
+		on   bool
+	}{
+		{"service", d.service}, {"each", d.each}, {"parking", d.parking}, {"copies", d.copies}, {"counters", d.counters},
+		{"shared items", d.sharedItems}, {"conditions", d.conditions}, {"repeats", d.repeats}, {"expiry", d.expiry},
+		{fmt.Sprintf("from %+v to %+v", d.first, d.second), d.first != d.second},
+	} {
+		if feature.on {
+			text += ", " + feature.name
 		}
 	}
-	when(d.parking, "park_after: 300ms")
-	when(d.each, "each: all")
-	when(d.mode == unguarded, "guard: false")
-	when(d.counters, `dedupe: {by: '{event | default ""}'}`)
-	when(d.service, `service: {url: "http://127.0.0.1/", method: POST, concurrency: 3, timeout: 2s}`)
-	when(d.form != coded && d.mode == versions, "version: rank")
-	when(d.form == flat, "delete_when: {op: delete}\nskip_when: {op: skip}")
-	when(d.form == flat && d.mode == merges, "write: merge")
-	when(d.form == routed, d.routes())
-	return strings.Join(lines, "\n")
+	return text
 }
 
-func (d design) routes() string {
-	others := fmt.Sprintf("{table: %s, omit: [poison]}", d.copies)
-	if d.counters {
-		update := "{table: " + d.totals + `, write: update, set: {pk: "%s", sk: total}, %s}`
-		others += ", " + fmt.Sprintf(update, "{counter}", `add: {sum: "{amount}"}, max: {high: "{rank}"}, union: {keys: "{sk}"}`) + ", " + fmt.Sprintf(update, "job {jobId}", "add: {sum: 1}")
-	}
-	routes := []string{
-		"routes:",
-		"- {when: {op: skip}, writes: []}",
-		fmt.Sprintf("- {when: {op: delete}, writes: [{write: delete}, {write: delete, table: %s}]}", d.copies),
-	}
-	if d.counters {
-		routes = append(routes, "- {when: {op: tally}, writes: [{table: "+d.totals+`, write: update, set: {pk: events, sk: total}, add: {sum: "{amount}"}}]}`)
-	}
-	if d.mode == merges || d.mode == mixed {
-		routes = append(routes, "- {when: {op: merge}, writes: [{write: merge}, "+others+"]}")
-	}
-	if d.mode != merges {
-		routes = append(routes, "- {when: {op: put}, writes: [{write: put}, "+others+"]}")
-	}
-	return strings.Join(routes, "\n")
-}
-
-// code makes the writes that routes does, once call lets it.
-func (d design) code(call func(context.Context, []byte) error) func(context.Context, record.Document) ([]change.Write, error) {
-	return func(ctx context.Context, document record.Document) ([]change.Write, error) {
-		value, _, err := item.Parse(document.Data)
-		if err == nil {
-			err = call(ctx, document.Data)
-		}
-		if err != nil {
-			return nil, err
-		}
-		fields := value.(*types.AttributeValueMemberM).Value
-		main := change.Write{Fields: fields}
-		if d.mode == versions {
-			rank, _ := item.ParseDecimal(fields["rank"].(*types.AttributeValueMemberN).Value)
-			main.Version = rank.Sortable()
-		}
-		update := func(name string, c change.Counters) change.Write {
-			return change.Write{Op: change.Update, Table: d.totals, Fields: item.Item{"pk": item.String(name), "sk": item.String("total")}, Counters: c}
-		}
-		second := main
-		second.Table, second.Fields = d.copies, maps.Clone(fields)
-		delete(second.Fields, "poison")
-		switch item.Text(fields["op"]) {
-		case "skip":
-			return nil, nil
-		case "tally":
-			return []change.Write{update("events", change.Counters{Add: item.Item{"sum": fields["amount"]}})}, nil
-		case "delete":
-			main.Op, second.Op = change.Delete, change.Delete
-			return []change.Write{main, second}, nil
-		case "merge":
-			main.Op = change.Merge
-		}
-		if !d.counters {
-			return []change.Write{main, second}, nil
-		}
-		return []change.Write{
-			main, second,
-			update(item.Text(fields["counter"]), change.Counters{Add: item.Item{"sum": fields["amount"]}, Max: item.Item{"high": fields["rank"]}, Union: item.Item{"keys": fields["sk"]}}),
-			update("job "+item.Text(fields["jobId"]), change.Counters{Add: item.Item{"sum": item.Number("1")}}),
-		}, nil
-	}
-}
+func pick[T any](random *rand.Rand, options ...T) T { return options[random.IntN(len(options))] }

@@ -1,35 +1,25 @@
-// Package simulation drives the real worker and redrive through seeded faults under virtual time,
-// and compares what they leave with a sequential model.
+// Package simulation drives the real worker and redrive through seeded faults under virtual time, and compares what they
+// leave with the reference model.
+//
+// A seed chooses a design and a workload. The simulation then plays everything around Sluice: Lambda, the operator, the
+// clock and the weather, which is what goes wrong. The check files say what must be true after each step. The oracle says
+// what must be true at the end, and allowances_test.go lists every way in which that may differ from the model.
 package simulation
 
 import (
-	"bytes"
-	"cmp"
-	"context"
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
-	"net/http/httptest"
-	"slices"
+	"runtime/debug"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/aws/aws-lambda-go/events"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-
-	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/consumer"
-	"github.com/sluice/sluice/internal/dlq"
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/item"
-	"github.com/sluice/sluice/internal/jobstatus"
-	"github.com/sluice/sluice/internal/pipeline"
-	"github.com/sluice/sluice/internal/record"
-	"github.com/sluice/sluice/internal/redrive"
 	"github.com/sluice/sluice/internal/testbed"
 )
 
@@ -38,20 +28,19 @@ var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
 )
 
+// TestPromises runs the seeds. With -v, it ends by saying how often the oracle needed each allowance.
 func TestPromises(t *testing.T) {
+	// The heap is small and the garbage plentiful, so the default would spend much of the time collecting.
+	before := debug.SetGCPercent(400)
+	usage := new(usage)
+	t.Cleanup(func() {
+		debug.SetGCPercent(before)
+		t.Log(usage)
+	})
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
-			s := &simulation{workload: newWorkload(rand.New(rand.NewPCG(seed, 0))), highest: map[key]int{}, present: map[key]bool{}}
-			options := testbed.Options{Pipeline: s.pipeline(), Others: s.others(), Service: s, Parking: s.parking}
-			if s.form == coded {
-				options.Code = &pipeline.Code{Writes: s.code(s.call), Concurrency: 3}
-			}
-			testbed.Virtual(t, options, func(t *testing.T, bed *testbed.Bed) {
-				t.Logf("%v, child first %t; to repeat: go test ./test/simulation -seed=%d -seeds=1 -count=20", s.design, s.childFirst, seed)
-				s.Bed = bed
-				s.run()
-			})
+			simulate(t, seed, usage)
 		})
 	}
 }
@@ -59,219 +48,131 @@ func TestPromises(t *testing.T) {
 type simulation struct {
 	*testbed.Bed
 	*workload
+	usage *usage
+	// step grows with each thing that happens, and now is the era that the clock is in.
+	step, now int
+	// revision is the one that is deployed, and deployedAt the step at which the second was, or zero.
+	revision   revision
+	deployedAt int
+
 	weather atomic.Pointer[weather]
 	// callsMended ends the failures of the documents that break their call.
 	callsMended atomic.Bool
 	// askedToWaitUntil is the end of the latest Retry-After of a maintenance, in epoch milliseconds.
 	askedToWaitUntil atomic.Int64
-	// queued is the ids of letters that were seen in the queue since the last redrive.
-	queued map[string]bool
-	// highest is the lowest rank that each item may still show, and present says whether it showed one last.
-	highest map[key]int
-	present map[key]bool
-	parcels []*parcel
 	// throttled says that some table has had a low limit.
 	throttled bool
-	// redriveCutShort says that one has ended with an error.
-	redriveCutShort bool
 
-	mu sync.Mutex
+	// queued is the ids of the dead letters, as the queue was last read. A redrive empties it.
+	queued  map[string]bool
+	parcels []*parcel
+	// shown is what each item has shown so far.
+	shown map[key]*shown
+
+	mu sync.Mutex // guards the rest
 	// delayed are requests that will reach DynamoDB a second time.
 	delayed []front.Call
+	// warned is the items of the main table that a redrive has warned of.
+	warned map[key]bool
+	story  strings.Builder
 }
 
-func (s *simulation) run() {
-	const stormySteps = 24
-	// Unguarded, a redrive overwrites newer data by design.
-	redrives := s.mode != unguarded
-	s.setBrokenCounter(item.String("not a number"))
-	for step := 0; step < stormySteps && len(s.ready()) > 0; step++ {
+func simulate(t *testing.T, seed uint64, usage *usage) {
+	s := &simulation{workload: newWorkload(rand.New(rand.NewPCG(seed, 0))), usage: usage, shown: map[key]*shown{}}
+	s.revision, s.warned = s.first, map[key]bool{}
+	s.tell("%v, cross shard %t, child first %t", s.design, s.crossShard, s.childFirst)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("to repeat: go test ./test/simulation -seed=%d -seeds=1 -count=20\n%s", seed, &s.story)
+		}
+	})
+	options := testbed.Options{Pipeline: s.pipelineFile(s.first), Code: s.code(s.first), Service: s, Parking: s.parking}
+	if s.form != flat {
+		options.Others = map[string]item.Schema{s.copiesTable: emulator.StringKeys, s.totalsTable: emulator.StringKeys}
+	}
+	testbed.Virtual(t, options, func(_ *testing.T, bed *testbed.Bed) {
+		s.Bed = bed
+		s.restart()
+		s.setBrokenTotal(item.String("not a number"))
+		s.awaitRecords()
+		s.storm()
+		s.readToEnd()
+		s.repair()
+		s.checkEnding()
+	})
+}
+
+// tell adds a line to the story, which is logged if the seed fails.
+func (s *simulation) tell(format string, arguments ...any) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	fmt.Fprintf(&s.story, "%d: %s\n", s.step, fmt.Sprintf(format, arguments...))
+}
+
+// storm takes steps at random, in bad weather.
+func (s *simulation) storm() {
+	const steps = 24
+	for range steps {
+		s.step++
+		ready, jumps := s.ready(), s.now+1 < len(s.eras)
 		switch roll := s.IntN(30); {
-		case roll < 4 && redrives:
+		case jumps && (len(ready) == 0 || roll == 29):
+			s.jump()
+		case len(ready) == 0:
+			return
+		// Unguarded, a redrive overwrites newer data by design.
+		case roll < 4 && s.revision.guard:
 			s.stormyRedrive()
-		case roll < 7 && redrives:
-			s.abandon(pick(s.Rand, s.ready()...))
+		case roll < 7 && s.alwaysGuarded():
+			s.abandon(pick(s.Rand, ready...))
 		case roll < 15 && len(s.parcels) > 0:
 			s.drain(pick(s.Rand, s.parcels...), s.stormy(), pick(s.Rand, time.Second, time.Minute), pick(s.Rand, 1, 1, 2))
 		default:
-			s.invoke(pick(s.Rand, s.ready()...), s.stormy(), pick(s.Rand, time.Second, 3*time.Second, time.Minute, time.Minute))
+			s.invoke(pick(s.Rand, ready...), s.stormy(), pick(s.Rand, time.Second, 3*time.Second, time.Minute, time.Minute))
 		}
 		s.Calm()
-		s.deliverDelayed()
+		s.deliverDelayed(func() bool { return rand.IntN(2) == 0 })
 		s.collectParcels()
-		s.checkNothingLost()
-		s.checkCountersLeadCounts()
-	}
-	for deliveries := 0; len(s.ready()) > 0; deliveries++ {
-		if s.invoke(s.ready()[0], s.calm(), time.Minute); deliveries > 300 {
-			s.T.Fatalf("ending: the stream is never read to its end\n%s", s.Log)
+		s.checkStep()
+		// A new pipeline is hardest on an open parcel, so it comes sooner if there is one.
+		if s.oneIn(8) || s.hasParcels() && s.oneIn(3) {
+			s.deploySecond()
 		}
-		if s.collectParcels(); deliveries%4 == 3 {
+	}
+}
+
+// readToEnd delivers the rest of the stream and drains the parcels, with nothing going wrong.
+func (s *simulation) readToEnd() {
+	s.deploySecond()
+	for deliveries := 0; len(s.ready()) > 0 || s.now+1 < len(s.eras); deliveries++ {
+		s.step++
+		switch {
+		case deliveries > 300:
+			s.T.Fatalf("ending: the stream is never read to its end\n%s", s.Log)
+		case len(s.ready()) == 0:
+			s.jump()
+		default:
+			s.invoke(s.ready()[0], s.calm(), time.Minute)
+		}
+		s.collectParcels()
+		if deliveries%4 == 3 {
 			s.drainAll()
 		}
 	}
 	s.drainAll()
-	if redrives {
-		s.repair()
-	}
+	s.checkStep()
+}
+
+func (s *simulation) checkEnding() {
 	s.Calm()
-	s.queued = s.readQueue()
-	for _, d := range s.documents {
-		d.copies = 0
+	s.readLetters()
+	tables, open := s.readTables(), s.openFailures()
+	s.checkNothingGoesBackwards(tables)
+	s.checkCounts(open)
+	s.checkAddsAreMadeOnce(tables)
+	for _, history := range s.histories() {
+		s.checkHistory(history, tables, open)
 	}
-	s.checkNothingLost()
-	s.checkTables()
-	s.checkCounters(s.checkCounts())
-}
-
-// repair does what an operator would: redrive, mend what is broken, and settle the differences that are shown.
-func (s *simulation) repair() {
-	// The first pass replays abandoned batches, and so counts the failures that the next meets.
-	s.calmRedrive(redrive.Redrive{})
-	if s.counters {
-		s.checkCounters(s.openFailures())
-		s.setBrokenCounter(item.Number("0"))
-	}
-	s.callsMended.Store(true)
-	for _, d := range s.documents {
-		if d.kind == breaking {
-			d.kind = write
-		}
-	}
-	result := s.calmRedrive(redrive.Redrive{})
-	if s.mode == merges || s.mode == mixed {
-		s.queued = s.readQueue()
-		for _, d := range s.documents {
-			d.kept = d.in(s.queued) && (d.kind == deletion || d.kind == write && !d.merge)
-		}
-		// Every write sets the shared field, so where that differs the stored value is the newer.
-		result = s.calmRedrive(redrive.Redrive{OnConflict: change.Keep})
-	}
-	if result.Unseen+result.Batches.Left > 0 {
-		s.T.Fatalf("ending: a redrive with nothing going wrong gave %+v", result)
-	}
-}
-
-func (s *simulation) setBrokenCounter(value item.Value) {
-	if s.counters {
-		testbed.Must(s.DynamoDB.UpdateItem(s.T.Context(), &dynamodb.UpdateItemInput{
-			TableName: &s.totals, Key: item.Item{"pk": item.String(brokenCounter), "sk": item.String("total")},
-			UpdateExpression: new("SET #sum = :value"), ExpressionAttributeNames: map[string]string{"#sum": "sum"}, ExpressionAttributeValues: item.Item{":value": value},
-		}))(s.T)
-	}
-}
-
-func (s *simulation) delay(call front.Call) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.delayed = append(s.delayed, call)
-}
-
-func (s *simulation) deliverDelayed() {
-	s.delayed = slices.DeleteFunc(s.delayed, func(call front.Call) bool {
-		if rand.IntN(2) == 0 {
-			return false
-		}
-		request := httptest.NewRequestWithContext(s.T.Context(), http.MethodPost, "/", bytes.NewReader(call.Body))
-		request.Header.Set("X-Amz-Target", "DynamoDB_20120810."+call.Operation)
-		s.Cloud.ServeHTTP(httptest.NewRecorder(), request)
-		return true
-	})
-}
-
-// take returns a shard's next batch.
-func (s *simulation) take(from *shard) (taken []*kinesisRecord, batch []record.Record) {
-	taken = from.waiting[:min(cmp.Or(from.limit, 1+s.IntN(12)), len(from.waiting))]
-	for _, r := range taken {
-		batch = append(batch, r.Record)
-		for _, d := range r.documents {
-			d.delivered = true
-		}
-	}
-	return taken, batch
-}
-
-// invoke makes one invocation.
-func (s *simulation) invoke(from *shard, w *weather, timeout time.Duration) {
-	taken, batch := s.take(from)
-	for _, r := range taken {
-		r.firstDelivery = cmp.Or(r.firstDelivery, time.Now())
-	}
-	var summary consumer.Summary
-	s.Worker.Observe = func(observed consumer.Summary) { summary = observed }
-	started := time.Now()
-	settled := emulator.Invoke(s.T.Context(), func(ctx context.Context, event []byte) (events.KinesisEventResponse, error) {
-		response, err := s.Worker.Handle(ctx, event)
-		if deadline, _ := ctx.Deadline(); !time.Now().Before(deadline) && !w.killed() {
-			s.T.Fatalf("deadline: the worker used all of its %s, so Lambda would throw its checkpoint away", timeout)
-		}
-		return response, err
-	}, batch, timeout)
-	s.T.Logf("%s: %d of %d from %s in %s of %s; outage %d, chance %.2f, limited %t, killed %t; %v, %v",
-		from.name, settled, len(batch), batch[0].Position.Sequence, time.Since(started), timeout, w.outage, w.chance, w.limited, w.killed(), summary.Outcomes, summary.Cause)
-	if from.limit = 0; w.killed() {
-		settled, from.limit = 0, len(batch)/2
-		s.Restart()
-	} else {
-		s.checkDelivery(delivery{taken, w, summary, timeout, time.Since(started)})
-	}
-	for _, r := range taken[:settled] {
-		for _, d := range r.documents {
-			d.copies--
-		}
-	}
-	from.waiting = from.waiting[settled:]
-}
-
-// abandon gives up on a batch, as Lambda does. One that the worker has seen may be partly counted, and
-// only a pipeline with counters keeps the record that tells which part.
-func (s *simulation) abandon(from *shard) {
-	if !from.waiting[0].firstDelivery.IsZero() && (!s.counters || s.form == coded) {
-		return
-	}
-	_, batch := s.take(from)
-	s.T.Logf("%s: abandoned %d from %s", from.name, len(batch), batch[0].Position.Sequence)
-	testbed.Check(s.T, emulator.Abandon(s.T.Context(), s.Deployment, batch))
-	from.waiting = from.waiting[len(batch):]
-}
-
-// stormyRedrive is a plain one, one from an export, or two at once. What it leaves is checked, whatever it says.
-func (s *simulation) stormyRedrive() {
-	passes := []redrive.Redrive{{}}
-	switch s.IntN(3) {
-	case 0:
-		passes = append(passes, redrive.Redrive{})
-	case 1:
-		var export []string
-		for _, letter := range s.Letters() {
-			export = append(export, string(testbed.Must(letter.Editable())(s.T)))
-		}
-		passes[0].Mended = testbed.Lines(export...)
-	}
-	w := s.stormy()
-	var running sync.WaitGroup
-	for _, pass := range passes {
-		running.Go(func() {
-			result, err := s.Redrive(pass)
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			s.redriveCutShort = s.redriveCutShort || err != nil
-			s.T.Logf("redrive: outage %d, chance %.2f, killed %t; %+v, %v", w.outage, w.chance, w.killed(), result, err)
-		})
-	}
-	running.Wait()
-	s.queued = nil
-	time.Sleep(dlq.HiddenFor + time.Second) // What a killed redrive held shows again.
-}
-
-func (s *simulation) calmRedrive(pass redrive.Redrive) redrive.Result {
-	s.calm()
-	pass.Failing = func(f jobstatus.Failure) { s.T.Logf("  still fails: %s: %s", f.ID, f.Error) }
-	result, err := s.Redrive(pass)
-	if s.T.Logf("calm redrive: %+v", result); err != nil {
-		s.T.Fatalf("ending: a redrive with nothing going wrong gave %v", err)
-	}
-	s.queued = nil
-	time.Sleep(time.Second)
-	return result
+	s.checkTotals(tables)
+	s.checkSkips(tables, open)
 }

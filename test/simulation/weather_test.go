@@ -2,39 +2,46 @@ package simulation
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"hash/fnv"
-	"io"
+	"maps"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"regexp"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/sluice/sluice/internal/emulator/front"
-	"github.com/sluice/sluice/internal/retry"
 )
 
-type outage int
+// outage is a dependency's failure for a while. The empty one is none.
+type outage string
 
 const (
-	noOutage outage = iota
-	queueDown
-	queueDropsEntries
-	bucketDown
-	statusDown
-	tableDenied
-	hotKeyDead
-	// These are waited out.
-	tableDown
-	tableHangs
-	tableThrottled
-	othersDown
-	callsHang
-	callsInMaintenance
-	callsDown
+	queueDown          outage = "queue down"
+	queueDropsEntries  outage = "queue drops entries"
+	bucketDown         outage = "bucket down"
+	statusDown         outage = "status table down"
+	tableDenied        outage = "table denied"
+	hotKeyDead         outage = "hot key dead"
+	tableDown          outage = "table down"
+	tableHangs         outage = "table hangs"
+	tableThrottled     outage = "table throttled"
+	othersDown         outage = "other tables down"
+	callsHang          outage = "calls hang"
+	callsInMaintenance outage = "calls in maintenance"
+	callsDown          outage = "calls down"
+)
+
+var (
+	ofCalls = []outage{callsHang, callsInMaintenance, callsDown}
+	// waitedOut are the outages that must make no dead letter within the hold.
+	waitedOut = append([]outage{tableDown, tableHangs, tableThrottled, othersDown}, ofCalls...)
+	outages   = append([]outage{queueDown, queueDropsEntries, bucketDown, statusDown, tableDenied, hotKeyDead}, waitedOut...)
 )
 
 // weather is what goes wrong during one invocation or redrive. Its zero value only refuses what is always refused.
@@ -48,8 +55,8 @@ type weather struct {
 	// killAt is the call at which the process dies, or zero.
 	killAt int
 	seed   uint64
-	// limited says that the table has a low limit, and hideReasons leaves the reason out of throttles.
-	limited, hideReasons bool
+	// limited says that the tables have a low limit.
+	limited bool
 
 	mu       sync.Mutex
 	calls    int
@@ -72,22 +79,33 @@ func (s *simulation) stormy() *weather {
 	w.chance, w.seed = pick(random, 0, 0, 0.05, 0.2, 0.5), random.Uint64()
 	if random.IntN(5) < 2 {
 		anyLength := time.Duration(2000+random.IntN(50_000)) * time.Millisecond
-		w.outage, w.endsAt = outage(1+random.IntN(int(callsDown))), time.Now().Add(pick(random, 2*time.Second, anyLength, anyLength, time.Hour))
+		w.outage = pick(random, outages...)
+		w.endsAt = time.Now().Add(pick(random, 2*time.Second, anyLength, anyLength, time.Hour))
 	}
 	if random.IntN(4) == 0 {
 		w.killAt = 1 + random.IntN(pick(random, 8, 16, 48))
 	}
 	conditions := front.Conditions{
-		Script: w.script, Latency: time.Duration(1+random.IntN(20)) * time.Millisecond, Table: s.Table, OtherTables: []string{s.copies, s.totals},
+		Script: w.script, Latency: time.Duration(1+random.IntN(20)) * time.Millisecond,
+		Table: s.Table, OtherTables: []string{s.copiesTable, s.totalsTable},
 		PartitionUnits: pick(random, 0, 0, 0, 2, 10), TableUnits: pick(random, 0, 0, 0, 0, 5), HideReasons: random.IntN(3) == 0,
 	}
 	if s.parking && random.IntN(2) == 0 {
 		conditions.PartitionUnits = 4
 	}
-	w.limited, w.hideReasons = conditions.PartitionUnits+conditions.TableUnits > 0, conditions.HideReasons
+	w.limited = conditions.PartitionUnits+conditions.TableUnits > 0
 	s.throttled = s.throttled || w.limited
 	s.Set(conditions)
 	return w
+}
+
+func (w *weather) String() string {
+	var parts lines
+	parts.add(w.outage != "", "%s", w.outage)
+	parts.add(w.chance > 0, "chance %.2f", w.chance)
+	parts.add(w.limited, "limited")
+	parts.add(w.killed(), "killed")
+	return cmp.Or(parts.inline(), "calm")
 }
 
 func (w *weather) killed() bool {
@@ -100,8 +118,9 @@ func (w *weather) dead() bool { return w.killAt > 0 && w.calls >= w.killAt }
 
 var faults = []front.Fault{
 	{Code: front.ServerError}, {Code: front.ServerError, Applied: true}, {Hang: true}, {Hang: true, Applied: true},
-	{Code: front.Throughput, Reason: front.HotKeyRange}, {Code: front.Throughput, Reason: front.TableCapacity}, {Code: front.Throughput},
-	{Code: front.Throttling, Reason: "IndexWriteKeyRangeThroughputExceeded"}, {Code: front.RequestLimit, Reason: "TableWriteAccountLimitExceeded"},
+	{Code: front.Throughput, Reason: front.HotKeyRange}, {Code: front.Throughput, Reason: front.TableCapacity},
+	{Code: front.Throughput}, {Code: front.Throttling, Reason: "IndexWriteKeyRangeThroughputExceeded"},
+	{Code: front.RequestLimit, Reason: "TableWriteAccountLimitExceeded"},
 	{Code: "TransactionConflictException"},
 	{Entry: func(index int) bool { return index%2 == 0 }}, {Entry: func(index int) bool { return index == 1 }},
 }
@@ -112,15 +131,18 @@ func (w *weather) script(_ context.Context, call front.Call) front.Fault {
 	name, write := call.Operation, w.s.Writes(call)
 	if len(call.Actions) > 0 {
 		last := call.Actions[len(call.Actions)-1]
-		name += map[string]string{w.s.Table: "main" + last.Sort, w.s.copies: "copy" + last.Sort, w.s.totals: last.Partition}[last.Table]
+		name += map[string]string{
+			w.s.Table: mainTable + last.Sort, w.s.copiesTable: copiesTable + last.Sort, w.s.totalsTable: last.Partition,
+		}[last.Table]
 	}
 	random, poisoned := w.randomFor(name), write && bytes.Contains(call.Body, []byte(poisonText))
 	// Nothing that a dead process says reaches AWS, except perhaps the call that it died in.
-	if w.calls++; w.dead() {
+	w.calls++
+	if w.dead() {
 		return front.Fault{Code: front.Denied, Applied: w.calls == w.killAt && random.IntN(2) == 0 && !poisoned}
 	}
-	// Unguarded, a commit that comes late can end a replay that has taken an item back.
-	if (w.writesTo(call, w.s.totals) || w.s.Commits(call) || notesForGood(call)) && random.IntN(4) == 0 && w.s.mode != unguarded {
+	// Unguarded, a commit that comes late can end a redelivery that has taken an item back.
+	if w.mayComeAgain(call) && random.IntN(4) == 0 && w.s.alwaysGuarded() {
 		w.s.delay(call)
 	}
 	fault, down := w.outageFault(call)
@@ -130,7 +152,8 @@ func (w *weather) script(_ context.Context, call front.Call) front.Fault {
 		fault = pick(random, faults...)
 	}
 	if poisoned {
-		if fault.Applied = false; fault.Code == "" && !fault.Hang {
+		fault.Applied = false
+		if fault.Code == "" && !fault.Hang {
 			return front.Fault{Code: front.Validation}
 		}
 	}
@@ -142,8 +165,31 @@ func (w *weather) script(_ context.Context, call front.Call) front.Fault {
 	return fault
 }
 
-func notesForGood(call front.Call) bool {
-	return call.Operation == "UpdateItem" && bytes.Contains(call.Body, []byte(", revision = :proposed"))
+// mayComeAgain reports whether a request must do no harm if it reaches DynamoDB a second time, steps later.
+// Those are the sums, the commits, and the notes on a mark that a later request must not erase.
+func (w *weather) mayComeAgain(call front.Call) bool {
+	sum := w.writesTo(call, w.s.totalsTable) || w.s.Writes(call) && bytes.Contains(call.Body, []byte(`"_sluiceSum`))
+	note := call.Operation == "UpdateItem" && bytes.Contains(call.Body, []byte(", revision = :proposed"))
+	return sum || note || w.s.Commits(call)
+}
+
+func (s *simulation) delay(call front.Call) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.delayed = append(s.delayed, call)
+}
+
+// deliverDelayed sends each delayed request for which now says so.
+func (s *simulation) deliverDelayed(now func() bool) {
+	s.delayed = slices.DeleteFunc(s.delayed, func(call front.Call) bool {
+		if !now() {
+			return false
+		}
+		request := httptest.NewRequestWithContext(s.T.Context(), http.MethodPost, "/", bytes.NewReader(call.Body))
+		request.Header.Set("X-Amz-Target", "DynamoDB_20120810."+call.Operation)
+		s.Cloud.ServeHTTP(httptest.NewRecorder(), request)
+		return true
+	})
 }
 
 // pacedFor is how long a key or a table that has been admitting writes takes throttles for its rate.
@@ -153,7 +199,8 @@ func (w *weather) countDownCall() {
 	if w.outage == tableThrottled && w.throttledAt.IsZero() {
 		w.throttledAt = time.Now()
 	}
-	if w.downCalls++; time.Since(w.throttledAt) < pacedFor {
+	w.downCalls++
+	if time.Since(w.throttledAt) < pacedFor {
 		w.pacedCalls++
 	}
 }
@@ -192,7 +239,8 @@ func (w *weather) outageFault(call front.Call) (front.Fault, bool) {
 	case tableThrottled:
 		return only(write, front.Fault{Code: front.Throughput, Reason: front.TableCapacity, Action: len(call.Actions) - 1})
 	case othersDown:
-		return only(w.writesTo(call, w.s.copies) || w.writesTo(call, w.s.totals), front.Fault{Code: front.ServerError, Applied: w.calls%2 == 0})
+		toOthers := w.writesTo(call, w.s.copiesTable) || w.writesTo(call, w.s.totalsTable)
+		return only(toOthers, front.Fault{Code: front.ServerError, Applied: w.calls%2 == 0})
 	case tableDenied:
 		return only(write, front.Fault{Code: front.Denied})
 	case hotKeyDead:
@@ -213,92 +261,21 @@ func only(hit bool, fault front.Fault) (front.Fault, bool) {
 	return fault, true
 }
 
-var guardedSince = regexp.MustCompile(`":S":\{"S":"\w+"`)
+var (
+	guardedSince = regexp.MustCompile(`":S":\{"S":"\w+"`)
+	ownField     = regexp.MustCompile(`^f\d+$`)
+)
 
 // writesOf names each write of a call, alike on every attempt. Unguarded deletes cannot be told apart.
 func writesOf(call front.Call) (names []string) {
 	since := guardedSince.Find(call.Body)
 	for _, action := range call.Actions {
-		if rank := action.Item["rank"].N; rank != nil {
-			names = append(names, action.Name+" "+*rank)
+		attributes := slices.Collect(maps.Keys(action.Item))
+		if field := slices.IndexFunc(attributes, ownField.MatchString); field >= 0 {
+			names = append(names, fmt.Sprint(action.Name, " ", attributes[field], " ", string(since)))
 		} else if since != nil && action.Name != "ConditionCheckItem" {
 			names = append(names, fmt.Sprint(action.Name, " ", len(action.Item), " ", string(since)))
 		}
 	}
 	return names
-}
-
-// answer is what the service, or the dependency of Go code, does with a document.
-type answer int
-
-const (
-	fine answer = iota
-	fails
-	hangs
-	defers // for a day
-	inMaintenance
-	refuses
-)
-
-// maintenanceWait is the Retry-After that every call gets during maintenance.
-const maintenanceWait = 40 * time.Second
-
-func (w *weather) answerTo(document []byte) answer {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for how, a := range map[string]answer{" fails": fails, " hangs": hangs, " defers": defers} {
-		if bytes.Contains(document, []byte(breakingText+how)) && !w.s.callsMended.Load() {
-			return a
-		}
-	}
-	random := w.randomFor(string(document))
-	switch {
-	case w.outage >= callsHang && time.Now().Before(w.endsAt):
-		if w.downCalls++; w.outage == callsInMaintenance {
-			w.s.askedToWaitUntil.Store(time.Now().Add(maintenanceWait).UnixMilli())
-		}
-		return map[outage]answer{callsHang: hangs, callsInMaintenance: inMaintenance, callsDown: fails}[w.outage]
-	case random.Float64() < w.chance:
-		return pick(random, fails, fails, hangs, refuses)
-	}
-	return fine
-}
-
-// call is the dependency of Go code.
-func (s *simulation) call(ctx context.Context, document []byte) error {
-	switch s.weather.Load().answerTo(document) {
-	case fails:
-		return retry.Again(errors.New("the API is busy"), 0)
-	case defers:
-		return retry.Again(errors.New("the API is busy"), 24*time.Hour)
-	case inMaintenance:
-		return retry.Again(errors.New("the API is in maintenance"), maintenanceWait)
-	case hangs:
-		<-ctx.Done()
-		return ctx.Err()
-	case refuses:
-		panic("the API said no")
-	default:
-		return retry.Sleep(ctx, time.Duration(document[len(document)/2]%7)*time.Millisecond)
-	}
-}
-
-// ServeHTTP is the pipeline's service.
-func (s *simulation) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	document, _ := io.ReadAll(r.Body)
-	switch s.weather.Load().answerTo(document) {
-	case defers:
-		w.Header().Set("Retry-After", "86400")
-		w.WriteHeader(http.StatusTooManyRequests)
-	case inMaintenance:
-		w.Header().Set("Retry-After", fmt.Sprint(maintenanceWait.Seconds()))
-		w.WriteHeader(http.StatusServiceUnavailable)
-	case fails:
-		w.WriteHeader(http.StatusServiceUnavailable)
-	case hangs:
-		<-r.Context().Done()
-	case refuses:
-		w.WriteHeader(http.StatusConflict)
-	case fine:
-	}
 }

@@ -1,126 +1,70 @@
 package simulation
 
 import (
-	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/record"
-	"github.com/sluice/sluice/internal/testbed"
+	"github.com/sluice/sluice/test/internal/model"
 )
 
-type kind int
-
-const (
-	write kind = iota
-	deletion
-	skipped
-	tally // adds to one counter, and may be a producer's copy of another
-	invalid
-	poison   // a write that the main table refuses for good
-	breaking // its call fails every time
-)
-
-// The texts by which the weather knows a document, and the counter that refuses its sums until it is mended.
-const poisonText, breakingText, brokenCounter = "POISON", "BREAKS", "broken"
-
-// document is what the model knows of one document.
-type document struct {
-	kind  kind
-	merge bool
-	key   key
-	job   string
-	// rank is its place among the writes to its item: its version, or else its place on the stream.
-	rank           int
-	counter, event string
-	cents          int
-	// ids has one for each put of its record. Any of them may be the one that is counted.
-	ids []string
-
-	delivered bool
-	// copies is the number of its records that are not checkpointed.
-	copies int
-	// kept says that the operator chose the stored values over it.
-	kept bool
-}
-
-type key struct{ pk, sk string }
-
-// field is set by this document alone, so it shows whether a merge was applied.
-func (d *document) field() string { return "f" + strconv.Itoa(d.rank) }
-
-func (d *document) in(ids map[string]bool) bool {
-	return slices.ContainsFunc(d.ids, func(id string) bool { return ids[id] })
-}
-
-func (d *document) String() string {
-	return fmt.Sprintf("%s %d of %v (merge %t, %s)", [...]string{"write", "delete", "skipped", "tally", "invalid", "poison", "breaking"}[d.kind], d.rank, d.key, d.merge, d.ids)
-}
-
-type kinesisRecord struct {
-	record.Record
-	documents []*document
-	label     record.Label
-	// firstDelivery is zero until the worker has seen it.
-	firstDelivery time.Time
-}
-
-type shard struct {
-	name     string
-	parent   *shard
-	waiting  []*kinesisRecord
-	sequence int
-	lane     string
-	ordinal  int64
-	// limit is the next batch's size after a bisection, or zero.
-	limit int
-}
-
-// workload is a stream's contents.
+// workload is a stream's contents. This file makes the documents, and stream_test.go packs them into records and shards.
 type workload struct {
 	*rand.Rand
 	design
-	shards    []*shard
+	shards []*shard
+	// documents are in the order of the stream, and contents are by number.
 	documents []*document
+	contents  map[int]*content
+	keys      []key
 	// crossShard feeds items from any shard, and childFirst lets a child shard be read before its parent.
 	crossShard, childFirst bool
+	// eras are the times at which bursts of records arrive, hours or days apart. Some have no records.
+	eras []time.Time
+	// digits is how many have been given out.
+	digits digit
 
-	keys  []key
-	home  map[key]*shard
-	ranks []int
-	clock time.Time
+	home    map[key]*shard
+	numbers []int
+	era     int
+	clock   time.Time
 }
 
-const mostInRecord = 10
+const (
+	mostInRecord = 10
+	dedupeFor    = 24 * time.Hour
+)
+
+// bubbleStart is where the virtual clock starts.
+var bubbleStart = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+
+var jobs = []string{"a", "b", "c#/ü"}
 
 func newWorkload(random *rand.Rand) *workload {
-	w := &workload{Rand: random, design: newDesign(random), home: map[key]*shard{}, clock: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)}
-	w.crossShard = w.mode == versions || w.mode == puts && w.IntN(3) == 0
-	w.childFirst = w.mode != unguarded && w.IntN(2) == 0
+	w := &workload{Rand: random, design: newDesign(random), contents: map[int]*content{}, home: map[key]*shard{}, clock: bubbleStart}
+	w.crossShard = !w.needsOrder() && (w.mode == versions || w.mode == puts && w.oneIn(2))
+	w.childFirst = !w.needsOrder() && !w.oneIn(3)
 	for range 1 + w.IntN(3) {
 		w.addShard(nil)
 	}
-	items, partitions, sizes := 2+w.IntN(10), []string{"hot", "hot", "warm", "cold"}, []int{1, 1, 1, 2, 5}
+	w.addKeys()
+	w.addEras()
+	records, sizes := 10+w.IntN(25), []int{1, 1, 1, 2, 5}
 	if w.parking {
-		items, partitions, sizes = items+15, append(partitions, "hot", "hot", "hot", "hot"), []int{1, 2, 5, mostInRecord}
+		sizes = []int{1, 2, 5, mostInRecord}
 	}
-	for i := range items {
-		k := key{pick(random, partitions...), strconv.Itoa(i)}
-		if k.pk == "cold" {
-			k.pk += k.sk
-		}
-		w.keys, w.home[k] = append(w.keys, k), pick(random, w.shards...)
-	}
-	records := 10 + w.IntN(25)
-	if w.ranks = w.Perm(records * mostInRecord); w.mode != versions {
-		slices.Sort(w.ranks)
+	w.numbers = w.Perm(records * mostInRecord)
+	if w.mode != versions {
+		slices.Sort(w.numbers)
 	}
 	reshardAt := w.IntN(records * 3 / 2)
 	for i := range records {
+		if w.era+1 < len(w.eras) && i > 0 && w.IntN(records) < len(w.eras) {
+			w.era++
+			w.clock = w.eras[w.era]
+		}
 		if i == reshardAt {
 			w.reshard(w.home[w.keys[0]], w.home[w.keys[1]])
 		}
@@ -129,143 +73,185 @@ func newWorkload(random *rand.Rand) *workload {
 	return w
 }
 
-func pick[T any](random *rand.Rand, options ...T) T { return options[random.IntN(len(options))] }
+func (w *workload) oneIn(n int) bool { return w.IntN(n) == 0 }
 
-// addShard starts its sequence numbers anywhere: they say nothing across shards.
-func (w *workload) addShard(parent *shard) *shard {
-	s := &shard{name: fmt.Sprintf("shardId-%012d", len(w.shards)), parent: parent, sequence: pick(w.Rand, 1, 95, 990, 99_990)}
-	s.lane, w.shards = s.name, append(w.shards, s)
-	return s
-}
-
-// reshard splits a shard, or merges two. The first child takes over the sender's lane, and may get its last put again.
-func (w *workload) reshard(parent, other *shard) {
-	children := []*shard{w.addShard(parent)}
-	if parent == other || !w.childFirst {
-		children, other = append(children, w.addShard(parent)), nil
+func (w *workload) addKeys() {
+	items, partitions := 2+w.IntN(10), []string{"hot", "hot", "warm", "cold"}
+	if w.parking {
+		items, partitions = items+15, append(partitions, "hot", "hot", "hot", "hot")
 	}
-	children[0].lane, children[0].ordinal = parent.lane, parent.ordinal
-	if count := len(parent.waiting); count > 0 && !w.crossShard {
-		w.repeat(parent.waiting[count-1], children[0])
-	}
-	for _, k := range w.keys {
-		if w.home[k] == parent || w.home[k] == other {
-			w.home[k] = pick(w.Rand, children...)
+	for i := range items {
+		k := key{pick(w.Rand, partitions...), fmt.Sprintf("item%02d", i)}
+		if k.pk == "cold" {
+			k.pk += strconv.Itoa(i)
 		}
+		w.keys, w.home[k] = append(w.keys, k), pick(w.Rand, w.shards...)
 	}
-	for _, repeated := range children[0].waiting { // A lane's items stay with it.
-		for _, d := range repeated.documents {
-			w.home[d.key] = children[0]
+}
+
+// addEras stays within the 14 days for which the queue keeps a dead letter.
+func (w *workload) addEras() {
+	const day = 24 * time.Hour
+	jumps := pick(w.Rand, 0, 0, 0, 1, 2, 3)
+	if w.expiry {
+		jumps = 1 + w.IntN(3)
+	}
+	w.eras = []time.Time{bubbleStart}
+	for i := range jumps {
+		w.eras = append(w.eras, w.eras[i].Add(pick(w.Rand, 3*time.Hour, 9*time.Hour, 2*day, 4*day)))
+	}
+}
+
+// addDocument makes a document of an item: a new one, or the producer's copy of an earlier one.
+func (w *workload) addDocument(s *shard, k key, job string) *document {
+	// Zero is no version, and has no negative.
+	d := &document{rank: w.numbers[0] + 1, shard: s, arrival: w.clock}
+	w.numbers = w.numbers[1:]
+	c := &content{key: k, number: d.rank, jobID: job, total: k.pk, cents: w.IntN(2000) - 500}
+	w.chooseOperation(c, s)
+	switch original := w.chooseOriginal(c); {
+	case original == nil:
+		if c.op == opTally || w.repeats && !w.oneIn(3) {
+			c.event = "e" + strconv.Itoa(c.number)
 		}
+	case w.oneIn(2):
+		d.content = original.content
+	default:
+		c.op, c.condition, c.event = original.op, original.condition, original.event
 	}
-	w.clock = w.clock.Add(time.Second)
+	if d.content == nil {
+		w.complete(c)
+		d.content, w.contents[c.number] = c, c
+	}
+	if w.mode == versions {
+		d.rank = d.number
+	}
+	d.job, w.documents = d.jobID, append(w.documents, d)
+	return d
 }
 
-func (w *workload) nextPosition(s *shard) record.Position {
-	s.sequence += 1 + w.IntN(3)
-	w.clock = w.clock.Add(time.Duration(1+w.IntN(20)) * time.Millisecond)
-	arrival := w.clock
-	if !w.crossShard && len(s.waiting) > 0 { // Arrival times step back within a shard.
-		arrival = arrival.Add(-time.Duration(w.IntN(60)) * time.Millisecond)
-	}
-	return record.Position{Stream: "stream", Shard: s.name, Sequence: strconv.Itoa(s.sequence), Arrival: arrival}
-}
-
-func (s *shard) add(r *kinesisRecord) {
-	s.waiting = append(s.waiting, r)
-	for index, d := range r.documents {
-		position := r.Position
-		position.Index = index
-		d.ids, d.copies = append(d.ids, position.ID()), d.copies+1
-	}
-}
-
-// repeat puts an aggregate again, as `sluice send` does after a lost reply.
-func (w *workload) repeat(r *kinesisRecord, to *shard) {
+func (w *workload) chooseOperation(c *content, s *shard) {
+	// A partition parks only in a batch where none of its writes must keep its order, so those are rare beside parking.
+	ordered := !w.parking || w.oneIn(12)
 	// Without versions, only a shard's order keeps a put from following a later delete.
-	crosses := to.name != r.Position.Shard && w.childFirst && slices.ContainsFunc(r.documents, func(d *document) bool { return d.kind == deletion })
-	if r.label.Lane != "" && !crosses {
-		again := *r
-		again.Position = w.nextPosition(to)
-		to.add(&again)
-	}
-}
-
-func (w *workload) addRecord(count int) {
-	s := w.home[pick(w.Rand, w.keys...)]
-	keys := slices.DeleteFunc(slices.Clone(w.keys), func(k key) bool { return !w.crossShard && w.home[k] != s })
-	r := &kinesisRecord{Record: record.Record{Position: w.nextPosition(s), PartitionKey: "key"}}
-	packing := pick(w.Rand, "lines", "gzip", "kpl", "labelled", "labelled")
-	if packing == "labelled" {
-		s.ordinal++
-		r.label = record.Label{Job: w.job(), Lane: s.lane, Ordinal: s.ordinal}
-	}
-	var texts []string
-	for range count {
-		d, text := w.newDocument(s, pick(w.Rand, keys...), cmp.Or(r.label.Job, w.job()))
-		r.documents, texts = append(r.documents, d), append(texts, text)
-	}
-	if w.each {
-		texts = []string{`{"all":[` + strings.Join(texts, ",") + `]}`}
-	}
-	payload := strings.Join(texts, "\n")
-	switch packing {
-	case "gzip":
-		payload = testbed.Gzip(payload)
-	case "kpl", "labelled":
-		payload = testbed.Aggregate(r.label, texts...)
-	}
-	if damage := w.IntN(800); damage < 32 {
-		payload = pick(w.Rand, "", "{", "\xff\x00", testbed.Aggregate(r.label, texts...)+"x")
-		if damage == 0 {
-			payload = strings.Repeat("\xfe", 800<<10) // It needs the bucket.
-		}
-		r.documents, r.label = []*document{{kind: invalid, job: record.Unassigned}}, record.Label{}
-	}
-	r.Data, w.documents = []byte(payload), append(w.documents, r.documents...)
-	if s.add(r); w.IntN(4) == 0 {
-		w.repeat(r, s)
-	}
-}
-
-var jobs = []string{"a", "b", "c#/ü"}
-
-func (w *workload) job() string { return pick(w.Rand, jobs...) }
-
-func (w *workload) newDocument(s *shard, k key, job string) (*document, string) {
-	d := &document{key: k, job: job, rank: w.ranks[0], counter: k.pk, cents: w.IntN(2000) - 500}
-	// A partition parks only in a batch where none of its writes must keep its order.
-	ordered := !w.parking || w.IntN(12) == 0
-	d.merge = w.mode == merges || w.mode == mixed && ordered && w.IntN(3) > 0
-	w.ranks = w.ranks[1:]
-	op, rest := map[bool]string{true: "merge", false: "put"}[d.merge], fmt.Sprintf(`"sk":%q,%q:true`, k.sk, d.field())
+	mayDelete := w.mode == versions || !w.crossShard && (s.parent == nil || !w.childFirst)
+	// An item with counters refuses every put and delete from then on, so half the items never get any.
+	mayUpdate := w.sharedItems && ordered && slices.Index(w.keys, c.key)%2 == 0
 	switch roll := w.IntN(100); {
-	// Without versions, only a shard's order keeps a put from following a later delete.
-	case roll < 15 && (w.mode == versions || !w.crossShard && (s.parent == nil || !w.childFirst)):
-		if ordered || w.form != coded {
-			d.kind, op = deletion, "delete"
-		}
-	case roll < 19:
-		d.kind, op = skipped, "skip"
-	case roll < 25:
-		d.kind, rest = invalid, pick(w.Rand, `"no":"sk"`, rest+`,"huge":1e400`)
-	case roll < 30:
-		d.kind, rest = poison, rest+fmt.Sprintf(`,"poison":{"p%d":%q}`, d.rank, poisonText)
-	case roll < 33 && w.calls():
-		d.kind, rest = breaking, rest+fmt.Sprintf(`,"call":"%s %s"`, breakingText, pick(w.Rand, "fails", "hangs", "defers"))
-	case roll < 37 && w.counters:
-		d.counter = brokenCounter
-	case roll < 50 && w.counters:
-		event := w.IntN(4)
-		d.kind, op, d.event, d.cents = tally, "tally", strconv.Itoa(event), 1000<<event
-		rest += `,"event":` + d.event
+	case roll < 17 && mayDelete && (ordered || w.form != coded):
+		c.op = opDelete
+	case roll >= 17 && roll < 21:
+		c.op = opSkip
+	case roll >= 21 && roll < 33 && w.counters:
+		c.op = opTally
+	case roll >= 70 && mayUpdate && w.mode == puts:
+		c.op = opUpdate
+	case roll >= 70 && mayUpdate:
+		c.op = pick(w.Rand, opUpdate, opUpdate, opUpdate, opMergeUpdate, opUpdateMerge)
+	case w.mode == merges || w.mode == mixed && ordered && !w.oneIn(3):
+		c.op = opMerge
+	default:
+		c.op = opPut
 	}
-	return d, fmt.Sprintf(`{"pk":%q,"jobId":%q,"rank":%d,"op":%q,"counter":%q,"amount":%de-2,%s}`, k.pk, job, d.rank, op, d.counter, d.cents, rest)
+	if w.conditions && ordered && (c.op == opPut || c.op == opMerge) {
+		c.condition = pick(w.Rand, model.Always, model.Always, model.Always, model.ExistsSkip, model.ExistsFail)
+	}
 }
 
-// ready lists the shards that have records to be read.
-func (w *workload) ready() []*shard {
-	return slices.DeleteFunc(slices.Clone(w.shards), func(s *shard) bool {
-		return len(s.waiting) == 0 || !w.childFirst && s.parent != nil && len(s.parent.waiting) > 0
-	})
+// chooseOriginal returns an earlier document whose id the next one is to have, or nil. A tally's may be in any shard.
+func (w *workload) chooseOriginal(c *content) *document {
+	if c.op == opTally && w.oneIn(2) || c.op != opTally && (!w.repeats || !w.oneIn(3)) {
+		return nil
+	}
+	var originals []*document
+	firstArrival := map[string]time.Time{}
+	for _, d := range w.documents {
+		if firstArrival[d.event].IsZero() {
+			firstArrival[d.event] = d.arrival
+		}
+		related := d.op == opTally && c.op == opTally || d.op != opTally && c.op != opTally && d.key == c.key
+		if !related || d.event == "" || w.clock.Sub(firstArrival[d.event]) > dedupeFor-time.Hour {
+			continue
+		}
+		originals = append(originals, d)
+		// Copies of documents that fail are the hard case, so those are chosen more often.
+		if d.flaw != sound || d.total == brokenTotal {
+			originals = append(originals, d, d)
+		}
+	}
+	if len(originals) == 0 {
+		return nil
+	}
+	return pick(w.Rand, originals...)
+}
+
+// complete chooses the rest of a content, and writes its text.
+func (w *workload) complete(c *content) {
+	plain := c.op == opPut || c.op == opMerge
+	if c.op == opTally {
+		c.total = "tallies"
+	}
+	switch roll := w.IntN(100); {
+	case roll < 6 && plain:
+		c.flaw = invalid
+	case roll >= 6 && roll < 12 && (plain || c.op == opMergeUpdate):
+		c.flaw = poison
+	case roll >= 12 && roll < 17 && w.calls() && c.op != opSkip:
+		c.flaw = breaking
+	case roll >= 17 && roll < 22, roll >= 22 && roll < 35 && c.op == opTally:
+		c.total = brokenTotal
+	}
+	// A late merge that shares no attribute can be applied exactly, and one that does needs the operator.
+	c.shares = c.op == opPut || !w.oneIn(3)
+	if w.expiry && w.oneIn(2) {
+		c.expires = w.clock.Add(pick(w.Rand, time.Hour, time.Hour, 30*time.Hour, 30*24*time.Hour)).Unix()
+	}
+	if w.counters || c.updatesItem() {
+		c.digit = w.digits
+		w.digits++
+	}
+	c.text = w.textOf(c)
+}
+
+func (w *workload) textOf(c *content) string {
+	broken := ""
+	if c.flaw == invalid {
+		broken = pick(w.Rand, "key", "number")
+	}
+	var data, members lines
+	data.add(true, `"pk":%q,%q:"x"`, c.key.pk, c.field())
+	data.add(broken != "key", `"sk":%q`, c.key.sk)
+	data.add(broken == "number", `"huge":1e400`)
+	data.add(c.shares, `"shared":%d`, c.number)
+	data.add(c.flaw == poison, `"poison":%q`, poisonText)
+	members.add(true, `"number":%d,"op":%q,"jobId":%q,"data":{%s}`, c.number, c.route(), c.jobID, data.inline())
+	members.add(w.counters, `"total":%q,"amount":%de-2`, c.total, c.cents)
+	members.add(w.counters || c.updatesItem(), `%q:%d`, c.digit.attribute(), c.digit.amount())
+	members.add(c.shares && c.updatesItem(), `"sets":%d`, -c.number)
+	members.add(c.event != "", `"event":%q`, c.event)
+	members.add(c.expires != 0, `"until":%d`, c.expires)
+	members.add(c.flaw == breaking, `"call":"%s %s"`, breakingText, pick(w.Rand, "fails", "hangs", "defers"))
+	return "{" + members.inline() + "}"
+}
+
+// histories groups the documents that can affect each other: those of one item, and the tallies of one id.
+// Totals join them all, but adds can be made in any order.
+func (w *workload) histories() (histories [][]*document) {
+	places := map[key]int{}
+	for _, d := range w.documents {
+		k := d.key
+		if d.op == opTally {
+			k = key{pk: d.event}
+		}
+		if _, known := places[k]; !known {
+			places[k], histories = len(histories), append(histories, nil)
+		}
+		histories[places[k]] = append(histories[places[k]], d)
+	}
+	return histories
+}
+
+// history is the documents of one item, in the order of the stream.
+func (w *workload) history(k key) []*document {
+	return slices.DeleteFunc(slices.Clone(w.documents), func(d *document) bool { return d.key != k || d.op == opTally })
 }

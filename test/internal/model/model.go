@@ -38,6 +38,8 @@ type Write struct {
 	If   Condition
 	// Version orders a put or a delete in place of its position. Zero means none.
 	Version int64
+	// Refused says that DynamoDB refuses it for good, for what it holds.
+	Refused bool
 	// Set holds the attributes that a put, a merge or an update sets.
 	Set map[string]Value
 	// The counters of an update.
@@ -108,7 +110,7 @@ func (t *Tables) Apply(d Document) Outcome {
 	if first, known := t.owners[d.ID]; known && (!first.leftNothing || first.text == d.Text) {
 		return Duplicate
 	}
-	failing := t.clone().failingItems(d)
+	failing := t.Clone().failingItems(d)
 	var outcomes []Outcome
 	for _, w := range d.Writes {
 		switch {
@@ -136,14 +138,16 @@ func (t *Tables) failingItems(d Document) map[Key]bool {
 	return failing
 }
 
-// clone shares the items, which is safe because write replaces an item and never changes one.
-func (t *Tables) clone() *Tables {
-	return &Tables{Items: maps.Clone(t.Items), counted: maps.Clone(t.counted), versions: maps.Clone(t.versions)}
+// Clone returns a copy. It shares the items, which is safe because write replaces an item and never changes one.
+func (t *Tables) Clone() *Tables {
+	return &Tables{Items: maps.Clone(t.Items), counted: maps.Clone(t.counted), versions: maps.Clone(t.versions), owners: maps.Clone(t.owners)}
 }
 
 func (t *Tables) write(w Write) Outcome {
 	stored, exists := t.Items[w.Key]
 	switch {
+	case w.Refused:
+		return Failed
 	case w.Version != 0 && w.Version < t.versions[w.Key]:
 		return Applied // The higher version stands for it.
 	case !exists && w.If == ExistsSkip:

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/internal/apply"
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/consumer"
 	"github.com/sluice/sluice/internal/retry"
@@ -18,15 +19,17 @@ type delivery struct {
 	timeout, took time.Duration
 }
 
-func (d delivery) count(kinds ...kind) (count int) {
+// documents is the number of the batch's documents, and broken that of those whose call always fails.
+func (d delivery) documents() (all, broken int) {
 	for _, r := range d.records {
 		for _, document := range r.documents {
-			if len(kinds) == 0 || slices.Contains(kinds, document.kind) {
-				count++
+			all++
+			if document.flaw == breaking {
+				broken++
 			}
 		}
 	}
-	return count
+	return all, broken
 }
 
 func (s *simulation) checkDelivery(d delivery) {
@@ -38,6 +41,7 @@ func (s *simulation) checkDelivery(d delivery) {
 // checkProgress wants every delivery to settle something, but for the limits that docs/guarantees.md lists.
 func (s *simulation) checkProgress(d delivery) {
 	w, cause := d.weather, d.summary.Cause
+	_, broken := d.documents()
 	outage, waiting := errors.AsType[*retry.Outage](cause)
 	_, exhausted := errors.AsType[*retry.ExhaustedError](cause)
 	stuck, isStuck := errors.AsType[*retry.StuckError](cause)
@@ -46,16 +50,17 @@ func (s *simulation) checkProgress(d delivery) {
 	// A dependency is down, or the deployment is at fault.
 	case w.downCalls > 0 && time.Since(w.endsAt) < recovery:
 	case time.Since(time.UnixMilli(s.askedToWaitUntil.Load())) < recovery:
-	case s.waitsForDrain(cause):
+	case waiting && outage.Dependency == apply.DrainDependency && s.hasParcels():
 	// A record that breaks its call looks like an outage while it has no neighbour, but only for the hold.
-	case waiting && d.count(breaking) > 0 && time.Since(outage.Since) <= s.hold+d.timeout:
+	case waiting && broken > 0 && time.Since(outage.Since) <= s.hold+d.timeout:
 	// A call that no document can be blamed for has failed in all its attempts.
-	case exhausted && (w.chance > 0 || w.limited && s.counters && retry.IsThrottle(errors.Unwrap(cause))):
+	case exhausted && (w.chance > 0 || w.limited && (s.counters || s.sharedItems) && retry.IsThrottle(errors.Unwrap(cause))):
 	// The invocation is too short for one document, between failures, a low limit and the pace that one has left.
-	case d.timeout < time.Minute && (w.chance > 0 || w.limited), d.timeout == time.Second && s.throttled && errors.Is(cause, retry.ErrOutOfTime):
+	case d.timeout < time.Minute && (w.chance > 0 || w.limited):
+	case d.timeout == time.Second && s.throttled && errors.Is(cause, retry.ErrOutOfTime):
 	// So is what an outage has left of it.
 	case w.downCalls > 0 && w.chance > 0 && time.Since(w.endsAt) < unluckyRecovery:
-	case w.downCalls > 0 && (w.chance > 0 || d.count(breaking) > 0) && isStuck && stuck.Since.After(w.endsAt):
+	case w.downCalls > 0 && (w.chance > 0 || broken > 0) && isStuck && stuck.Since.After(w.endsAt):
 	default:
 		s.T.Fatalf("progress: nothing was settled, and no dependency is down: %v", cause)
 	}
@@ -71,16 +76,17 @@ const (
 // checkOutageIsWaitedOut wants no dead letter from an outage within the hold, and few calls into it.
 func (s *simulation) checkOutageIsWaitedOut(d delivery) {
 	w := d.weather
-	if w.outage < tableDown || w.chance > 0 || w.limited || time.Since(d.records[0].firstDelivery) >= s.hold {
+	if !slices.Contains(waitedOut, w.outage) || w.chance > 0 || w.limited || time.Since(d.records[0].firstDelivery) >= s.hold {
 		return
 	}
-	if exhausted := d.summary.Outcomes[change.Exhausted]; exhausted > d.count(breaking) {
+	all, broken := d.documents()
+	if exhausted := d.summary.Outcomes[change.Exhausted]; exhausted > broken {
 		s.T.Fatalf("outage: %d documents were exhausted within the hold", exhausted)
 	}
 	// What is in flight when it begins, and then a call a second; each of two tables has its own.
 	const firstProbes = 6
-	if allowed := 2 * (2*d.count() + firstProbes + int(d.took.Seconds())); w.downCalls-w.pacedCalls > allowed {
-		s.T.Fatalf("outage: %d calls in %s, for %d documents", w.downCalls-w.pacedCalls, d.took, d.count())
+	if allowed := 2 * (2*all + firstProbes + int(d.took.Seconds())); w.downCalls-w.pacedCalls > allowed {
+		s.T.Fatalf("outage: %d calls in %s, for %d documents", w.downCalls-w.pacedCalls, d.took, all)
 	}
 }
 

@@ -1,0 +1,291 @@
+package simulation
+
+import (
+	"fmt"
+	"maps"
+	"math/bits"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/sluice/sluice/test/internal/model"
+)
+
+// allowances is a set of ways in which a history may differ from the model's. Each rests on something that a user can see.
+// A document is "late" if it was a dead letter or in the bucket, so that later documents were applied before it.
+type allowances uint
+
+const (
+	// With these three, Sluice has said that the item is not as it would have been.
+
+	// A redrive showed how a late write differs from its item, and the operator kept the stored values.
+	saidDiffers allowances = 1 << iota
+	// A put or a delete met counters that were added out of order. It stays a dead letter.
+	saidCounters
+	// A redrive warned of the item, because later writes had passed a late update or a late conditional write.
+	saidPassed
+
+	// With the others, Sluice has said nothing.
+
+	// A write that would have failed succeeded, because a later put or delete stands for it.
+	stoodFor
+	// A conditional write was judged while an earlier write of its item was late.
+	judgedEarly
+	// A write with `else: fail` missed, and its redrive met an item that a later document had made.
+	judgedLate
+	// A late document left its id to a later copy.
+	idTaken
+	// A document was under way when the pipeline changed, so each of its writes is that of either revision.
+	eitherRevision
+	// A document was under way when its item expired, so its write may have been made before that.
+	expiredUnderWay
+	// Nobody redrives without the guard, so a dead letter stays. A call that failed may have taken effect.
+	neverRedriven
+
+	saidSo = saidDiffers | saidCounters | saidPassed
+)
+
+var allowanceNames = []string{
+	"saidDiffers", "saidCounters", "saidPassed", "stoodFor", "judgedEarly", "judgedLate", "idTaken", "eitherRevision",
+	"expiredUnderWay", "neverRedriven",
+}
+
+func (a allowances) weight() int { return bits.OnesCount(uint(a)) }
+
+// readings lists all that a document may have done, given an account of those before it.
+func (o *oracle) readings(at int, before account) (all []reading) {
+	d := o.history[at]
+	for i, r := range o.revisionsOf(d) {
+		readings := []reading{{}}
+		if i > 0 {
+			readings[0].needs = eitherRevision
+		}
+		for _, w := range o.writes(d.content, r) {
+			readings = combine(readings, o.writeReadings(at, w, before))
+		}
+		all = append(all, readings...)
+	}
+	if !o.revision.guard && d.in(o.open) {
+		all = combine(all, []reading{{writes: []model.Write{refused}, needs: neverRedriven}})
+	}
+	return append(all, o.dedupeReadings(at)...)
+}
+
+// combine follows each of some readings by each of others.
+func combine(firsts, seconds []reading) (all []reading) {
+	for _, first := range firsts {
+		for _, second := range seconds {
+			all = append(all, reading{writes: slices.Concat(first.writes, second.writes), needs: first.needs | second.needs})
+		}
+	}
+	return all
+}
+
+// options collects the readings of one write.
+type options []reading
+
+func (o *options) allow(applies bool, needs allowances, writes ...model.Write) {
+	if applies {
+		*o = append(*o, reading{writes: writes, needs: needs})
+	}
+}
+
+// writeReadings lists all that one write of a document may have done.
+func (o *oracle) writeReadings(at int, w model.Write, before account) (all options) {
+	d, inMain := o.history[at], w.Key.Table == mainTable
+	if inMain && d.beforeExpiry == finished {
+		all.allow(true, 0, withoutEffect)
+		// A delete's tombstone outlives the item, and still stops the earlier writes that are under way.
+		all.allow(w.Kind == model.Delete, expiredUnderWay, w)
+		return all
+	}
+	all.allow(true, 0, w)
+	// No reading leaves out a put or a merge whose field is stored. That would only multiply the accounts.
+	unseen := w.Kind == model.Update || o.stored[w.Key][d.field()] == nil || o.hasCopies(d)
+	all.allow(unseen && inMain && d.beforeExpiry == underWay, expiredUnderWay, withoutEffect)
+	all.allow(unseen && !o.revision.guard && d.in(o.open), neverRedriven, withoutEffect)
+	all.allow(len(o.revisionsOf(d)) > 1 && o.mayBeCutOff(d, w), eitherRevision, withoutEffect)
+	switch {
+	case w.Key == total(brokenTotal):
+		// One redrive made the put and all other adds. When the total was mended, the item had counters.
+		all.allow(d.heldUp && strings.Contains(d.stillFails, countersText), saidCounters, refusedUpdate)
+	case !inMain:
+	case w.Kind == model.Update:
+		all.allow(d.late() && o.warned[d.key], saidPassed, o.postponed(w))
+	default:
+		all = append(all, o.conditionReadings(at, w, before)...)
+		all = append(all, o.lateReadings(at, w, before, unseen)...)
+	}
+	return all
+}
+
+// mayBeCutOff reports whether a document may have some of its writes made and not this one, because only one revision
+// has it. The adds of a document are owed together, so only a dead letter can have a part of them.
+func (o *oracle) mayBeCutOff(d *document, w model.Write) bool {
+	if w.Kind == model.Update {
+		return o.first.updates != o.second.updates && d.late()
+	}
+	return w.Kind == model.Delete && o.first.deletes != o.second.deletes
+}
+
+// conditionReadings are those of a write that may fail or miss.
+func (o *oracle) conditionReadings(at int, w model.Write, before account) (all options) {
+	d, exists := o.history[at], before.Items[w.Key] != nil
+	fails := w.Refused || w.If == model.ExistsFail && !exists
+	standsFor := func(e *document) bool { return e.replaces() && e.deliveredAt <= max(d.redeliveredAt, d.lateUntil) }
+	all.allow(fails && o.anyLater(d, standsFor), stoodFor, withoutEffect)
+	if w.If == model.Always {
+		return all
+	}
+	met := w
+	met.If = model.Always
+	all.allow(w.If == model.ExistsSkip && exists && o.passedLate(at, false), judgedEarly, withoutEffect)
+	for _, r := range append(o.lateReadings(at, met, before, false), reading{writes: []model.Write{met}}) {
+		all.allow(!exists && o.passedLate(at, true), judgedEarly|r.needs, r.writes...)
+		creates := func(e *document) bool { return e.op != opDelete && e.op != opSkip && e.condition == model.Always }
+		all.allow(!exists && w.If == model.ExistsFail && d.late() && o.anyLater(d, creates), judgedLate|r.needs, r.writes...)
+		// The write was redriven, or else a redriven update has made the item at some time that the account does not know.
+		passed := d.late() && o.warned[d.key] || before.Items[d.key.in(postponedTable)] != nil
+		all.allow(!exists && passed, saidPassed|r.needs, r.writes...)
+	}
+	return all
+}
+
+// anyLater reports whether a later document of the item matches.
+func (o *oracle) anyLater(d *document, matches func(*document) bool) bool {
+	return slices.ContainsFunc(o.history, func(e *document) bool { return e.rank > d.rank && matches(e) })
+}
+
+// passedLate reports whether a document was delivered while an earlier delete of its item was late, or else an earlier
+// write that makes the item. It looks back only as far as a write that was certainly made in time.
+func (o *oracle) passedLate(at int, deletes bool) bool {
+	d := o.history[at]
+	for i, e := range slices.Backward(o.history[:at]) {
+		if e.op == opSkip || e.flaw == poison || e.condition != model.Always {
+			continue
+		}
+		late := e.lateUntil >= d.deliveredAt
+		if late && deletes == (e.op == opDelete) {
+			return true
+		}
+		outranked := slices.ContainsFunc(o.history[:i], func(earlier *document) bool { return earlier.rank > e.rank })
+		if !late && !outranked && !o.hasCopies(e) && e.beforeExpiry == notBegun && o.alwaysWrites(e) {
+			return false
+		}
+	}
+	return false
+}
+
+// alwaysWrites reports whether a document writes to its item under each revision that may have processed it.
+func (o *oracle) alwaysWrites(d *document) bool {
+	return !slices.ContainsFunc(o.revisionsOf(d), func(r revision) bool { return len(o.writes(d.content, r)) == 0 })
+}
+
+// lateReadings are those of a put, a merge or a delete of which a redrive has said that it cannot be applied exactly.
+func (o *oracle) lateReadings(at int, w model.Write, before account, unseen bool) (all options) {
+	d := o.history[at]
+	if d.kept && w.Kind == model.Delete {
+		all.allow(true, saidDiffers, withoutEffect)
+	} else if d.kept {
+		all.allow(true, saidDiffers, o.beneath(w, before))
+	}
+	// A put or a delete that was kept still stands for the late writes before it.
+	all.allow(unseen && d.late() && o.anyLater(d, func(e *document) bool { return e.kept && e.replaces() }), saidDiffers, withoutEffect)
+
+	outOfOrder := d.heldUp || d.beforeExpiry == underWay || before.Items[d.key.in(postponedTable)] != nil
+	if outOfOrder && w.Kind != model.Merge && strings.Contains(d.stillFails, countersText) {
+		all.allow(unseen, saidCounters, refused)
+		all.allow(d.heldUp, saidCounters, w, refused) // A call that failed may have taken effect.
+	}
+	return all
+}
+
+// beneath is a put or a merge that removes nothing, and overwrites no value that was stored when the operator chose.
+func (o *oracle) beneath(w model.Write, before account) model.Write {
+	w.Kind, w.Set = model.Merge, maps.Clone(w.Set)
+	maps.DeleteFunc(w.Set, func(name string, value model.Value) bool {
+		return before.Items[w.Key][name] != nil && o.stored[w.Key][name] != value
+	})
+	return w
+}
+
+// postponedTable is where an account collects the updates that later writes have passed.
+const postponedTable = "postponed"
+
+// postponed is an update that is made after all other writes of its item. Of several, any may be the one that fills
+// in an attribute, so only values that are stored are kept.
+func (o *oracle) postponed(w model.Write) model.Write {
+	stored := o.stored[w.Key]
+	w.Key.Table, w.Set = postponedTable, maps.Clone(w.Set)
+	maps.DeleteFunc(w.Set, func(name string, value model.Value) bool { return stored[name] != nil && stored[name] != value })
+	return w
+}
+
+// withPostponed is an account's item once its postponed updates are made. They add, and fill in what the item lacks.
+func withPostponed(a account, k key) model.Item {
+	postponed := a.Items[k.in(postponedTable)]
+	if postponed == nil {
+		return a.Items[k.in(mainTable)]
+	}
+	update := model.Write{Kind: model.Update, Key: k.in(mainTable), Set: model.Item{}, Add: map[string]int64{}}
+	for name, value := range postponed {
+		if name != "shared" && name != "expires" {
+			update.Add[name] = int64(value.(model.Number))
+		} else if a.Items[update.Key][name] == nil {
+			update.Set[name] = value
+		}
+	}
+	after := a.Clone()
+	after.Apply(model.Document{Writes: []model.Write{update}})
+	return after.Items[update.Key]
+}
+
+// dedupeReadings are those of a document whose id went to a later copy.
+func (o *oracle) dedupeReadings(at int) (all []reading) {
+	d := o.history[at]
+	copies := slices.DeleteFunc(slices.Clone(o.history[at+1:]), func(e *document) bool { return d.event == "" || e.event != d.event })
+	// A copy that fails and leaves nothing gives the id back.
+	if !slices.ContainsFunc(copies, func(e *document) bool { return !e.in(o.open) || len(o.writes(e.content, o.revision)) > 1 }) {
+		return nil
+	}
+	// A document in the bucket has claimed nothing, and shards are not read in any order.
+	if d.abandoned || slices.ContainsFunc(copies, func(e *document) bool { return d.op == opTally && e.shard != d.shard }) {
+		all = append(all, reading{needs: idTaken})
+	}
+	// The model says which copies may take the id of a document that failed.
+	if d.late() && slices.ContainsFunc(copies, func(e *document) bool { return e.content != d.content }) {
+		all = append(all, reading{writes: []model.Write{refused}, yields: true, needs: idTaken})
+	}
+	return all
+}
+
+// usage is how many histories were checked, and how many needed each allowance. It is safe for concurrent use.
+type usage struct {
+	mu                     sync.Mutex
+	histories, exact, said int
+	needed                 [bits.UintSize]int
+}
+
+func (u *usage) add(needs allowances) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.histories++
+	if needs == 0 {
+		u.exact++
+	}
+	if needs&saidSo != 0 {
+		u.said++
+	}
+	for i := range allowanceNames {
+		u.needed[i] += int(needs >> i & 1)
+	}
+}
+
+func (u *usage) String() string {
+	text := fmt.Sprintf("of %d histories, %d ended as in the model, and of %d Sluice said that they did not; allowances needed:",
+		u.histories, u.exact, u.said)
+	for i, name := range allowanceNames {
+		text += fmt.Sprintf(" %s %d", name, u.needed[i])
+	}
+	return text
+}
