@@ -121,10 +121,26 @@ type Status struct {
 	Succeeded int64
 	Failed    int64
 	UpdatedAt time.Time
+	Skipped   Skips
+}
+
+// Skips says how many of the succeeded documents were not written whole, and why.
+type Skips struct {
+	// Unmatched documents matched no route, under unmatched: skip.
+	Unmatched int64
+	// Missed documents had a write with if: exists, or [Write.IfExists], that found no item.
+	Missed int64
+	// Duplicates are those that dedupe took for repeats.
+	Duplicates int64
+	// ByRule are those that a rule of the pipeline, or the transform, chose not to write.
+	ByRule int64
 }
 
 func statusOf(s jobstatus.Status) Status {
-	return Status{Job: s.Job, State: State(s.State), Total: s.Total, Succeeded: s.Succeeded, Failed: s.Failed, UpdatedAt: s.UpdatedAt}
+	return Status{
+		Job: s.Job, State: State(s.State), Total: s.Total, UpdatedAt: s.UpdatedAt,
+		Succeeded: s.Succeeded, Failed: s.Failed, Skipped: Skips(s.Skipped),
+	}
 }
 
 // Status reads a job, or fails with [ErrNoJob].
@@ -140,7 +156,8 @@ func (c *Client) Wait(ctx context.Context, job string) (Status, error) {
 	return statusOf(status), err
 }
 
-// Failure is a document that became a dead letter.
+// Failure is a document that became a dead letter. After sluice write-off --parcels, one Failure stands for all the job's
+// documents in a lost parcel. It has no dead letter, and its Error says how many they were.
 type Failure struct {
 	// ID is the document's and the dead letter's.
 	ID string

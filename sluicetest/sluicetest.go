@@ -49,6 +49,9 @@ type Result struct {
 	Tables map[string][]Item
 	// Succeeded counts the documents that were written, superseded or skipped.
 	Succeeded int
+	// Skipped says how many of those were skipped, and why. Missed can differ between seeds: a write that a later put or
+	// delete of the same batch replaces is superseded, even if it would have found no item.
+	Skipped sluice.Skips
 	// DeadLetters are the documents that failed, in the order of the records. Line is the record's number, from 1.
 	DeadLetters []sluice.Failure
 }
@@ -142,6 +145,6 @@ func (r *Result) readJob(ctx context.Context, d *deployment.Deployment) error {
 		return strings.Compare(a.ID, b.ID)
 	})
 	status, err := client.Status(ctx, job)
-	r.Succeeded = int(status.Succeeded)
+	r.Succeeded, r.Skipped = int(status.Succeeded), status.Skipped
 	return err
 }

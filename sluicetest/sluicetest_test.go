@@ -67,6 +67,17 @@ func TestDependencyThatStaysDownEndsInADeadLetter(t *testing.T) {
 	Equal(t, "the reason", Must(sluicetest.Worker{Transform: down}.Run(t.Context(), "{}"))(t).DeadLetters[0].Reason, "exhausted")
 }
 
+func TestResultSaysWhyDocumentsWereSkipped(t *testing.T) {
+	transform := func(_ context.Context, doc sluice.Document) ([]sluice.Write, error) {
+		if string(doc.Data) == "{}" {
+			return nil, nil
+		}
+		return []sluice.Write{sluice.Merge(sluice.Key{"pk": "a", "n": 1}).IfExists()}, nil
+	}
+	result := Must(sluicetest.Worker{Transform: transform, Key: "pk"}.Run(t.Context(), "{}", "{}", `{"a":1}`))(t)
+	Equal(t, "the skips", result.Skipped, sluice.Skips{Missed: 1, ByRule: 2})
+}
+
 func TestTableThatIsNotDescribedIsAnError(t *testing.T) {
 	_, err := sluicetest.Worker{Transform: countViews}.Run(t.Context(), `{"page":"/"}`)
 	Refused(t, err, "table totals", "ResourceNotFoundException")
