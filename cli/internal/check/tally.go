@@ -25,9 +25,15 @@ type tally struct {
 
 	result     Result
 	failures   report.Builder
-	identities map[string]bool
+	identities map[string]owner
 	partitions map[string]int
 	items      map[change.Target]writes
+}
+
+// owner is the document that has a dedupe id.
+type owner struct {
+	// failedAs is a digest of its bytes if it failed, and otherwise empty.
+	failedAs string
 }
 
 // writes is what one item gets.
@@ -36,7 +42,7 @@ type writes struct{ replacing, updates, lastUnits int }
 func newTally(c Check) *tally {
 	return &tally{
 		Check: c, traits: c.Pipeline.Traits(), result: Result{First: []Write{}},
-		identities: map[string]bool{}, partitions: map[string]int{}, items: map[change.Target]writes{},
+		identities: map[string]owner{}, partitions: map[string]int{}, items: map[change.Target]writes{},
 	}
 }
 
@@ -93,27 +99,41 @@ func (t *tally) count(ctx context.Context, d record.Document, plan transform.Pla
 	r := &t.result
 	checked, err := t.traits.Check(d.Position, plan.Writes, func(name string) (transform.Table, error) { return t.table(ctx, name) })
 	r.Documents++
+	failed := plan.Err != nil || checked.Refusal != nil
+	// As in the worker, a document that Go code fails still claims its id. One that the pipeline file refuses does not.
+	claims := plan.Identity != "" && (!failed && len(checked.Changes) > 0 || failed && t.traits.Code)
 	switch {
 	case err != nil:
 		return err
-	case plan.Err != nil || checked.Refusal != nil:
+	case claims && !t.claim(plan.Identity, d, failed):
+		r.Skipped, r.Repeats = r.Skipped+1, r.Repeats+1
+	case failed:
 		r.Refused++
 		t.failures.Add(jobstatus.FailureOf(d, checked.Key, change.Unfit(cmp.Or(plan.Err, checked.Refusal))))
 	case len(checked.Changes) == 0:
 		r.Skipped++
-	case t.identities[plan.Identity]:
-		r.Skipped, r.Repeats = r.Skipped+1, r.Repeats+1
 	default:
 		r.Accepted++
-		if plan.Identity != "" {
-			t.identities[plan.Identity] = true
-		}
 		for _, c := range checked.Changes {
 			changeErr := t.countChange(d.Line, c)
 			err = errors.Join(err, changeErr)
 		}
 	}
 	return err
+}
+
+// claim gives a document its id, unless it is a repeat. Only a copy with other bytes may take the id of one that failed.
+func (t *tally) claim(identity string, d record.Document, failed bool) bool {
+	digest := jobstatus.DigestOf(slices.Concat(d.Data, d.Parent))
+	if earlier, taken := t.identities[identity]; taken && (earlier.failedAs == "" || earlier.failedAs == digest) {
+		return false
+	}
+	var next owner
+	if failed {
+		next.failedAs = digest
+	}
+	t.identities[identity] = next
+	return true
 }
 
 func (t *tally) countChange(line int, c change.Change) error {
