@@ -4,7 +4,9 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/cli/internal/terminal"
+	"github.com/sluice/sluice/internal/apply"
 	"github.com/sluice/sluice/internal/cause"
+	"github.com/sluice/sluice/internal/writer"
 )
 
 // advice is tried in order: the first entry applies whose reason starts the cause's, and whose mention is in its text.
@@ -16,12 +18,18 @@ var advice = []struct{ reason, mention, step string }{
 	{"", "its item does not exist", "These writes found no item. If the item's earlier records are dead letters, " +
 		"redrive those together with these, which applies them in order: sluice redrive (with no filter). " +
 		"If the item is rightly gone: sluice dlq drop CHOSEN"},
+	{"", writer.ErrVersionUnknown.Error(), "Another program wrote these items, and Sluice cannot tell whether they are newer. " +
+		"To leave them: sluice redrive CHOSEN --on-conflict keep. To apply the records: sluice redrive CHOSEN --on-conflict overwrite"},
+	{"", "was written off", "These documents update a table that is gone. Create it again and run sluice redrive CHOSEN, " +
+		"or take it out of the pipeline and add --force. To give them up: sluice dlq drop CHOSEN"},
+	{"exhausted", apply.ErrBehindParked.Error(), "These writes had to follow parked ones. " +
+		"Once those have drained, or sluice write-off --parcels has closed those that were purged: sluice redrive CHOSEN"},
 	{"exhausted", "nothing was admitted", "Writes were refused throughout. " +
 		"Raise the table's or index's capacity, or wait for the key to cool, then: sluice redrive CHOSEN --rate 100"},
 	{"exhausted", "the service", "The service kept failing. Once it is healthy: sluice redrive CHOSEN"},
 	{"exhausted", "DynamoDB", "The records are sound, and DynamoDB kept failing. Once it has recovered: sluice redrive CHOSEN"},
 	{"exhausted", "", "A dependency kept failing. Once it has recovered: sluice redrive CHOSEN"},
-	{"rejected", "a later merge", "Newer fields reached the item first. " +
+	{"rejected", writer.ErrPassed.Error(), "Newer fields reached the item first. " +
 		"sluice redrive CHOSEN applies what is exact, and shows the difference for the rest. " +
 		"Resolve those by adding --on-conflict keep or --on-conflict overwrite"},
 	{"rejected", "the service", "The service refuses these records. Mend the service and run sluice redrive CHOSEN, or " + mend},

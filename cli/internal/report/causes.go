@@ -33,6 +33,7 @@ type Cause struct {
 
 	id   string
 	open bool
+	lost bool
 }
 
 // KeyCount is how often something happened to a key.
@@ -70,7 +71,9 @@ func (b *Builder) Add(f jobstatus.Failure) {
 	g, message := b.groupOf(f)
 	g.title.Add(message)
 	g.open = g.open || f.Resolution == jobstatus.Open
-	g.Count++
+	documents := documentsOf(f)
+	g.lost = message == lostCause
+	g.Count += documents
 	if f.FailedAt.Before(g.FirstAt) {
 		g.FirstAt = f.FailedAt
 	}
@@ -84,11 +87,11 @@ func (b *Builder) Add(f jobstatus.Failure) {
 		g.Lines = keepFirst(g.Lines, f.Line, shownLines, cmp.Compare[int])
 	}
 	if f.Key != "" && (g.keys[f.Key] > 0 || b.keyCount < maxKeys) {
-		g.keys[f.Key]++
-		if g.keys[f.Key] == 1 {
+		if g.keys[f.Key] == 0 {
 			b.keyCount++
 		}
-		b.keys[f.Key]++
+		g.keys[f.Key] += documents
+		b.keys[f.Key] += documents
 	}
 }
 
@@ -96,7 +99,11 @@ func (b *Builder) groupOf(f jobstatus.Failure) (_ *group, message string) {
 	if b.groups == nil {
 		b.groups, b.keys = map[string]*group{}, map[string]int{}
 	}
-	id, message := cause.ID(f.Reason, f.Error), f.Error
+	message = f.Error
+	if isLoss(f) {
+		message = lostCause
+	}
+	id := cause.ID(f.Reason, message)
 	if b.groups[f.Reason+id] == nil && len(b.groups) >= maxCauses {
 		id, message = "", "other causes"
 	}

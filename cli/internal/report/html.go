@@ -21,6 +21,7 @@ var page = template.Must(template.New("page").Funcs(template.FuncMap{
 	"span":    span,
 	"keys":    listKeys,
 	"lines":   listLines,
+	"sample":  sampleOf,
 	"skips":   describeSkips,
 	"fields":  strings.Fields,
 	"words":   strings.NewReplacer("_", " ").Replace,

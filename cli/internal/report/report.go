@@ -14,8 +14,10 @@ import (
 type Report struct {
 	jobstatus.Status
 	// Open failures wait in the queue, and Dropped ones were discarded. Redriven ones are in no cause.
+	// Lost documents were in a parcel that was written off.
 	Open     int        `json:"open"`
 	Dropped  int        `json:"dropped"`
+	Lost     int        `json:"lost"`
 	Redriven int        `json:"redriven"`
 	Causes   []Cause    `json:"causes"`
 	Keys     []KeyCount `json:"keys"`
@@ -49,16 +51,22 @@ func Read(ctx context.Context, table *jobstatus.Table, job string) (Report, erro
 		case f.Resolution == jobstatus.Redriven:
 			r.Redriven++
 			continue
+		case isLoss(f):
+			r.Lost += documentsOf(f)
 		case f.Resolution == jobstatus.Dropped:
 			r.Dropped++
 		default:
 			r.Open++
 		}
 		causes.Add(f)
-		moments[moment{f.FailedAt.Unix(), f.Reason}]++
+		moments[moment{f.FailedAt.Unix(), f.Reason}] += documentsOf(f)
 	}
 	r.Causes, r.Keys = causes.Causes(), Top(causes.keys)
 	for i, c := range r.Causes {
+		if c.lost { // It gets no id, as it has no dead letters to choose.
+			r.Causes[i].NextStep = lostStep
+			continue
+		}
 		r.Causes[i].ID = c.id
 		if c.open {
 			r.Causes[i].NextStep = nextStep(c, job)

@@ -36,7 +36,12 @@ func (r Report) Print(page *terminal.Page) {
 		page.Line("No failures.")
 		return
 	}
-	page.Line("Failures: %s open, %s dropped, %s redriven", terminal.Count(r.Open), terminal.Count(r.Dropped), terminal.Count(r.Redriven))
+	lost := ""
+	if r.Lost > 0 {
+		lost = ", " + terminal.Count(r.Lost) + " lost"
+	}
+	page.Line("Failures: %s open, %s dropped, %s redriven%s",
+		terminal.Count(r.Open), terminal.Count(r.Dropped), terminal.Count(r.Redriven), lost)
 	for _, c := range r.Causes {
 		c.Print(page)
 		page.Line("%11s%s", "", span(c))
@@ -56,7 +61,7 @@ func (c Cause) Print(page *terminal.Page) {
 		if example.Line > 0 {
 			where = fmt.Sprintf("line %d:", example.Line)
 		}
-		page.Line("%11s%s %s", "", where, example.Excerpt)
+		page.Line("%11s%s %s", "", where, sampleOf(example))
 	}
 	if len(c.Lines) > len(c.Examples) {
 		page.Line("%11slines: %s", "", listLines(c.Lines, lines))
@@ -95,7 +100,7 @@ func (r Report) WriteCSV(out io.Writer) error {
 	for _, c := range r.Causes {
 		row := []string{
 			r.Job, c.Reason, c.Cause, strconv.Itoa(c.Count), c.FirstAt.Format(time.RFC3339), c.LastAt.Format(time.RFC3339),
-			listKeys(c.Keys), listLines(c.Lines, shownLines), c.Examples[0].ID, c.Examples[0].Excerpt, c.NextStep,
+			listKeys(c.Keys), listLines(c.Lines, shownLines), c.Examples[0].ID, sampleOf(c.Examples[0]), c.NextStep,
 		}
 		for i, cell := range row {
 			row[i] = inert(cell)
