@@ -32,8 +32,9 @@ type commands struct {
 		Export exportCommand `cmd:"" help:"Write dead letters as JSON Lines or CSV, to be corrected."`
 		Drop   dropCommand   `cmd:"" help:"Discard dead letters."`
 	} `cmd:"" name:"dlq" help:"Export or discard dead letters."`
-	Doctor  doctorCommand  `cmd:"" help:"Check a deployment, and name each fault with its remedy."`
-	Version versionCommand `cmd:"" help:"Print the version."`
+	WriteOff writeOffCommand `cmd:"" help:"Give up debts to a deleted table, or parcels that were purged."`
+	Doctor   doctorCommand   `cmd:"" help:"Check a deployment, and name each fault with its remedy."`
+	Version  versionCommand  `cmd:"" help:"Print the version."`
 
 	ShowVersion kong.VersionFlag `name:"version" hidden:""`
 }

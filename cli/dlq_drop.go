@@ -1,13 +1,10 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"os"
-	"strings"
 
-	"github.com/sluice/sluice/cli/internal/input"
 	"github.com/sluice/sluice/cli/internal/terminal"
 	"github.com/sluice/sluice/internal/deployment"
 	"github.com/sluice/sluice/internal/redrive"
@@ -16,7 +13,7 @@ import (
 type dropCommand struct {
 	filterFlags
 	All bool `help:"Choose every dead letter."`
-	Yes bool `short:"y" help:"Do not ask."`
+	yesFlag
 	jsonFlag
 	deploymentFlags
 }
@@ -45,7 +42,7 @@ func (c dropCommand) Run(ctx context.Context) error {
 	drop := redrive.Drop{Queue: d.Queue(), Ledgers: d.Ledgers(), Filter: c.filter(), Progress: progress.Add}
 	drop.Confirm = func(count int) error {
 		progress.Close()
-		return c.confirm(ctx, count)
+		return c.confirm(ctx, "Discard "+terminal.Some(count, "dead letter")+" for good?", "nothing was dropped")
 	}
 	result, err := drop.Run(ctx)
 	progress.Close()
@@ -57,17 +54,4 @@ func (c dropCommand) Run(ctx context.Context) error {
 		return exitFailures
 	}
 	return err
-}
-
-func (c dropCommand) confirm(ctx context.Context, count int) error {
-	if c.Yes {
-		return nil
-	}
-	stderr().Line("Discard %s for good? [y/N]", terminal.Some(count, "dead letter"))
-	answer, _ := bufio.NewReader(input.Interruptible(ctx, os.Stdin)).ReadString('\n') // If the read fails, the empty answer means no.
-	answer = strings.ToLower(strings.TrimSpace(answer))
-	if answer != "y" && answer != "yes" {
-		return errors.New("nothing was dropped: answer y, or give --yes")
-	}
-	return nil
 }

@@ -48,5 +48,5 @@ func printDropped(page *terminal.Page, d redrive.Dropped) {
 func printUntouched(page *terminal.Page, u redrive.Untouched) {
 	page.RowIfAny(u.Filtered, "not chosen")
 	page.RowIfAny(u.Foreign, "messages are not Sluice's")
-	page.RowIfAny(u.Unseen, "messages, about, were not seen: another reader holds them, or there are too many; run this again in a minute")
+	page.RowIfAny(u.Unseen, "messages, about, were not seen: another reader has them, or there are too many; run this again in a minute")
 }

@@ -11,16 +11,18 @@ import (
 )
 
 type doctorCommand struct {
-	Probe   bool          `help:"${probe_help}"`
-	Timeout time.Duration `default:"2m" help:"How long the probe may take."`
-	Strict  bool          `help:"Exit with 3 for a warning too, or for anything that was not checked."`
+	Probe       bool          `help:"${probe_help}"`
+	Timeout     time.Duration `default:"2m" help:"How long the probe may take."`
+	ScanTimeout time.Duration `default:"20s" help:"How long the scan of the status table for open debts may take."`
+	Strict      bool          `help:"Exit with 3 for a warning too, or for anything that was not checked."`
 	jsonFlag
 	deploymentFlags
 }
 
 func (doctorCommand) Help() string {
 	return `It needs only the table's name, and finds the rest from the function that writes there. Without --probe
-it changes nothing. It exits with 3 if it finds a fault.
+it changes nothing. It exits with 3 if it finds a fault. Its check "going back" says whether an earlier
+release can be deployed now.
 
 Example:
 
@@ -28,8 +30,8 @@ Example:
 }
 
 func (c doctorCommand) Validate() error {
-	if c.Timeout <= 0 {
-		return errors.New("--timeout must be above zero")
+	if c.Timeout <= 0 || c.ScanTimeout <= 0 {
+		return errors.New("--timeout and --scan-timeout must be above zero")
 	}
 	return nil
 }
@@ -39,7 +41,7 @@ func (c doctorCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	report := doctor.Examine(ctx, d)
+	report := doctor.Examine(ctx, d, c.ScanTimeout)
 	if c.Probe {
 		report.Probe(ctx, d, c.Timeout)
 	}

@@ -10,7 +10,10 @@ var longHelp = kong.Vars{
 	"output_help":       "Write the letters here, and the summary to stdout (default: stdout and stderr).",
 	"probe_help": "Also time a marked record through each shard. It writes nothing to your tables, " +
 		"but the stream's other readers get it too, and it is not JSON.",
-	"force_help": "Go on although the pipeline differs from the letters' own, has guard: false, or merges while some messages are unseen.",
-	"on_conflict_help": "Where a letter differs from an item that later merges have reached: " +
-		"keep the stored values, or overwrite them.",
+	"force_help": "Go on although dead letters or batches in the bucket come from another pipeline than this one, " +
+		"or the pipeline has guard: false, or it merges while some messages are unseen.",
+	"on_conflict_help": "Keep the stored values, or overwrite them, where Sluice cannot tell which are newer: " +
+		"a letter differs from an item that later merges or updates have reached, or the item's own version cannot be compared.",
+	"before_help": "With --parcels: the time of the purge, or how long ago it was, such as 90m. " +
+		"Parcels from before it are given up, whatever the queue contains. Without it, the queue must be empty.",
 }

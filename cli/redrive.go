@@ -74,7 +74,6 @@ func (c redriveCommand) Run(ctx context.Context) error {
 		return err
 	}
 	warn(result.Warnings...)
-	isConflict := func(c report.Cause) bool { return strings.Contains(c.Cause, writer.ErrPassed.Error()) }
 	if slices.ContainsFunc(result.Causes, isConflict) {
 		warn("an item does not say whether its values are newer than a letter's; " +
 			"choose with --on-conflict keep or overwrite, and --id for single letters")
@@ -85,6 +84,11 @@ func (c redriveCommand) Run(ctx context.Context) error {
 		return exitFailures
 	}
 	return err
+}
+
+// isConflict reports whether --on-conflict would decide a cause's letters.
+func isConflict(c report.Cause) bool {
+	return strings.Contains(c.Cause, writer.ErrPassed.Error()) || strings.Contains(c.Cause, writer.ErrVersionUnknown.Error())
 }
 
 func (c redriveCommand) mended(ctx context.Context) (record.Lines, error) {

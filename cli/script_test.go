@@ -74,14 +74,7 @@ func TestScripts(t *testing.T) {
 
 func deploy(t *testing.T, env *testscript.Env) {
 	b := testbed.Live(t, testbed.Options{Shards: 2, Pipeline: "retry: {attempts: 2, base: 1ms, hold: 0s}"})
-	env.Values["bed"] = b
-	env.Setenv("AWS_CONFIG_FILE", os.DevNull)
-	env.Setenv("AWS_SHARED_CREDENTIALS_FILE", os.DevNull)
-	for _, v := range b.Environment(b.Settings) {
-		if v.Value != "" {
-			env.Setenv(v.Name, v.Value)
-		}
-	}
+	pointAt(env, b)
 	stub := httptest.NewServer(lacking(b.Settings))
 	env.Setenv("STUB", stub.URL)
 	ctx, stop := context.WithCancel(context.Background())
@@ -93,6 +86,18 @@ func deploy(t *testing.T, env *testscript.Env) {
 		polling.Wait()
 		stub.Close()
 	})
+}
+
+// pointAt has a script's commands reach the bed, and nothing else.
+func pointAt(env *testscript.Env, b *testbed.Bed) {
+	env.Values["bed"] = b
+	env.Setenv("AWS_CONFIG_FILE", os.DevNull)
+	env.Setenv("AWS_SHARED_CREDENTIALS_FILE", os.DevNull)
+	for _, v := range b.Environment(b.Settings) {
+		if v.Value != "" {
+			env.Setenv(v.Name, v.Value)
+		}
+	}
 }
 
 // lacking answers what the embedded AWS cannot: a stack's outputs, and a stream that ignores keys.

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+
 	"github.com/sluice/sluice/internal/deployment"
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
@@ -64,8 +66,28 @@ func (l *callLog) operate(t *testing.T) {
 	} {
 		sluice(`{"pk":"a","sk":"s"}`, arguments)
 	}
+	leaveUnfinished(b)
+	sluice("", "doctor")
+	Contains(t, sluice("", "write-off --parcels --yes"), "Left open: 1 parcel")
+	Contains(t, sluice("", "write-off --parcels --before 0s --yes"), "Wrote off 1 parcel")
+	Contains(t, sluice("", "write-off --yes --debts-to "+b.Table), "Wrote off 1 debt")
 	// The doctor asks for a table's TTL only if the pipeline has one, as its own tests show.
 	l.needed["dynamodb:DescribeTimeToLive on table"] = true
+}
+
+// leaveUnfinished leaves a parcel whose message is lost, and a debt to the table, which it then deletes.
+func leaveUnfinished(b *Bed) {
+	b.Pipeline = Pipeline(b.T, "park_after: 100ms")
+	b.Restart()
+	b.Fail(b.WritesWith("slow"), front.Fault{Code: front.Throughput, Reason: front.HotKeyRange})
+	b.Deliver(append([]string{`{"pk":"hot","sk":"s"}`}, Many(9, `{"pk":"hot","sk":"slow%d"}`)...)...)
+	b.TakeParcels()
+	b.Pipeline = Pipeline(b.T, "{write: update, set: {pk: total, sk: s}, add: {n: 1}}")
+	b.Restart()
+	b.Fail(b.Writes, front.Fault{Code: front.Denied})
+	b.Process(b.Records("{}"))
+	b.Calm()
+	Must(b.DynamoDB.DeleteTable(b.T.Context(), &dynamodb.DeleteTableInput{TableName: &b.Table}))(b.T)
 }
 
 // withStack answers CloudFormation with the bed's outputs.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/aws/smithy-go"
 
@@ -49,8 +50,8 @@ func (r Report) Count(verdict Verdict) (count int) {
 }
 
 // Examine needs only the deployment's table: it fills in the other settings from the worker that writes
-// there. d.PipelineFile is the local copy of the pipeline.
-func Examine(ctx context.Context, d *deployment.Deployment) Report {
+// there. d.PipelineFile is the local copy of the pipeline. scanTime bounds the scan of the status table, which may be large.
+func Examine(ctx context.Context, d *deployment.Deployment, scanTime time.Duration) Report {
 	e := &examination{Deployment: d}
 	w, found := e.findWorker(ctx)
 	e.add("one mapping", found)
@@ -73,6 +74,7 @@ func Examine(ctx context.Context, d *deployment.Deployment) Report {
 	addOfWorker("parking", func(w *worker) Finding { return e.judgeParking(ctx, w) })
 	addOfWorker("job events", func(w *worker) Finding { return e.judgeEvents(ctx, w) })
 	e.checkPipeline(ctx, w)
+	e.checkUnfinished(ctx, w, scanTime)
 	return e.Report
 }
 
@@ -118,18 +120,27 @@ func unread(resource, action string, err error) Finding {
 	if refusal, ok := errors.AsType[smithy.APIError](err); ok && slices.Contains(missingCodes, refusal.ErrorCode()) {
 		return fault("%s does not exist in this account and region", resource).mend("create it, or correct the setting that names it")
 	}
+	return notRead(resource, action, err)
+}
+
+func notRead(resource, action string, err error) Finding {
 	return unchecked("%s: %s", resource, retry.Message(err)).mend("run this with credentials that reach AWS and allow %s", action)
 }
 
-// fetch makes a call of the SDK. It gives up sooner than other commands: there are many calls, and each may fail alone.
+// briefRetry gives up sooner than other commands: there are many calls, and each may fail alone.
+func briefRetry() retry.Policy {
+	policy := retry.ForAWS()
+	policy.Attempts = 4
+	return policy
+}
+
+// fetch makes a call of the SDK.
 func fetch[In, Out, Options any](
 	ctx context.Context,
 	call func(context.Context, *In, ...func(*Options)) (*Out, error),
 	in *In,
 ) (*Out, error) {
-	policy := retry.ForAWS()
-	policy.Attempts = 4
-	return retry.Fetch(ctx, policy, func(ctx context.Context) (*Out, error) { return call(ctx, in) })
+	return retry.Fetch(ctx, briefRetry(), func(ctx context.Context) (*Out, error) { return call(ctx, in) })
 }
 
 // adoptSettings takes from the worker what the command was not given.

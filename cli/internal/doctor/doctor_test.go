@@ -8,6 +8,8 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -36,9 +38,13 @@ type patient struct {
 	statusStream string
 	// denied is the part of a call's operation or path for which the command has no permission.
 	denied string
+	// slowScan makes a scan outlast the time that the doctor gives it.
+	slowScan bool
 }
 
 var numberKey = item.Schema{Key: []item.KeyAttribute{{Name: "id", Type: tabletypes.ScalarAttributeTypeN}}}
+
+var onlyReads = regexp.MustCompile(`^(Describe.*|Get.*|Query|Scan|)$`)
 
 func examine(t *testing.T, spoil func(*patient)) (report Report) {
 	other := Name()
@@ -57,16 +63,19 @@ func examine(t *testing.T, spoil func(*patient)) (report Report) {
 		spoil(p)
 		functions := []*function.Deployed{p.neighbour, p.Deployed, {Mapping: p.parked}, {Mapping: p.jobs}}
 		cloud := emulator.New(function.Control(functions, p.withStatusStream()))
-		cloud.Set(front.Conditions{Script: func(_ context.Context, call front.Call) (fault front.Fault) {
+		cloud.Set(front.Conditions{Script: func(ctx context.Context, call front.Call) (fault front.Fault) {
+			if p.slowScan && call.Operation == "Scan" {
+				<-ctx.Done()
+			}
 			name := call.Operation + call.Path
-			if !strings.HasPrefix(call.Operation, "Describe") && !strings.HasPrefix(call.Operation, "Get") && call.Operation != "" {
+			if !onlyReads.MatchString(call.Operation) {
 				t.Errorf("the doctor called %s", name)
 			} else if p.denied != "" && strings.Contains(name, p.denied) {
 				fault.Code = front.Denied
 			}
 			return fault
 		}})
-		report = Examine(t.Context(), deployment.New(cloud.Config(), b.Settings, b.Pipeline))
+		report = Examine(t.Context(), deployment.New(cloud.Config(), b.Settings, b.Pipeline), 2*time.Second)
 	})
 	return report
 }
@@ -150,6 +159,8 @@ func TestSoundDeploymentsGetNoComplaint(t *testing.T) {
 	}
 }
 
+var unreadWork = regexp.MustCompile(`^not_checked: (open debts|open parcels|going back)`)
+
 func TestEachFaultIsNamedAloneWithItsRemedy(t *testing.T) {
 	const other = `table: "${env:DOCTORS_TABLE}"` + "\n"
 	for want, spoil := range map[string]func(*patient){
@@ -231,6 +242,8 @@ func TestEachFaultIsNamedAloneWithItsRemedy(t *testing.T) {
 	} {
 		got := complaints(examine(t, spoil))
 		Contains(t, strings.Join(got, "\n"), strings.Split(want, " | ")...)
+		// A queue or a table that is wrong also keeps the doctor from reading what is open.
+		got = slices.DeleteFunc(got, unreadWork.MatchString)
 		if len(got) != 1 {
 			t.Errorf("want only %q, got %q", want, got)
 		}
