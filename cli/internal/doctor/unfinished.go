@@ -55,7 +55,8 @@ func (e *examination) readUnfinished(ctx context.Context, scanTime time.Duration
 	switch {
 	case err == nil:
 	case scanning.Err() != nil || errors.Is(err, retry.ErrOutOfTime):
-		u.debtsUnread = new(unchecked("the scan of table %s did not end within %s", e.StatusTable, scanTime).mend("give a longer --scan-timeout"))
+		u.debtsUnread = new(unchecked("the scan of table %s did not end within %s", e.StatusTable, scanTime).
+			mend("give a longer --scan-timeout"))
 	default:
 		u.debtsUnread = new(notRead("table "+e.StatusTable, "dynamodb:Scan", err))
 	}

@@ -82,7 +82,8 @@ func requireEmptyQueue(ctx context.Context, d *deployment.Deployment) error {
 		return errors.New("the parking queue is not known, so the parcels' messages may still be in it; " +
 			"give --stack or set " + deployment.ParkQueue.Variable + ", or " + orBefore)
 	}
-	request := &sqs.GetQueueAttributesInput{QueueUrl: &d.ParkQueueURL, AttributeNames: []types.QueueAttributeName{types.QueueAttributeNameAll}}
+	all := []types.QueueAttributeName{types.QueueAttributeNameAll}
+	request := &sqs.GetQueueAttributesInput{QueueUrl: &d.ParkQueueURL, AttributeNames: all}
 	out, err := retry.Fetch(ctx, retry.ForAWS(), func(ctx context.Context) (*sqs.GetQueueAttributesOutput, error) {
 		return d.SQS.GetQueueAttributes(ctx, request)
 	})
