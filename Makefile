@@ -4,7 +4,7 @@ PYTHON ?= python3
 # On Linux the race detector needs a C compiler, and Go turns cgo off where it finds none.
 RACE = $(if $(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race,$(warning no C compiler: testing without the race detector))
 
-.PHONY: test test-race test-moto test-terraform test-localstack test-aws test-runtime soak fuzz bench lint dist build-Worker
+.PHONY: test test-race test-moto test-terraform test-localstack test-aws test-runtime soak mutate fuzz bench lint dist build-Worker
 
 # The race detector is ten times slower, so it gets the tests in which most goes on at once.
 test:
@@ -32,6 +32,11 @@ test-runtime:
 
 soak:
 	go test ./test/simulation -count=1 -timeout=3h -seeds=10000
+
+# For example: make mutate MUTATE='-seed=2 -count=20', or MUTATE=-only=123456 to repeat one break.
+mutate:
+	go -C tools test ./mutate
+	go -C tools run ./mutate $(MUTATE) ..
 
 fuzz:
 	scripts/fuzz.sh
