@@ -134,7 +134,7 @@ func TestRedriveTakesItsIDBackUntilItFailsAgain(t *testing.T) {
 			Equal(t, "the redriven letter", claim(b, claimant(b, wrong)), ledger.Ownership{Owns: true, Arrival: wrong.Position.Arrival})
 			Equal(t, "a corrected copy owns it meanwhile", owns(b, corrected), false)
 			if mendedMeanwhile {
-				Check(t, b.Status().Resolve(t.Context(), []jobstatus.Failure{storedFailure(b, "j", failure.ID)}, jobstatus.Redriven))
+				Check(t, b.Status().Resolve(t.Context(), []jobstatus.Failure{storedFailure(b, failure.ID)}, jobstatus.Redriven))
 			}
 			Check(t, b.Ledgers().FailAgain(t.Context(), []ledger.Failure{failure}))
 			Equal(t, "a corrected copy owns it afterwards", owns(b, corrected), !mendedMeanwhile)

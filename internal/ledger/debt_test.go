@@ -58,9 +58,9 @@ func failureOf(id string) ledger.Failure {
 	return ledger.Failure{Failure: jobstatus.Failure{ID: id, Job: "j", Reason: "rejected"}}
 }
 
-func storedFailure(b *Bed, job, id string) jobstatus.Failure {
+func storedFailure(b *Bed, id string) jobstatus.Failure {
 	b.T.Helper()
-	return Must(b.Status().Failure(b.T.Context(), job, id))(b.T)
+	return Must(b.Status().Failure(b.T.Context(), "j", id))(b.T)
 }
 
 func TestDocumentsWithUpdatesAreCountedWhenTheirDebtEnds(t *testing.T) {
@@ -206,7 +206,10 @@ func TestItemMayForgetADebtOnlyIfItCannotBeSentAgain(t *testing.T) {
 		}
 		b.Calm()
 		discharge(b, owed)
-		Equal(t, "the latest debt, once it has ended", obsolete(owed.Payer, owed), true)
+		time.Sleep(23 * time.Hour)
+		Equal(t, "a slow debt, while its last request may be on its way", obsolete(owed.Payer, owed), false)
+		time.Sleep(2 * time.Hour)
+		Equal(t, "a day after it has ended", obsolete(owed.Payer, owed), true)
 		time.Sleep(400 * day)
 		Equal(t, "another stack's, once its mark has expired", obsolete("stranger", ended), true)
 	})
@@ -220,7 +223,7 @@ func TestRedriveDebtNotesWhichCountersHaveALettersAdds(t *testing.T) {
 		redrives := func() *ledger.Ledger {
 			return Must(b.Ledgers().Open(t.Context(), record.Position{}, change.Origin{Kind: change.FromLetter}))(t)
 		}
-		read := storedFailure(b, "j", "1")
+		read := storedFailure(b, "1")
 		incur := func() error {
 			var tally counter.Tally
 			tally.Add(document.Document)
@@ -231,7 +234,7 @@ func TestRedriveDebtNotesWhichCountersHaveALettersAdds(t *testing.T) {
 		debt.Sums[1].Refusal = "y is text"
 		Must(redrives().Discharge(t.Context(), debt))(t)
 
-		added := storedFailure(b, "j", "1").Added
+		added := storedFailure(b, "1").Added
 		Equal(t, "the counters", added.Counters, slices.Sorted(slices.Values([]string{"earlier", counter.Name(document.Updates[0].Target())})))
 		Equal(t, "they fit the letter, and an edited one", []bool{added.Fits([]byte("bytes")), added.Fits([]byte("edited"))}, []bool{true, false})
 		b.WantCounts("j", 0, 1)

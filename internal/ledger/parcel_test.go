@@ -145,7 +145,7 @@ func TestWrittenOffParcelCountsWhatItHadLeftAsFailed(t *testing.T) {
 		for _, job := range Many(60, "job%d") {
 			b.WantCounts(job, 0, 1)
 		}
-		failure := storedFailure(b, "j", p.Name)
+		failure := storedFailure(b, p.Name)
 		Contains(t, failure.Error, "2 parked documents", "in a, from sequence number 1 to 63")
 		Equal(t, "the resolution", failure.Resolution, jobstatus.Dropped)
 		Equal(t, "parked partitions", parkedPartitions(b), nil)
