@@ -8,6 +8,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -79,7 +80,7 @@ func findMutations(root string, packages []string) ([]*mutation, error) {
 }
 
 func mutationsIn(root, name string) ([]*mutation, error) {
-	text, err := os.ReadFile(filepath.Join(root, name))
+	text, err := fs.ReadFile(os.DirFS(root), name)
 	if err != nil {
 		return nil, err
 	}
@@ -179,7 +180,7 @@ func mayDrop(node, parent ast.Node) bool {
 
 func (f *finder) add(node ast.Node, change, before, after string, between ...edit) {
 	from, to := f.Offset(node.Pos()), f.Offset(node.End())
-	edits := append(between, edit{from: from, to: from, text: before}, edit{from: to, to: to, text: after, closes: true})
+	edits := append([]edit{{from: from, to: from, text: before}, {from: to, to: to, text: after, closes: true}}, between...)
 	f.found = append(f.found, &mutation{file: f.file, line: f.Line(node.Pos()), change: change, edits: edits})
 }
 

@@ -21,7 +21,7 @@ type builder struct{ root, scratch string }
 func (b builder) overlay() string { return filepath.Join(b.scratch, "overlay.json") }
 
 func (b builder) goCommand(ctx context.Context, arguments ...string) (string, error) {
-	command := exec.CommandContext(ctx, "go", arguments...)
+	command := exec.CommandContext(ctx, "go", arguments...) //nolint:gosec // The arguments are this program's own.
 	command.Dir = b.root
 	output, err := command.CombinedOutput()
 	if err != nil {

@@ -9,6 +9,8 @@
 // `go test -overlay`, each behind a switch, and the work tree is never changed. A package's tests first run once with no
 // break, which shows how long each takes and which breaks it reaches. A break then meets only the tests that reach it,
 // the quickest first, until one fails or times out.
+//
+// Do not edit the module during a run: a package is compiled only when a break first needs its tests.
 package main
 
 import (

@@ -34,13 +34,14 @@ func (b builder) survey(ctx context.Context, directory string) ([]test, error) {
 	if err != nil {
 		return nil, err
 	}
-	list := exec.CommandContext(ctx, binary, "-test.list=^(Test|Fuzz|Example)")
+	list := exec.CommandContext(ctx, binary, "-test.list=^(Test|Fuzz|Example)") //nolint:gosec // It has just been built.
 	list.Dir = filepath.Join(b.root, directory)
 	names, err := list.Output()
 	if err != nil {
 		return nil, fmt.Errorf("listing the tests of %s: %w", directory, err)
 	}
 	var tests []test
+	began := time.Now()
 	for name := range strings.FieldsSeq(string(names)) {
 		t, started := test{directory: list.Dir, binary: binary, name: name}, time.Now()
 		result, err := t.run(ctx, 0, time.Hour)
@@ -54,6 +55,7 @@ func (b builder) survey(ctx context.Context, directory string) ([]test, error) {
 		t.takes, t.reaches = time.Since(started), result.reached
 		tests = append(tests, t)
 	}
+	log.Printf("%s: %d tests pass with no break, in %.1f s", directory, len(tests), time.Since(began).Seconds())
 	slices.SortFunc(tests, func(a, b test) int { return cmp.Compare(a.takes, b.takes) })
 	return tests, nil
 }
@@ -69,7 +71,8 @@ func (t test) run(ctx context.Context, number int, timeout time.Duration) (testR
 	limited, stop := context.WithTimeout(ctx, timeout)
 	defer stop()
 	// Only this kind of verbosity reports a parallel subtest's failure at once. -failfast alone would wait for its siblings.
-	command := exec.CommandContext(limited, t.binary, "-test.run=^"+t.name+"$", "-test.failfast", "-test.v=test2json")
+	arguments := []string{"-test.run=^" + t.name + "$", "-test.failfast", "-test.v=test2json"}
+	command := exec.CommandContext(limited, t.binary, arguments...) //nolint:gosec // survey has built it.
 	command.Dir, command.Env = t.directory, append(os.Environ(), fmt.Sprint(mutant.Variable, "=", number))
 	output, err := command.StdoutPipe()
 	if err != nil {
