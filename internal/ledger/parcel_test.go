@@ -137,7 +137,8 @@ func TestWrittenOffParcelCountsWhatItHadLeftAsFailed(t *testing.T) {
 		p := park(b, "p", false, append([]string{"j", "j", "j"}, Many(60, "job%d")...)...)
 		commit(b, drainOf(b, p), plain(at("a", 1)))
 		slow := drainOf(b, p)
-		Equal(t, "documents lost", Must(b.Ledgers().WriteOffParcel(t.Context(), p.Name))(t).Left, 62)
+		lost := Must(b.Ledgers().WriteOffParcel(t.Context(), p.Name))(t)
+		Equal(t, "documents lost, their jobs, and those of j", []int{lost.Left, len(lost.Jobs), lost.Jobs["j"]}, []int{62, 61, 2})
 		Equal(t, "lost the second time", Must(b.Ledgers().WriteOffParcel(t.Context(), p.Name))(t), nil)
 		Refused(t, slow.Commit(t.Context(), entry(plain(at("a", 2)))), "moved")
 
