@@ -1,18 +1,14 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"time"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/retry"
 )
 
-// takeAnswers gives each task the writes or the failure of its call. The error is a table's.
-// faulty says that some call met a fault of the deployment, which may explain the others' failures, so those are not taken.
+// takeAnswers gives each task the writes or the failure of its call. It returns an error only if a table cannot be described.
+// If faulty, some call met a fault of the deployment. Failed answers are then ignored, as that fault may have caused them.
 func (a *Applier) takeAnswers(ctx context.Context, tasks []Task, answers []answer, faulty bool) error {
 	a.Tables.refused = map[string]*refusedTableError{}
 	defer func() { a.Tables.refused = nil }()
@@ -28,7 +24,7 @@ func (a *Applier) takeAnswers(ctx context.Context, tasks []Task, answers []answe
 			return err
 		}
 	}
-	return a.blameForTables(tasks, refusals)
+	return a.blameCalls(tasks, refusals)
 }
 
 func (a *Applier) takeAnswer(ctx context.Context, t *Task, answer answer) error {
@@ -53,26 +49,6 @@ func (a *Applier) takeAnswer(ctx context.Context, t *Task, answer answer) error 
 		t.take(checked)
 	}
 	return nil
-}
-
-// blameForTables fails the tasks whose Go code named a table that DynamoDB refuses.
-//
-// A table that is missing, or not in the worker's policy, may be the deployment's fault and concern every document. So, as
-// for an outage, a document is blamed only if another one names good tables, or once it has waited for the hold.
-func (a *Applier) blameForTables(tasks []Task, refusals map[*Task]error) (fault error) {
-	if len(refusals) == 0 {
-		return nil
-	}
-	othersWrite := slices.ContainsFunc(tasks, func(t Task) bool { return t.called && len(t.changes) > 0 })
-	for t, err := range refusals {
-		waited := time.Since(t.Document.Position.Arrival) >= a.Traits.Retry.Hold
-		if othersWrite || waited || retry.Classify(err) != retry.Deployment {
-			t.failCall(change.Result{Outcome: change.Rejected, Err: retry.Final(err), Attempts: 1})
-		} else {
-			fault = cmp.Or(fault, err)
-		}
-	}
-	return fault
 }
 
 // failCall ends a task whose call gave it no writes that can be made. It still claims its dedupe id: if it is a repeat, it

@@ -38,6 +38,9 @@ func (a *Applier) Refused(d record.Document, label record.Label, fate counter.Fa
 	if fate.Notes&counter.OnlyUpdates == 0 {
 		t.history.Applied = []string{t.nameOf(everyWrite)}
 	}
+	if fate.Notes&counter.Missed != 0 {
+		t.history.Applied = append(t.history.Applied, t.nameOf(missedWrite))
+	}
 	t.history.Failure.Added = jobstatus.Added{Counters: fate.Added, Of: jobstatus.DigestOf(d.Data)}
 	a.identify(&t, a.Transform.Plan(d).Identity)
 	t.ownership.Owns = t.claimant != nil

@@ -48,19 +48,19 @@ func (a *Applier) readyWrites(ctx context.Context, tasks []Task, round Round) (r
 		window.Parked = change.ParkedPartitions{change.AnyPartition: {}}
 	}
 	verdicts := order.Judge(window)
-	// A redrive does not wait for anything lasting: its letters stay in the queue.
-	givesUp := round.ReadParked == nil
-	if stop == nil && !givesUp && waitsForParked(&tasks[0], writes, verdicts) {
+	// A redrive of letters does not wait for a drain: the letter stays in the queue.
+	awaitsDrain := round.ReadParked != nil
+	if stop == nil && awaitsDrain && waitsForParked(&tasks[0], writes, verdicts) {
 		verdicts, stop = a.awaitDrain(ctx, window, writes, round)
 		if _, holdEnded := errors.AsType[*retry.ExhaustedError](stop); holdEnded && errors.Is(stop, ErrBehindParked) {
-			givesUp, stop = true, nil
+			awaitsDrain, stop = false, nil
 		}
 	}
 	for i, w := range writes {
 		w.Verdict = verdicts[i]
 		switch why := lasting[w.WaitsFor]; {
 		case window.Writes[i].State != order.Unsent:
-		case why != nil && givesUp:
+		case why != nil && (!awaitsDrain || !w.WaitsFor.Parked()):
 			w.task.results[w.change] = change.After(&retry.ExhaustedError{Last: why}, 0)
 		case w.WaitsFor != order.None:
 		case w.write().Op == change.Update:

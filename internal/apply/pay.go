@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 
 	"github.com/sluice/sluice/internal/budget"
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/writer"
@@ -19,7 +21,7 @@ import (
 func (a *Applier) Pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt) (doubts []change.Doubt, _ Report) {
 	paying, stop := budget.Sums.Of(ctx)
 	defer stop()
-	if err := a.findCreditors(paying, debt); err != nil {
+	if err := a.checkOwedTables(paying, debt); err != nil {
 		return nil, Report{Stop: err}
 	}
 	unpaid := debt.Unpaid()
@@ -28,12 +30,12 @@ func (a *Applier) Pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt) 
 		sums[at] = debt.Sums[i].Update
 	}
 	payment := writer.Payment{Payer: debt.Payer, Number: debt.Number, Origin: l.Origin(), Obsolete: a.obsoleteDebts()}
-	results, report := a.toTables(sums, func(t *table, sums []change.Change) ([]change.Result, writer.Report) {
+	results, tables := a.toTables(sums, func(t *table, sums []change.Change) ([]change.Result, writer.Report) {
 		results, report := t.writer.AddSums(paying, t.Schema, sums, payment)
 		report.Fault = offerWriteOff(report.Fault, t.Name)
 		return results, report
 	})
-	progressed := false
+	report, progressed := reportOf(tables), false
 	for at, i := range unpaid {
 		switch result := results[at]; result.Outcome {
 		case change.Written:
@@ -54,28 +56,35 @@ func (a *Applier) Pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt) 
 	return doubts, report
 }
 
-// findCreditors reads the keys of the tables that a debt is owed to. A debt outlives the pipeline that made it, so it may name
-// a table that was deleted together with its route. Such sums are written off, as nobody can want them any more.
-func (a *Applier) findCreditors(ctx context.Context, debt *ledger.Debt) error {
+// checkOwedTables reads the keys of the tables that a debt is owed to, and refuses the sums that can never be paid. A debt
+// outlives the pipeline that made it. Its table may have been deleted together with its route, or created again with another key.
+func (a *Applier) checkOwedTables(ctx context.Context, debt *ledger.Debt) error {
 	for _, i := range debt.Unpaid() {
-		name := debt.Sums[i].Update.Table
-		if debt.Sums[i].Refusal != "" {
+		sum := &debt.Sums[i]
+		if sum.Refusal != "" {
 			continue
 		}
-		switch _, err := a.Tables.find(ctx, name); {
+		name := sum.Update.Table
+		switch owed, err := a.Tables.find(ctx, name); {
 		case retry.IsMissing(err) && !a.Traits.Code && !a.Tables.declared(name):
 			debt.WriteOff(name)
 		case err != nil:
 			return offerWriteOff(err, name)
+		case !hasKeyOf(&sum.Update, owed.Schema):
+			sum.Refusal = "the counter's update was refused, because table " + name + " now has another key"
 		}
 	}
 	return nil
 }
 
-// offerWriteOff adds a remedy to an error that may mean that a table is gone. Once its permission is gone too, AWS says
-// only that access is denied.
+func hasKeyOf(sum *change.Change, schema item.Schema) bool {
+	key, err := schema.ConformKey(maps.Clone(sum.Fields))
+	return err == nil && key == sum.Key
+}
+
+// offerWriteOff adds a remedy to an error that may mean that a table is gone.
 func offerWriteOff(err error, table string) error {
-	if !retry.IsMissing(err) && !retry.IsDenied(err) {
+	if !unavailable(err) {
 		return err
 	}
 	const remedy = "%s. If table %s is gone for good, run sluice write-off --debts-to %[2]s, which makes dead letters of what it is owed"

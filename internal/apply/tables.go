@@ -70,38 +70,36 @@ func (ts *Tables) schema(name string) item.Schema { return ts.known[name].Schema
 
 func (ts *Tables) find(ctx context.Context, name string) (*table, error) {
 	name = cmp.Or(name, ts.Own)
-	policy := ts.config.Traits.Retry.Endless("the description of table " + name)
 	t := ts.known[name]
-	switch {
-	case t == nil:
-		return ts.describeNew(ctx, name, policy)
-	case time.Since(t.describedAt) >= schemaLifetime:
-		// One attempt is enough, as the keys that are known will do for another while.
-		if schema, err := Describe(ctx, ts.config.Client, name, policy.Once()); err == nil {
-			t.Schema = schema
-		}
-		t.describedAt = time.Now()
+	if t != nil && time.Since(t.describedAt) < schemaLifetime {
+		return t, nil
 	}
-	return t, nil
-}
-
-func (ts *Tables) describeNew(ctx context.Context, name string, policy retry.Policy) (*table, error) {
 	if refusal := ts.refused[name]; refusal != nil {
 		return nil, refusal
 	}
-	schema, err := Describe(ctx, ts.config.Client, name, policy)
-	if err == nil {
-		described := transform.Table{Name: name, Schema: schema}
-		ts.known[name] = &table{Table: described, writer: writer.New(ts.config, name), describedAt: time.Now()}
-		return ts.known[name], nil
+	policy := ts.config.Traits.Retry.Endless("the description of table " + name)
+	if t != nil {
+		policy = policy.Once() // The keys that are known will do for another while.
 	}
-	refused := retry.IsMissing(err) || retry.IsDenied(err) || change.After(err, 0).Outcome == change.Rejected
-	if refused && !ts.declared(name) && ts.refused != nil {
+	switch schema, err := Describe(ctx, ts.config.Client, name, policy); {
+	case err == nil && t == nil:
+		t = &table{Table: transform.Table{Name: name, Schema: schema}, writer: writer.New(ts.config, name)}
+		ts.known[name] = t
+	case err == nil:
+		t.Schema = schema
+	case ts.refused != nil && !ts.declared(name) && (unavailable(err) || change.After(err, 0).Outcome == change.Rejected):
 		ts.refused[name] = &refusedTableError{err}
 		return nil, ts.refused[name]
+	case t == nil:
+		return nil, err
 	}
-	return nil, err
+	t.describedAt = time.Now()
+	return t, nil
 }
+
+// unavailable reports whether an error may mean that a table is gone. Once its permission is gone too, AWS says only that
+// access is denied.
+func unavailable(err error) bool { return retry.IsMissing(err) || retry.IsDenied(err) }
 
 // refusedTableError says that DynamoDB will not describe a table which only Go code has named.
 type refusedTableError struct{ error }

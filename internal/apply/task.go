@@ -131,17 +131,20 @@ func (t *Task) take(checked transform.Checked) {
 func (t *Task) startWriting() {
 	t.stage, t.results = writing, make([]change.Result, len(t.changes))
 	for i := range t.changes {
-		// What another delivery made of a conditional write is not known, and a second try could find another item.
-		if c := &t.changes[i]; c.Op != change.Update && (t.appliedBefore(c) || c.IfExists && t.history.AlreadyCounted) {
+		if c := &t.changes[i]; c.Op != change.Update && t.doneBefore(c) {
 			t.results[i].Outcome = change.Superseded
 		}
 	}
 	t.concludeIfWritten()
 }
 
-func (t *Task) appliedBefore(c *change.Change) bool {
-	applied := t.history.Applied
-	return len(applied) > 0 && (slices.Contains(applied, t.nameOf(c)) || slices.Contains(applied, t.nameOf(everyWrite)))
+func (t *Task) doneBefore(c *change.Change) bool {
+	// What another delivery made of a conditional write is not known, and a second try could find another item.
+	return t.historyNames(c) || t.historyNames(everyWrite) || c.IfExists && t.history.AlreadyCounted
+}
+
+func (t *Task) historyNames(c *change.Change) bool {
+	return len(t.history.Applied) > 0 && slices.Contains(t.history.Applied, t.nameOf(c))
 }
 
 // concludeIfWritten gives the task its result once all its writes have one. That is the first failure, if there is any.
@@ -166,25 +169,31 @@ func (t *Task) concludeIfWritten() {
 		result, t.Key = t.results[failed], t.changes[failed].Key
 	case len(t.changes) == 0:
 		result.Skip = change.ByRule
-	case t.Missed() > 0 || t.history.Missed:
+	case t.Missed() > 0 || t.history.Missed || t.historyNames(missedWrite):
 		result.Skip = change.Missed
 	}
 	t.stage, t.Result = concluded, result
 }
 
-// Applied names the puts, merges and deletes that succeeded, so that a redrive or a drain leaves them out.
+// Applied names the puts, merges and deletes that were made or superseded, so that a redrive or a drain leaves them out.
+// One that missed its item is not among them: the item may be in an earlier dead letter, which the same redrive applies.
 func (t *Task) Applied() []string {
 	names := slices.Clone(t.history.Applied)
 	for i, result := range t.results {
-		if c := &t.changes[i]; result.Outcome.Succeeded() && c.Op != change.Update {
+		if c := &t.changes[i]; result.Outcome.Succeeded() && result.Skip != change.Missed && c.Op != change.Update {
 			names = append(names, t.nameOf(c))
 		}
 	}
 	return names
 }
 
-// everyWrite stands for all of a document's writes but its updates.
-var everyWrite = new(change.Change)
+// A debt does not keep its documents' other writes, so the letter of a refused sum names these in their place.
+var (
+	// everyWrite stands for all of a document's writes but its updates.
+	everyWrite = &change.Change{Op: change.Put}
+	// missedWrite says that one of them missed its item.
+	missedWrite = &change.Change{Op: change.Merge}
+)
 
 // nameOf depends on the document's bytes too, because a corrected document needs all its writes again.
 func (t *Task) nameOf(c *change.Change) string {
@@ -192,18 +201,17 @@ func (t *Task) nameOf(c *change.Change) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// Unfinished lists the items that an exhausted task may yet put, merge or delete, as far as they are known.
-func (t *Task) Unfinished() (targets []change.Target) {
+// NoteFailing adds the items that a later redrive of an exhausted task may yet put, merge or delete, as far as they are known.
+func (t *Task) NoteFailing(failingLetters map[change.Target]bool) {
 	for i, c := range t.changes {
 		result := t.Result
 		if t.results != nil {
 			result = t.results[i]
 		}
 		if result.Outcome == change.Exhausted && c.Op != change.Update {
-			targets = append(targets, c.Target())
+			failingLetters[c.Target()] = true
 		}
 	}
-	return targets
 }
 
 // Missed is the number of its writes that were skipped because their item did not exist.
@@ -218,14 +226,20 @@ func (t *Task) Missed() (writes int) {
 
 // Doubts lists the items that a late task may have left otherwise than one by one.
 func (t *Task) Doubts() (doubts []change.Doubt) {
-	const perhapsRepeat = "a document was applied that is so old that dedupe may have forgotten a copy of it"
+	const (
+		perhapsRepeat = "a document was applied that is so old that dedupe may have forgotten a copy of it"
+		perhapsMissed = "a document's updates were made, though a later put or delete hides whether its write with else: fail would have failed"
+	)
 	for i, result := range t.results {
-		why := result.Doubt
+		why, c := result.Doubt, &t.changes[i]
+		if c.MissFails && result.Outcome == change.Superseded && t.Outcome.Succeeded() && t.hasUpdates() && !t.doneBefore(c) {
+			why = perhapsMissed
+		}
 		if t.ownership.Unsure && i == 0 {
 			why = cmp.Or(why, perhapsRepeat)
 		}
 		if why != "" {
-			doubts = append(doubts, change.Doubt{Target: t.changes[i].Target(), Why: why})
+			doubts = append(doubts, change.Doubt{Target: c.Target(), Why: why})
 		}
 	}
 	return doubts

@@ -32,9 +32,13 @@ func (a *Applier) write(ctx context.Context, tasks []Task, ready []judged, round
 		return Report{Stop: err}
 	}
 	step := startStep(ctx)
-	results, report := a.toTables(changes, func(t *table, changes []change.Change) ([]change.Result, writer.Report) {
+	results, tables := a.toTables(changes, func(t *table, changes []change.Change) ([]change.Result, writer.Report) {
 		return t.writer.Write(ctx, t.Schema, changes, round.Origin)
 	})
+	for i := range tables {
+		a.blameWrites(ready, results, &tables[i])
+	}
+	report := reportOf(tables)
 	for i, w := range ready {
 		step.insist = step.insist || round.MustAdvance && w.task == &tasks[0] && results[i].Stuck() != nil
 	}
@@ -52,12 +56,12 @@ func (a *Applier) write(ctx context.Context, tasks []Task, ready []judged, round
 // The tables must be known already.
 func (a *Applier) toTables(
 	changes []change.Change, send func(*table, []change.Change) ([]change.Result, writer.Report),
-) ([]change.Result, Report) {
+) ([]change.Result, []writer.Report) {
 	indexes := map[string][]int{}
 	for i := range changes {
 		indexes[changes[i].Table] = append(indexes[changes[i].Table], i)
 	}
-	results, report := make([]change.Result, len(changes)), Report{Tables: make([]writer.Report, len(indexes))}
+	results, reports := make([]change.Result, len(changes)), make([]writer.Report, len(indexes))
 	var running sync.WaitGroup
 	for n, name := range slices.Sorted(maps.Keys(indexes)) {
 		own := changes
@@ -69,17 +73,23 @@ func (a *Applier) toTables(
 		}
 		running.Go(func() {
 			var ownResults []change.Result
-			ownResults, report.Tables[n] = send(a.Tables.known[name], own)
+			ownResults, reports[n] = send(a.Tables.known[name], own)
 			for at, i := range indexes[name] {
 				results[i] = ownResults[at]
 			}
 		})
 	}
 	running.Wait()
-	for _, table := range report.Tables {
+	return results, reports
+}
+
+// reportOf stops for the first table's fault.
+func reportOf(tables []writer.Report) Report {
+	report := Report{Tables: tables}
+	for _, table := range tables {
 		report.Stop = cmp.Or(report.Stop, table.Fault)
 	}
-	return results, report
+	return report
 }
 
 // noteDeletes keeps a redelivery from bringing an item back. If a write and a later delete of its item are both unsettled,

@@ -131,10 +131,13 @@ func (c *Change) Target() Target { return Target{c.Table, c.Key} }
 // Replaces reports whether the change leaves nothing of what came before it.
 func (c *Change) Replaces() bool { return c.Op == Delete || c.Op == Put && !c.IfExists }
 
-// MustSettleFirst reports whether no later write may reach the item until the change's result is stored. That is so for a
-// conditional put with a version that was not made: a redelivery would find the item that a lower version has created since.
+// MustSettleFirst reports whether no later write may reach the item until the change's result is stored, because a
+// redelivery would then come to another result. There are two such cases:
+//   - A write with else: fail has failed. The redelivery would find a later put, and take the write for superseded.
+//   - A conditional put with a version was not made. The redelivery would find the item that a lower version has created.
 func (c *Change) MustSettleFirst(result Result) bool {
-	return c.IfExists && c.Stamp.Version != "" && (result.Outcome == Skipped || result.Outcome.Failed())
+	failed := result.Outcome.Failed()
+	return c.MissFails && failed || c.IfExists && c.Stamp.Version != "" && (failed || result.Outcome == Skipped)
 }
 
 // OnConflict says what becomes of an attribute in which a late change differs from an item that later merges have reached.

@@ -105,16 +105,28 @@ func (c *Consumer) Process(ctx context.Context, records []record.Record) Summary
 	return c.process(ctx, records, batchSettings{})
 }
 
-// ProcessAbandoned is Process for a batch that Lambda gave up on. name must be the same each time that batch is tried.
-// otherPipeline says that its shard ran another pipeline than the consumer's.
-func (c *Consumer) ProcessAbandoned(ctx context.Context, records []record.Record, name string, otherPipeline bool) Summary {
-	return c.process(ctx, records, batchSettings{origin: change.Origin{Kind: change.FromBucket, Name: name}, otherPipeline: otherPipeline})
+// Abandoned is what a redrive knows of a batch that Lambda gave up on.
+type Abandoned struct {
+	// Name must be the same each time that the batch is tried.
+	Name string
+	// OtherPipeline says that its shard ran another pipeline than the consumer's.
+	OtherPipeline bool
+	// FailingLetters has the items of the earlier dead letters that the redrive has had to leave. The batch adds those of its own.
+	FailingLetters map[change.Target]bool
+}
+
+// ProcessAbandoned is Process for a batch that Lambda gave up on.
+func (c *Consumer) ProcessAbandoned(ctx context.Context, records []record.Record, batch Abandoned) Summary {
+	origin := change.Origin{Kind: change.FromBucket, Name: batch.Name}
+	return c.process(ctx, records, batchSettings{origin: origin, otherPipeline: batch.OtherPipeline, failingLetters: batch.FailingLetters})
 }
 
 // batchSettings is what a delivery knows of its batch beside the records.
 type batchSettings struct {
 	origin        change.Origin
 	otherPipeline bool
+	// failingLetters is nil outside a redrive.
+	failingLetters map[change.Target]bool
 	// early, if set, gives the ledger of the batch's first shard, once.
 	early <-chan *ledger.Ledger
 }

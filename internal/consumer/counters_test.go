@@ -132,7 +132,7 @@ func TestHundredShardsFeedOneItemAndAreForgottenInTime(t *testing.T) {
 		for range 2 {
 			b.Deliver(amount("a", "0"))
 		}
-		Equal(t, "attributes: the key, the sum, the flag and the names of counters, and two numbers", len(stored()), 7)
+		Equal(t, "attributes: the key, the sum, two flags, the names of counters, and two numbers", len(stored()), 8)
 		Check(t, b.Process(owing).Cause)
 		b.WantItems(total("a", "304"))
 	})

@@ -1,10 +1,10 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
-	"github.com/sluice/sluice/internal/apply"
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/dlq"
 	"github.com/sluice/sluice/internal/ledger"
@@ -46,7 +46,7 @@ func (d *delivery) pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt)
 // reportRefusals makes dead letters of this delivery's documents whose sums were refused. The spans' other documents may be
 // in another delivery, or in a batch that Lambda gave up on. It can be repeated: a failure is counted once.
 func (d *delivery) reportRefusals(ctx context.Context, spans []ledger.Span) error {
-	var refused []apply.Task
+	var refused []refusal
 	for _, span := range spans {
 		for _, r := range d.records {
 			refused = append(refused, d.refusedIn(span, r)...)
@@ -61,28 +61,36 @@ func (d *delivery) reportRefusals(ctx context.Context, spans []ledger.Span) erro
 	return d.countRefusals(ctx, refused)
 }
 
+// refusal is what is stored of a document whose sum was refused.
+type refusal struct {
+	letter  dlq.Letter
+	failure ledger.Failure
+}
+
 // refusedIn splits a record only if it may have some of a span's refused documents.
-func (d *delivery) refusedIn(span ledger.Span, r record.Record) (refused []apply.Task) {
+func (d *delivery) refusedIn(span ledger.Span, r record.Record) (refused []refusal) {
 	if len(span.Refusals) == 0 || !span.Covers(r.Position) && r.Position.Sequence != span.From.Sequence {
 		return nil
 	}
 	contents := d.applier.Transform.Split(r)
 	for _, document := range contents.Documents {
 		if fate := span.Refusals.Of(document.Position); fate != nil {
-			refused = append(refused, d.applier.Refused(document, contents.Label, *fate))
+			task := d.applier.Refused(document, contents.Label, *fate)
+			letter := d.letter(&task)
+			letter.Counter, letter.Pipeline = true, cmp.Or(fate.Pipeline, d.version)
+			refused = append(refused, refusal{letter, task.Failure()})
 		}
 	}
 	return refused
 }
 
-func (d *delivery) countRefusals(ctx context.Context, refused []apply.Task) error {
+func (d *delivery) countRefusals(ctx context.Context, refused []refusal) error {
 	if len(refused) == 0 {
 		return nil
 	}
 	letters, failures := make([]dlq.Letter, len(refused)), make([]ledger.Failure, len(refused))
-	for i := range refused {
-		letters[i], failures[i] = d.letter(&refused[i]), refused[i].Failure()
-		letters[i].Counter = true
+	for i, r := range refused {
+		letters[i], failures[i] = r.letter, r.failure
 	}
 	if _, err := d.sendLetters(ctx, letters); err != nil {
 		return err

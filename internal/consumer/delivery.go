@@ -101,7 +101,7 @@ func (d *delivery) round(w window) apply.Round {
 			round.ReadParked = d.ledger.ParkedPartitions
 		}
 	case change.FromBucket: // The command that redrives it may not have been told of the parking queue.
-		round.ReadParked = d.ledger.ParkedPartitions
+		round.ReadParked, round.Before.FailingLetters = d.ledger.ParkedPartitions, d.failingLetters
 	default: // A parcel has only guarded puts and deletes, and its drain must not wait for another's.
 	}
 	return round

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/emulator"
@@ -110,6 +111,28 @@ func TestDebtToADeletedTableCanBeWrittenOff(t *testing.T) {
 	})
 }
 
+func TestDebtToATableWithAnotherKeyIsRefused(t *testing.T) {
+	other := Name()
+	addsTo := func(key string) string {
+		return `routes: [{writes: [{table: ` + other + `, write: update, set: ` + key + `, add: {n: 1}}]}]`
+	}
+	options := Options{Pipeline: addsTo("{pk: a, sk: s}"), Others: map[string]item.Schema{other: emulator.StringKeys}}
+	Virtual(t, options, func(t *testing.T, b *Bed) {
+		b.Deliver(`{}`)
+		Must(b.DynamoDB.DeleteTable(t.Context(), &dynamodb.DeleteTableInput{TableName: &other}))(t)
+		waiting, oldVersion := b.Records(`{}`), Pipeline(t, options.Pipeline).Traits().Version
+		Equal(t, "handed back", b.Process(waiting).HandedBack, 1)
+		Must(b.DynamoDB.CreateTable(t.Context(), &dynamodb.CreateTableInput{
+			TableName: &other, BillingMode: types.BillingModePayPerRequest,
+			KeySchema:            []types.KeySchemaElement{{AttributeName: new("id"), KeyType: types.KeyTypeHash}},
+			AttributeDefinitions: []types.AttributeDefinition{{AttributeName: new("id"), AttributeType: types.ScalarAttributeTypeS}},
+		}))(t)
+		b.Deploy(addsTo("{id: a}"))
+		Check(t, b.Process(waiting).Cause)
+		Equal(t, "the letter's pipeline", b.WantLetters("now has another key")[0].Pipeline, oldVersion)
+	})
+}
+
 func TestTwoStacksAddToOneItemFromOneStream(t *testing.T) {
 	otherStatus := Name()
 	Virtual(t, Options{Pipeline: adds, Others: map[string]item.Schema{otherStatus: emulator.StringKeys}}, func(t *testing.T, b *Bed) {
@@ -177,6 +200,33 @@ func TestDocumentThatNamesARefusedTableIsItsOwnDeadLetter(t *testing.T) {
 			Equal(t, "items, and requests about the table", []int{len(b.Items()), int(requests.Load())}, []int{1, 1})
 		})
 	}
+}
+
+func TestDocumentWhoseTableRefusesItsWriteIsItsOwnDeadLetter(t *testing.T) {
+	options := Options{Code: toTenants, Others: map[string]item.Schema{"lost": emulator.StringKeys}}
+	for _, code := range []string{front.Denied, "ResourceNotFoundException"} {
+		Virtual(t, options, func(t *testing.T, b *Bed) {
+			b.Fail(func(call front.Call) bool {
+				return call.Operation == "PutItem" && strings.Contains(string(call.Body), `"lost"`)
+			}, front.Fault{Code: code})
+			b.Deliver(`{"tenant":"lost"}`, `{"tenant":"own"}`)
+			alone := b.Records(`{"tenant":"lost"}`)
+			Equal(t, "the class of the cause, with no good table beside it", retry.Classify(b.Process(alone).Cause), retry.Deployment)
+			time.Sleep(10 * time.Minute)
+			Check(t, b.Process(alone).Cause)
+			b.WantLetters("rejected: DynamoDB PutItem: "+code, "rejected: DynamoDB PutItem: "+code)
+		})
+	}
+}
+
+func TestWarmWorkerLearnsThatATableIsGone(t *testing.T) {
+	Virtual(t, Options{Code: toTenants, Others: map[string]item.Schema{"lost": emulator.StringKeys}}, func(_ *testing.T, b *Bed) {
+		b.Deliver(`{"tenant":"lost"}`)
+		b.Fail(describesLost, front.Fault{Code: "ResourceNotFoundException"})
+		time.Sleep(5 * time.Minute)
+		b.Deliver(`{"tenant":"lost"}`, `{"tenant":"own"}`)
+		b.WantLetters("rejected: describing table lost")
+	})
 }
 
 func TestTableThatEveryDocumentMissesIsTheDeploymentsFaultUntilTheHoldEnds(t *testing.T) {

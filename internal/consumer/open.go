@@ -60,7 +60,7 @@ func (d *delivery) openAbandoned(ctx context.Context) (windows, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.setGeneration(shard.KnownGenerationOf(d.first))
+	d.setGeneration(shard.GenerationOfAbandoned(d.first))
 	own, err := d.consumer.Ledgers.Open(ctx, d.first, d.origin)
 	if err != nil {
 		return nil, err

@@ -68,6 +68,9 @@ func (d *delivery) summarise(c chunk, tasks []apply.Task) {
 	}
 	for i := range tasks {
 		d.summary.Missed += tasks[i].Missed()
+		if d.failingLetters != nil {
+			tasks[i].NoteFailing(d.failingLetters)
+		}
 	}
 	for _, letter := range c.letters {
 		d.log.failure(letter)
@@ -96,7 +99,8 @@ func (d *delivery) chunk(w window, maxLetters int) chunk {
 	// With counters, each commit stores its span. A Go transform does not declare its counters. Assume that it has some once
 	// this shard has had a debt, or once a document fails, as we may not have seen that document's writes.
 	traits := d.applier.Traits
-	c := chunk{entry: &ledger.Entry{KeepsSpan: traits.Updates && (!traits.Code || d.ledger.HasHadDebts())}, outcomes: map[change.Outcome]int{}}
+	c := chunk{entry: &ledger.Entry{Pipeline: d.version}, outcomes: map[change.Outcome]int{}}
+	c.entry.KeepsSpan = traits.Updates && (!traits.Code || d.ledger.HasHadDebts())
 	for ; c.size < len(w.tasks); c.size++ {
 		t, at := &w.tasks[c.size], w.places[c.size]
 		document := ledger.Document{Document: t.Debtor(d.origin), Label: at.label, Last: at.last, Skip: t.Skip}

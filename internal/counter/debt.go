@@ -28,6 +28,8 @@ type Debt struct {
 	JobOf   []int    `json:"jobOf"`
 	Notes   []byte   `json:"notes,omitempty"`
 	Jobs    []string `json:"jobs"`
+	// Pipeline is the version that made the documents' writes. Format 2 has none.
+	Pipeline string `json:"pipeline,omitempty"`
 	// Letters is set in the debt of a redrive, whose documents are dead letters. It has one for each.
 	Letters []Letter `json:"letters,omitempty"`
 }
@@ -72,8 +74,8 @@ func (d *Debt) WithoutAmounts() *Debt {
 
 // Fate is what became of one document of a debt whose sums are all paid or refused.
 type Fate struct {
-	Job   string
-	Notes Notes
+	Job, Pipeline string
+	Notes         Notes
 	// Refusal is why the first of its sums that failed was refused, and Key is that sum's. Refusal is empty if none failed.
 	Refusal string
 	Key     item.Key
@@ -85,7 +87,7 @@ type Fate struct {
 func (d *Debt) Fates() []Fate {
 	fates := make([]Fate, len(d.JobOf))
 	for i, job := range d.JobOf {
-		fates[i].Job = d.Jobs[job]
+		fates[i].Job, fates[i].Pipeline = d.Jobs[job], d.Pipeline
 		if i < len(d.Notes) { // Format 2 has none.
 			fates[i].Notes = Notes(d.Notes[i])
 		}

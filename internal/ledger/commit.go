@@ -36,6 +36,7 @@ func (l *Ledger) Commit(ctx context.Context, e *Entry) error {
 	var tx transaction
 	next, debt, jobs, shardKey := l.markAfter(e), e.tally.Debt(), l.store.Jobs, l.shard.ShardKey()
 	if debt != nil {
+		debt.Pipeline = e.Pipeline
 		tx.put(l.incur(&next, placeOf(*e.from), debt))
 	}
 	if debt != nil || e.KeepsSpan && l.origin.Kind != change.FromParcel {

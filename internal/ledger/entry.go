@@ -15,6 +15,8 @@ import (
 type Entry struct {
 	// KeepsSpan has the commit store which documents it settled. One with updates always does.
 	KeepsSpan bool
+	// Pipeline is the version that made the documents' writes.
+	Pipeline string
 
 	from, through *record.Position
 	latestArrival time.Time

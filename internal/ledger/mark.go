@@ -139,9 +139,11 @@ func (l *Ledger) Covers(p record.Position) bool {
 	}
 }
 
+// longestStepBack is how much earlier than a record the next one of its shard may have arrived.
+const longestStepBack = time.Minute
+
 func (l *Ledger) latestArrival() int64 {
-	// Formats 1 and 2 kept only the last document's arrival. An earlier document may have arrived a little later.
-	const longestStepBack = time.Minute
+	// Formats 1 and 2 kept only the last document's arrival.
 	if mark := l.Mark(); mark != nil && l.mark.LatestArrival == 0 {
 		return mark.Arrival.Add(longestStepBack).UnixMilli()
 	}
@@ -152,17 +154,21 @@ func (l *Ledger) latestArrival() int64 {
 //
 // A recreated stream has the old one's name and shard ids, and its sequence numbers may be lower. A record at or below the
 // mark that arrived after all that is settled cannot be a redelivery, so it starts a new generation.
-func (l *Ledger) GenerationOf(first record.Position) int64 {
-	if mark := l.Mark(); mark != nil && first.CompareSequence(*mark) <= 0 && first.Arrival.UnixMilli() > l.latestArrival() {
-		return l.latestArrival()
-	}
-	return l.KnownGenerationOf(first)
+func (l *Ledger) GenerationOf(first record.Position) int64 { return l.generationOf(first, 0) }
+
+// GenerationOfAbandoned is for a record that the mark may have jumped over. That one can have arrived a little after all
+// that is settled, and still be of the same stream.
+func (l *Ledger) GenerationOfAbandoned(p record.Position) int64 {
+	return l.generationOf(p, longestStepBack)
 }
 
-// KnownGenerationOf never starts a new generation. It is for an abandoned batch, which lies below the mark and was never settled.
-func (l *Ledger) KnownGenerationOf(p record.Position) int64 {
-	if p.Arrival.UnixMilli() > l.mark.Generation {
+func (l *Ledger) generationOf(p record.Position, margin time.Duration) int64 {
+	switch mark := l.Mark(); {
+	case mark != nil && p.CompareSequence(*mark) <= 0 && p.Arrival.Add(-margin).UnixMilli() > l.latestArrival():
+		return l.latestArrival()
+	case p.Arrival.UnixMilli() > l.mark.Generation:
 		return l.mark.Generation
+	default:
+		return 0
 	}
-	return 0
 }

@@ -76,7 +76,8 @@ func TestRecreatedStreamIsToldFromARedelivery(t *testing.T) {
 		Equal(t, "a redelivery", l.GenerationOf(arriving(50, 5)), 0)
 		Equal(t, "the next batch", l.GenerationOf(arriving(53, 6)), 0)
 		Equal(t, "the mark's own number, arriving later", l.GenerationOf(arriving(52, 6)), generation)
-		Equal(t, "an abandoned batch", l.KnownGenerationOf(arriving(1, 6)), 0)
+		Equal(t, "an abandoned batch", l.GenerationOfAbandoned(arriving(1, 6)), 0)
+		Equal(t, "one that arrived over a minute later", l.GenerationOfAbandoned(arriving(1, 66)), generation)
 
 		fresh := arriving(1, 6)
 		fresh.Generation = l.GenerationOf(fresh)
@@ -84,7 +85,7 @@ func TestRecreatedStreamIsToldFromARedelivery(t *testing.T) {
 		commit(b, l, plain(fresh))
 		l = open(b, "a")
 		Equal(t, "its redelivery, the next batch, and an abandoned batch of the old stream",
-			[]int64{l.GenerationOf(arriving(1, 6)), l.GenerationOf(arriving(2, 7)), l.KnownGenerationOf(arriving(50, 5))},
+			[]int64{l.GenerationOf(arriving(1, 6)), l.GenerationOf(arriving(2, 7)), l.GenerationOfAbandoned(arriving(50, 5))},
 			[]int64{generation, generation, 0})
 		Equal(t, "it is settled afterwards", l.Covers(fresh), true)
 	})

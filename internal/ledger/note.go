@@ -20,7 +20,7 @@ import (
 // NoteRedriven stores that Lambda has gone past a record, if the mark does not show that yet. Otherwise a redrive would
 // wait for the shard to count the dead letters of that batch, which a closed shard never does.
 func (l *Ledger) NoteRedriven(ctx context.Context, last record.Position) error {
-	last.Index, last.Generation = record.MaxDocuments, l.KnownGenerationOf(last)
+	last.Index, last.Generation = record.MaxDocuments, l.GenerationOfAbandoned(last)
 	for !l.Covers(last) {
 		if err := l.noteForGood(ctx, "replayedThrough", placeOf(last)); !errors.Is(err, ErrMarkMoved) {
 			return err

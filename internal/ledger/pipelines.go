@@ -51,7 +51,7 @@ func (l *Ledger) NotePipeline(ctx context.Context, version string, first record.
 // PipelineAt gives the last version that processed a position of the shard. For a position from before the shard
 // remembered any, it gives the earliest that it does remember. It is empty if there is none.
 func (l *Ledger) PipelineAt(ctx context.Context, p record.Position) (version string, _ error) {
-	p.Generation = l.KnownGenerationOf(p)
+	p.Generation = l.GenerationOfAbandoned(p)
 	for stored, err := range statustable.DecodeEach[pipelineItem](l.store.Jobs.Query(ctx, l.pipelinesPartition())) {
 		if err != nil {
 			return "", err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
+	"github.com/sluice/sluice/internal/consumer"
 	"github.com/sluice/sluice/internal/dlq"
 	"github.com/sluice/sluice/internal/jobstatus"
 	"github.com/sluice/sluice/internal/ledger"
@@ -52,7 +53,7 @@ func (p *pass) surveyBucket(ctx context.Context) (batches []batch, _ error) {
 			b := batch{Abandoned: object, last: records[len(records)-1].Position}
 			shard, err := p.Worker.Ledgers.OpenShard(ctx, b.last)
 			if err == nil {
-				b.last.Generation = shard.KnownGenerationOf(b.last)
+				b.last.Generation = shard.GenerationOfAbandoned(b.last)
 				b.pipeline, err = shard.PipelineAt(ctx, b.last)
 			}
 			if err != nil {
@@ -154,13 +155,14 @@ func (p *pass) noteRedriven(ctx context.Context, last record.Position) error {
 // process runs the worker over a batch until it is settled. The batch's own mark lets each round skip what is done.
 func (p *pass) process(ctx context.Context, records []record.Record, otherPipeline bool) error {
 	name := sha256.Sum256([]byte(records[0].Position.ID()))
+	batch := consumer.Abandoned{Name: hex.EncodeToString(name[:8]), OtherPipeline: otherPipeline, FailingLetters: p.before.FailingLetters}
 	for {
 		round, cancel := context.WithTimeout(ctx, roundTime)
-		summary := p.Worker.ProcessAbandoned(round, records, hex.EncodeToString(name[:8]), otherPipeline)
+		summary := p.Worker.ProcessAbandoned(round, records, batch)
 		cancel()
-		for outcome, count := range summary.Outcomes {
+		for outcome, documents := range summary.Outcomes {
 			if outcome.Failed() {
-				p.result.Batches.DeadLetters += count
+				p.result.Batches.DeadLetters += documents
 			}
 		}
 		if summary.HandedBack == 0 || len(summary.Outcomes) == 0 && !errors.Is(summary.Cause, ledger.ErrMarkMoved) {

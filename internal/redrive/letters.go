@@ -180,7 +180,7 @@ func (p *pass) round(ctx context.Context, attempts []*attempt) (progressed bool,
 			// A failure in the list keeps later writes waiting until it is taken off. Take the first letter's off at once,
 			// or that letter's other documents would wait for ever.
 			if t := &a.tasks[i]; n == 0 && t.Outcome.Failed() {
-				p.noteFailing(t)
+				t.NoteFailing(p.before.FailingLetters)
 			} else {
 				places, tasks = append(places, t), append(tasks, *t)
 			}
@@ -199,13 +199,6 @@ func (p *pass) round(ctx context.Context, attempts []*attempt) (progressed bool,
 	return progressed, report.Stop
 }
 
-// noteFailing keeps later letters from passing the writes of a task that the next redrive may yet make.
-func (p *pass) noteFailing(t *apply.Task) {
-	for _, target := range t.Unfinished() {
-		p.before.FailingLetters[target] = true
-	}
-}
-
 // finish makes the updates of attempts whose tasks all have their outcomes, and frees the ids of those that fail again.
 func (p *pass) finish(ctx context.Context, attempts []*attempt) error {
 	ctx, cancel := context.WithTimeout(ctx, roundTime)
@@ -218,7 +211,7 @@ func (p *pass) finish(ctx context.Context, attempts []*attempt) error {
 		a.finished = true
 		failure := ledger.Failure{Failure: a.failure}
 		for i := range a.tasks {
-			p.noteFailing(&a.tasks[i])
+			a.tasks[i].NoteFailing(p.before.FailingLetters)
 			p.doubt(a.tasks[i].Doubts()...)
 			failure.Frees = append(failure.Frees, a.tasks[i].Frees()...)
 		}

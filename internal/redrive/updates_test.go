@@ -8,10 +8,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/dlq"
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
+	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/redrive"
 	. "github.com/sluice/sluice/internal/testbed"
 )
@@ -51,6 +54,43 @@ func TestLateUpdateSetsWhatNoLaterWriteHasSet(t *testing.T) {
 			wantBasket(b, test.want)
 			Equal(t, "it has a doubt", result.Doubtful == 1, test.doubt != "")
 			Contains(t, strings.Join(result.Warnings, ""), test.doubt)
+		})
+	}
+}
+
+// forgetFormat3 leaves the item as updates of format 2 would have.
+func forgetFormat3(b *Bed) {
+	b.T.Helper()
+	Must(b.DynamoDB.UpdateItem(b.T.Context(), &dynamodb.UpdateItemInput{
+		TableName: &b.Table, Key: item.Item{"pk": item.String("a"), "sk": item.String("s")}, UpdateExpression: new("REMOVE #a, #b, #c, #d"),
+		ExpressionAttributeNames: map[string]string{
+			"#a": "_sluiceCounters", "#b": "_sluiceSetNames", "#c": "_sluiceSetBy", "#d": "_sluiceOldUpdates",
+		},
+	}))(b.T)
+}
+
+func TestValueThatAnUpdateOfFormat2SetIsTakenForNewer(t *testing.T) {
+	Virtual(t, Options{Pipeline: basket}, func(t *testing.T, b *Bed) {
+		exhaust(b, add("late"), merge(`"last":"merged"`))
+		b.Deliver(add("later"))
+		forgetFormat3(b)
+		result := run(b, redrive.Redrive{})
+		Contains(t, strings.Join(result.Warnings, ""), "which were kept")
+		Equal(t, "merges that are left to a person, after a sum of format 3", result.StillFailing, 1)
+		wantBasket(b, `"last":"later","n":2`)
+	})
+}
+
+func TestLateUpdateSetsAnIndexKeyUnlessALaterOneRemovedIt(t *testing.T) {
+	const routes = NoHold + `routes:
+- writes: [{set: {pk: b, sk: s}, pick: [jobId]}, {write: update, set: {pk: a, sk: s}, pick: [owner, last], add: {n: 1}}]`
+	indexed := item.Schema{Indexed: []item.KeyAttribute{{Name: "owner", Type: "S"}}}
+	for later, want := range map[string]string{`"owner":null`: `"n":2`, `"last":1`: `"last":1,"n":2,"owner":"ann"`} {
+		Virtual(t, Options{Pipeline: routes, Schema: indexed}, func(t *testing.T, b *Bed) {
+			exhaust(b, doc(`"owner":"ann"`))
+			b.Deliver(doc(later))
+			Equal(t, "it has a doubt", run(b, redrive.Redrive{}).Doubtful == 1, later == `"owner":null`)
+			wantBasket(b, want)
 		})
 	}
 }

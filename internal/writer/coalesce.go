@@ -13,17 +13,17 @@ import (
 // merges after it are combined.
 func (c *chain) write(ctx context.Context, links []link) {
 	for len(links) > 0 {
-		count := replacing(links)
+		taken := replacing(links)
 		switch {
-		case count > 0:
-			c.replace(ctx, links[:count])
+		case taken > 0:
+			c.replace(ctx, links[:taken])
 		case links[0].Op == change.Merge:
-			count = c.merge(ctx, links)
+			taken = c.merge(ctx, links)
 		default:
-			count = 1
+			taken = 1
 			c.replace(ctx, links[:1])
 		}
-		done, rest := links[:count], links[count:]
+		done, rest := links[:taken], links[taken:]
 		if _, hopeless := c.limits(nil); hopeless != nil {
 			conclude(rest, change.After(hopeless, 0))
 			return
@@ -36,17 +36,20 @@ func (c *chain) write(ctx context.Context, links []link) {
 }
 
 // replacing is the number of links up to the last put or delete that makes all those before it needless, or zero if there
-// is none. A change with a version and one without are not ordered alike, so neither stands for the other.
-func replacing(links []link) (count int) {
+// is none.
+func replacing(links []link) (taken int) {
 	for i, l := range links {
-		if (l.Stamp.Version == "") != (links[0].Stamp.Version == "") || l.Stamp.Version < links[max(i-1, 0)].Stamp.Version {
+		// A change with a version and one without are not ordered alike, so neither stands for the other.
+		unordered := (l.Stamp.Version == "") != (links[0].Stamp.Version == "") || l.Stamp.Version < links[max(i-1, 0)].Stamp.Version
+		// A change with else: fail is never needless, because its condition decides whether its document fails.
+		if unordered || l.MissFails {
 			break
 		}
 		if l.Replaces() {
-			count = i + 1
+			taken = i + 1
 		}
 	}
-	return count
+	return taken
 }
 
 func conclude(links []link, result change.Result) {

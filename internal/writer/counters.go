@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
@@ -15,15 +16,38 @@ const (
 	hasCountersAttribute = item.ReservedPrefix + "Counted"
 	// numberPrefix, with a payer, names the number of the last debt that this payer has paid to the item.
 	numberPrefix = item.ReservedPrefix + "Sum"
+)
 
-	// A redrive needs these three to place a late write among updates, which leave no stamp in the guard.
-	// The first two name the attributes that updates have counted in, and have set. The third is the stamp of the last that set any.
+// Updates leave no stamp in the guard, so a redrive needs these to place a late write among them.
+const (
+	// counterNamesAttribute names the attributes that updates have used as counters.
 	counterNamesAttribute = item.ReservedPrefix + "Counters"
-	setNamesAttribute     = item.ReservedPrefix + "SetNames"
-	setByAttribute        = item.ReservedPrefix + "SetBy"
+	// setNamesAttribute names the attributes that updates have set or removed.
+	setNamesAttribute = item.ReservedPrefix + "SetNames"
+	// setByAttribute is the stamp of the last update that set any.
+	setByAttribute = item.ReservedPrefix + "SetBy"
+	// oldUpdatesAttribute is true if the item had updates of format 2, which stored none of the above, and otherwise false.
+	oldUpdatesAttribute = item.ReservedPrefix + "OldUpdates"
 )
 
 func hasCounters(stored item.Item) bool { return stored[hasCountersAttribute] != nil }
+
+// hadOldUpdates reports whether updates may have changed any of the item's attributes, at any position.
+func hadOldUpdates(stored item.Item) bool {
+	return hasCounters(stored) && !same(stored[oldUpdatesAttribute], item.Bool(false))
+}
+
+// setByLaterUpdate reports whether an update that is later than the stamp may have set or removed an attribute.
+func setByLaterUpdate(stored item.Item, attribute string, stamp guard.Stamp) bool {
+	return hadOldUpdates(stored) || stamp.Before(lastSetBy(stored)) && slices.Contains(namesIn(stored, setNamesAttribute), attribute)
+}
+
+// noteCounters says that the item has counters. The first time, it also keeps whether format 2 had said so before.
+func (e *expression) noteCounters() {
+	counted, yes := e.bind(hasCountersAttribute, item.Bool(true))
+	old, no := e.bind(oldUpdatesAttribute, item.Bool(false))
+	e.sets = append(e.sets, counted+"="+yes, old+"=if_not_exists("+old+",if_not_exists("+counted+","+no+"))")
+}
 
 func lastSetBy(stored item.Item) guard.Stamp {
 	return guard.FromText(item.Text(stored[setByAttribute]))

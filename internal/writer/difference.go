@@ -49,14 +49,11 @@ func conflictsWithUpdates(write *change.Change, stored item.Item, schema item.Sc
 	if !hasCounters(stored) {
 		return nil
 	}
-	counters, set := namesIn(stored, counterNamesAttribute), namesIn(stored, setNamesAttribute)
-	// Updates of format 2 did not store their attributes' names, so they may have changed any.
-	unnamed := len(counters)+len(set) == 0
-	setLater := write.Stamp.Before(lastSetBy(stored))
+	counters := namesIn(stored, counterNamesAttribute)
 	for _, name := range write.SetAttributes(schema) {
 		differs := !same(write.Fields[name], stored[name]) && (stored[name] != nil || indexed(schema, name))
 		// An equal counter proves nothing: 5 may be the sum of later adds, which belong on top of this merge's 5.
-		if slices.Contains(counters, name) && stored[name] != nil || differs && (unnamed || setLater && slices.Contains(set, name)) {
+		if slices.Contains(counters, name) && stored[name] != nil || differs && setByLaterUpdate(stored, name, write.Stamp) {
 			conflicts = append(conflicts, name)
 		}
 	}

@@ -154,11 +154,11 @@ func (c *chain) mergeBeneath(ctx context.Context, links []link, refusal change.R
 	return len(links)
 }
 
-// moveStart notes that an item was created by the first of some passed merges, and not by the later merge that came before
-// them. Otherwise those among them with if: exists, which are placed first, would miss.
+// moveStart notes that an item was created by the first of some passed merges, and not by the newer merge that reached the
+// table first. Otherwise a late write with if: exists that lies between the two would miss.
 func (c *chain) moveStart(ctx context.Context, passed []link, stored item.Item) change.Result {
-	for i, l := range passed {
-		if l.IfExists || !l.Stamp.StartedSince(stored) || !slices.ContainsFunc(passed[i:], func(l link) bool { return l.IfExists }) {
+	for _, l := range passed {
+		if l.IfExists || !l.Stamp.StartedSince(stored) {
 			continue
 		}
 		fields := c.batch.schema.KeyAttributes(l.Fields)
@@ -191,35 +191,47 @@ func (c *chain) placeMerge(ctx context.Context, write *change.Change, overlaid m
 // beneath applies a passed change as far as that is exact, or as the operator has chosen. The item keeps its stamp.
 func (c *chain) beneath(ctx context.Context, write *change.Change, stored item.Item, overlaid map[string]bool) change.Result {
 	d := differenceOf(write, stored, c.batch.schema, overlaid)
-	switch {
-	case len(d.lacking)+len(d.conflicts) == 0:
+	switch late := c.batch.origin.Late(); {
+	case !late && len(d.lacking)+len(d.conflicts) == 0:
 		return change.Result{Outcome: change.Superseded}
-	case !c.batch.origin.Late():
+	case !late:
 		return change.After(fmt.Errorf("the guard turned this %s away and it was not applied: %w", write.Op, ErrPassed), 0)
 	case len(d.conflicts) > 0 && write.OnConflict == change.Leave:
 		return conflictError(write, stored, d.conflicts)
-	case write.Op == change.Delete && write.OnConflict == change.Overwrite:
+	case len(d.conflicts) > 0 && write.Op == change.Delete && write.OnConflict == change.Overwrite:
 		return c.delete(ctx, write, guard.Unchanged(stored))
 	}
-	fields, remove := c.batch.schema.KeyAttributes(write.Fields), []string(nil)
+	names := d.lacking
 	if write.OnConflict == change.Overwrite {
-		d.lacking = append(d.lacking, d.conflicts...)
+		names = append(names, d.conflicts...)
 	}
-	for _, name := range d.lacking {
+	// A put can have more attributes than one expression takes. Its base goes with the last, to say that it is applied whole.
+	for len(names) > change.MaxMergeFields {
+		result := c.setBeneath(ctx, write, stored, names[:change.MaxMergeFields], false)
+		if !result.Outcome.Succeeded() {
+			return result
+		}
+		names = names[change.MaxMergeFields:]
+	}
+	return c.setBeneath(ctx, write, stored, names, write.Op == change.Put)
+}
+
+// setBeneath gives some attributes the change's values. asBase also makes it the item's base, which a put needs even if it has
+// nothing to set: the item then shows that it existed from there on, and that older writes are superseded.
+func (c *chain) setBeneath(ctx context.Context, write *change.Change, stored item.Item, names []string, asBase bool) change.Result {
+	fields, remove := c.batch.schema.KeyAttributes(write.Fields), []string(nil)
+	for _, name := range names {
 		if value := write.Fields[name]; value != nil {
 			fields[name] = value
 		} else if write.Op == change.Merge {
 			remove = append(remove, name)
 		}
 	}
-	if write.Op == change.Put {
+	if asBase {
 		write.Stamp.IntoBase(fields)
 	}
 	if len(fields)+len(remove) == len(c.batch.schema.Key) {
 		return change.Result{Outcome: change.Superseded}
-	}
-	if write.Op == change.Merge && write.Stamp.StartedSince(stored) {
-		write.Stamp.IntoStart(fields)
 	}
 	update := c.update(&expression{Condition: guard.Unchanged(stored)}, fields, remove)
 	return c.sendAction(ctx, write, write, types.TransactWriteItem{Update: update})

@@ -2,6 +2,7 @@ package writer
 
 import (
 	"context"
+	"slices"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
@@ -16,22 +17,25 @@ const (
 	keptStoredValues = "an update's set attributes differ from the item's, which were kept because a later write may have set them"
 )
 
-// setLate finishes a late sum, whose missing attributes are filled in already. It sets those that no later write can have
-// set, and says in the result's Doubt whether the item may differ from the one-by-one result.
+// setLate finishes a late sum, whose adds are made. It sets the attributes that no later write can have set, and says in
+// the result's Doubt whether the item may differ from the one-by-one result.
 func (c *chain) setLate(ctx context.Context, sum *change.Change, stored item.Item) change.Result {
 	doubt, err := c.doubtAboutAdds(ctx, sum, stored)
 	if err != nil {
 		return change.Result{Err: err}
 	}
 	e, lastSet := &expression{Condition: guard.Unchanged(stored)}, lastSetBy(stored)
-	var remove []string
+	var remove, unnamed []string
 	differs := false
 	for _, name := range sum.SetAttributes(c.batch.schema) {
+		if !slices.Contains(namesIn(stored, setNamesAttribute), name) {
+			unnamed = append(unnamed, name)
+		}
 		// A debt of format 2 has no stamps, so any stored value may be newer.
 		stamp, stamped := sum.SetBy[name]
 		switch value := sum.Fields[name]; {
 		case same(value, stored[name]):
-		case !stamped || stamp.Precedes(stored) || stamp.Before(lastSet):
+		case !stamped || stamp.Precedes(stored) || setByLaterUpdate(stored, name, stamp):
 			doubt = keptStoredValues
 		case value == nil:
 			remove, differs = append(remove, name), true
@@ -43,7 +47,8 @@ func (c *chain) setLate(ctx context.Context, sum *change.Change, stored item.Ite
 	if newest := newestSet(sum); !newest.IsZero() && (lastSet.IsZero() || lastSet.Before(newest)) {
 		e.set(setByAttribute, item.String(newest.Text()))
 	}
-	if len(e.sets)+len(remove) > 0 {
+	e.addNames(setNamesAttribute, unnamed)
+	if len(e.sets)+len(e.adds)+len(remove) > 0 {
 		e.requireUnchanged(setByAttribute, stored)
 		switch result := c.amend(ctx, sum, e, remove); {
 		case !result.Outcome.Succeeded():

@@ -127,7 +127,7 @@ func worthAnotherTry(sum *change.Change, before, stored item.Item, refusal error
 // If the item is known, a total that would pass 38 digits is set to its rounded value, in place of the add.
 func (c *chain) sumUpdate(sum *change.Change, payment Payment, stored item.Item) *types.Update {
 	e, schema := newExpression(), c.batch.schema
-	e.set(hasCountersAttribute, item.Bool(true))
+	e.noteCounters()
 	name, number := e.bind(numberPrefix+payment.Payer, item.Number(strconv.FormatInt(payment.Number, 10)))
 	e.sets = append(e.sets, name+"="+number)
 	e.require("attribute_not_exists(" + name + ") OR " + name + "<" + number)
@@ -152,20 +152,21 @@ func (c *chain) sumUpdate(sum *change.Change, payment Payment, stored item.Item)
 		e.And(strings.Join(typeChecks, " AND "))
 	}
 	e.addNames(counterNamesAttribute, sum.Names())
-	e.addNames(setNamesAttribute, sum.SetAttributes(schema))
 
 	if !payment.Origin.Late() {
+		e.addNames(setNamesAttribute, sum.SetAttributes(schema))
 		if newest := newestSet(sum); !newest.IsZero() {
 			e.set(setByAttribute, item.String(newest.Text()))
 		}
 		return c.update(e, sum.Fields, sum.Remove)
 	}
-	// A late sum only fills in what is missing, because the stored values may be newer. setLate sees to the rest.
-	for _, attribute := range sum.SetAttributes(schema) {
-		if value := sum.Fields[attribute]; value != nil {
-			e.fill(attribute, value)
-		}
+	// A late sum only fills in what is missing, because the stored values may be newer. It leaves index keys alone, as a later
+	// write may have removed them. setLate sees to the rest.
+	filled := slices.DeleteFunc(sum.SetAttributes(schema), func(name string) bool { return sum.Fields[name] == nil || indexed(schema, name) })
+	for _, attribute := range filled {
+		e.fill(attribute, sum.Fields[attribute])
 	}
+	e.addNames(setNamesAttribute, filled)
 	return c.update(e, schema.KeyAttributes(sum.Fields), nil)
 }
 

@@ -68,6 +68,10 @@ func outrankedBy(stored item.Item, write *change.Change, paths [][]string) (bool
 		if err != nil {
 			return false, fmt.Errorf("its attribute %s %w", strings.Join(path, "."), err)
 		}
+		// A number may be a time in seconds, in milliseconds, or no time at all.
+		if own := valueAt(write.Fields, path); own != nil && isTimestamp(own) != isTimestamp(value) {
+			return false, fmt.Errorf("its attribute %s is a number in one of the two, and a timestamp in the other", strings.Join(path, "."))
+		}
 		if version.Sortable() > write.Stamp.Version {
 			higher++
 		}
@@ -76,6 +80,13 @@ func outrankedBy(stored item.Item, write *change.Change, paths [][]string) (bool
 		return false, errors.New("several attributes of the write equal its version, and they disagree; in Go, VersionIn names the right one")
 	}
 	return higher > 0, nil
+}
+
+// isTimestamp tells the two kinds of version apart.
+func isTimestamp(version item.Value) bool {
+	text, _ := item.ScalarText(version)
+	_, err := item.ParseDecimal(text)
+	return err != nil
 }
 
 func valueAt(stored item.Item, path []string) item.Value {

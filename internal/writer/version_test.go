@@ -56,6 +56,14 @@ func TestStoredVersionThatCannotBeComparedIsLeftToTheOperator(t *testing.T) {
 	}
 }
 
+func TestStoredNumberIsNotComparedWithATimestamp(t *testing.T) {
+	Virtual(t, Options{Pipeline: "version: n"}, func(_ *testing.T, b *Bed) {
+		b.Store(doc(`"n":1800000000`))
+		b.Deliver(doc(`"n":"2020-01-01T00:00:00Z"`))
+		b.WantLetters("its attribute n is a number in one of the two, and a timestamp in the other")
+	})
+}
+
 func TestGoTransformsVersionIsFoundByItsValue(t *testing.T) {
 	versionSeven := &pipeline.Code{Writes: func(_ context.Context, d record.Document) ([]change.Write, error) {
 		value, _, err := item.Parse(d.Data)

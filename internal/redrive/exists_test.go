@@ -1,0 +1,121 @@
+package redrive_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/sluice/sluice/internal/emulator"
+	"github.com/sluice/sluice/internal/emulator/front"
+	"github.com/sluice/sluice/internal/redrive"
+	. "github.com/sluice/sluice/internal/testbed"
+)
+
+// shipments has a merge with if: exists alone, beside a put, and beside an update.
+const shipments = NoHold + `routes:
+- {when: {op: put}, writes: [{omit: [op, jobId]}]}
+- {when: {op: merge}, writes: [{write: merge, omit: [op, jobId]}]}
+- {when: {op: delete}, writes: [{write: delete}]}
+- {when: {op: ship}, writes: [{write: merge, if: exists, omit: [op, jobId]}]}
+- {when: {op: shipAndLog}, writes: [{write: merge, if: exists, omit: [op, jobId]}, {set: {pk: log, sk: s}, pick: [jobId]}]}
+- {when: {op: shipAndAdd}, writes: [{write: merge, if: exists}, {write: update, set: {pk: t, sk: s}, add: {sum: 1}}]}
+- {when: {op: mustShip}, writes: [{write: merge, if: exists, else: fail}, {write: update, set: {pk: t, sk: s}, add: {sum: 1}}]}
+`
+
+var placed = doc(`"op":"put","status":"placed"`)
+
+func shipment(op string) string { return doc(`"op":"` + op + `","carrier":"ups"`) }
+
+func wantShipped(b *Bed, status string) {
+	b.T.Helper()
+	Equal(b.T, "the order", b.Items()[0], `{"carrier":"ups","pk":"a","sk":"s","status":"`+status+`"}`)
+}
+
+func TestLaterPutOrDeleteDoesNotHideAMissThatFails(t *testing.T) {
+	for later, want := range map[string][]string{placed: {`{"pk":"a","sk":"s","status":"placed"}`}, doc(`"op":"delete"`): nil} {
+		for _, firstCommitFails := range []bool{false, true} {
+			Virtual(t, Options{Pipeline: shipments}, func(t *testing.T, b *Bed) {
+				b.Deliver("not JSON") // The shard's first delivery makes a commit of its own.
+				records := b.Records(shipment("mustShip"), later)
+				if firstCommitFails {
+					b.Fail(b.Commits, front.Fault{Code: front.Denied})
+					Equal(t, "handed back", b.Process(records).HandedBack, 2)
+					b.Calm()
+				}
+				Check(t, b.Process(records).Cause)
+				b.WantItems(want...)
+				b.WantCounts("j", 1, 1)
+			})
+		}
+	}
+}
+
+func TestRedriveSaysWhenALaterPutHidesAMissThatFails(t *testing.T) {
+	Virtual(t, Options{Pipeline: shipments}, func(t *testing.T, b *Bed) {
+		b.Deliver(shipment("mustShip"), placed)
+		Contains(t, strings.Join(run(b, redrive.Redrive{}).Warnings, ""), "hides whether its write with else: fail", `"a / s"`)
+	})
+}
+
+func TestLettersMissedWriteIsTriedAgain(t *testing.T) {
+	Virtual(t, Options{Pipeline: shipments}, func(t *testing.T, b *Bed) {
+		exhaust(b, placed)
+		b.Fail(b.WritesWith(`"log"`), front.Fault{Code: front.ServerError})
+		b.DeliverUntilSettled(shipment("shipAndLog"))
+		b.Calm()
+		run(b, redrive.Redrive{})
+		wantShipped(b, "placed")
+	})
+}
+
+func TestMissBesideARefusedSumIsCountedAfterItsRedrive(t *testing.T) {
+	Virtual(t, Options{Pipeline: shipments}, func(t *testing.T, b *Bed) {
+		breakCounter(b, "t")
+		b.Deliver(shipment("shipAndAdd"))
+		b.Store(`{"pk":"t","sk":"s"}`)
+		run(b, redrive.Redrive{})
+		Equal(t, "missed", b.Counts("j").Skipped.Missed, 1)
+	})
+}
+
+func TestLetterThatAddsNothingStillCreatesItsItemInTime(t *testing.T) {
+	for _, first := range []string{placed, merge(`"status":"done"`)} {
+		for _, rate := range []int{0, 1} { // At a rate of 1, each letter is applied alone.
+			Virtual(t, Options{Pipeline: shipments}, func(t *testing.T, b *Bed) {
+				exhaust(b, first, shipment("ship"))
+				b.Deliver(merge(`"status":"done"`))
+				Equal(t, "warnings", run(b, redrive.Redrive{Rate: rate}).Warnings, nil)
+				wantShipped(b, "done")
+			})
+		}
+	}
+}
+
+func TestNothingInARedrivePassesAWriteThatStillFails(t *testing.T) {
+	for _, orderInBucket := range []bool{false, true} {
+		Virtual(t, Options{Pipeline: shipments}, func(t *testing.T, b *Bed) {
+			for _, document := range []string{placed, shipment("ship")} {
+				if (document == placed) == orderInBucket {
+					Check(t, emulator.Abandon(t.Context(), b.Deployment, b.Records(document)))
+				} else {
+					exhaust(b, document)
+				}
+			}
+			b.Deliver(`{"op":"put","pk":"z","sk":"s"}`)
+			b.Fail(b.WritesWith(`"placed"`), front.Fault{Code: front.ServerError})
+			run(b, redrive.Redrive{})
+			b.Calm()
+			b.WantCounts("j", 0, 2)
+			run(b, redrive.Redrive{})
+			wantShipped(b, "placed")
+		})
+	}
+}
+
+func TestLatePutIsSplitToFitDynamoDBsExpressions(t *testing.T) {
+	Virtual(t, Options{Pipeline: shipments}, func(t *testing.T, b *Bed) {
+		exhaust(b, doc(`"op":"put",`+strings.Join(Many(900, `"f%d":1`), ",")))
+		b.Deliver(merge(`"c":1`))
+		run(b, redrive.Redrive{})
+		Equal(t, "the put's attributes", strings.Count(b.Items()[0], `"f`), 900)
+	})
+}
