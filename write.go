@@ -97,7 +97,7 @@ func (w Write) VersionIn(attribute string) Write {
 	if attribute == "" {
 		w.fail("version", errors.New("VersionIn needs an attribute's name"))
 	}
-	w.asked.VersionSource = change.VersionSource{Path: []string{attribute}}
+	w.asked.VersionAttribute = change.VersionAttribute{Path: []string{attribute}}
 	return w
 }
 
@@ -123,7 +123,7 @@ func (w Write) check() error {
 		return errors.New("a delete cannot have ElseFail: it succeeds whether or not its item is there")
 	case w.asked.MissFails && !w.asked.IfExists:
 		return fmt.Errorf("the %s has ElseFail without IfExists, so it has no condition that could fail", w.asked.Op)
-	case w.asked.VersionSource.Path != nil && w.asked.Version == "":
+	case w.asked.VersionAttribute.Path != nil && w.asked.Version == "":
 		return fmt.Errorf("the %s has VersionIn without Version, so it has no version to compare", w.asked.Op)
 	}
 	return nil

@@ -27,8 +27,8 @@ func TestElseFailReachesTheEngine(t *testing.T) {
 }
 
 func TestVersionInReachesTheEngine(t *testing.T) {
-	want := change.VersionSource{Path: []string{"a.b"}}
-	Equal(t, "without it", asked(t, sluice.Put(key).Version(1)).VersionSource, change.VersionSource{})
-	Equal(t, "after Version", asked(t, sluice.Put(key).Version(1).VersionIn("a.b")).VersionSource, want)
-	Equal(t, "before Version", asked(t, sluice.Delete(key).VersionIn("a.b").Version(1)).VersionSource, want)
+	want := change.VersionAttribute{Path: []string{"a.b"}}
+	Equal(t, "without it", asked(t, sluice.Put(key).Version(1)).VersionAttribute, change.VersionAttribute{})
+	Equal(t, "after Version", asked(t, sluice.Put(key).Version(1).VersionIn("a.b")).VersionAttribute, want)
+	Equal(t, "before Version", asked(t, sluice.Delete(key).VersionIn("a.b").Version(1)).VersionAttribute, want)
 }

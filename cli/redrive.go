@@ -90,7 +90,7 @@ func (c redriveCommand) Run(ctx context.Context) error {
 
 // isConflict reports whether --on-conflict would decide a cause's letters.
 func isConflict(c report.Cause) bool {
-	return strings.Contains(c.Cause, writer.ErrPassed.Error()) || strings.Contains(c.Cause, writer.ErrVersionUnknown.Error())
+	return strings.Contains(c.Cause, writer.ErrOvertaken.Error()) || strings.Contains(c.Cause, writer.ErrVersionUnknown.Error())
 }
 
 func (c redriveCommand) mended(ctx context.Context) (record.Lines, error) {

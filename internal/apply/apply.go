@@ -89,7 +89,7 @@ func (a *Applier) paced(ctx context.Context, tasks []Task) ([]Task, error) {
 	return tasks[:end], a.pace.WaitN(ctx, pending)
 }
 
-// stuckLongEnough is how long a call must have failed for an invocation's end to stand for its last attempt.
+// A call is stuck if it is still failing when its time runs out. It is given up on if it has failed for stuckLongEnough.
 const stuckLongEnough = 20 * time.Second
 
 // step is one part of a round: its calls, or its writes.

@@ -18,7 +18,7 @@ func (a *Applier) identify(t *Task, identity string) {
 		return
 	}
 	t.identity, t.claimant = identity, new(a.ledgers.Claimant(identity, t.Document, t.history.Label, a.Traits.DedupeFor))
-	// A dead letter has no label, so its failure says what the document was called in its claim.
+	// The claim names its owner by label, which a dead letter lacks. Take the name from the stored failure.
 	if known := t.history.Failure.Owner; known.Claim == t.claimant.Claim {
 		t.claimant.Owner = known
 	}
@@ -27,7 +27,7 @@ func (a *Applier) identify(t *Task, identity string) {
 // claim lets the tasks go on that own their id, and skips the others. Tasks that share an id ask in the stream's order,
 // so it takes several waves if there are any.
 func (a *Applier) claim(ctx context.Context, tasks []Task) error {
-	// A task that waits for its call may yet need the id of any that follow.
+	// Stop at the first task whose call is unfinished: a later task with the same id must not claim it first.
 	if uncalled := slices.IndexFunc(tasks, func(t Task) bool { return t.stage == calling }); uncalled >= 0 {
 		tasks = tasks[:uncalled]
 	}
@@ -52,11 +52,11 @@ func nextWave(tasks []Task) (wave []*Task) {
 		t := &tasks[i]
 		before := previous[t.identity]
 		switch {
-		case t.stage != claiming:
+		case t.stage != claiming: // It has had its answer, or needs none.
 			if t.ownership.Owns || before == nil && !t.ownership.Arrival.IsZero() {
 				previous[t.identity] = t
 			}
-		case before != nil && before.stage == claiming:
+		case before != nil && before.stage == claiming: // Wait for the earlier task's answer.
 		case before != nil && t.repeats(before):
 			t.skipAsRepeat()
 		case before != nil && before.ownership.Owns && t.claimant.Repeats(before.ownership.Arrival):

@@ -23,15 +23,16 @@ func (t *Task) Failure() ledger.Failure {
 // Frees has the task's dedupe id if its failure leaves nothing in any table, so that a corrected copy may take the id.
 // Otherwise a copy would make some of its writes a second time.
 func (t *Task) Frees() []jobstatus.Owner {
-	// If its call failed, the task does not know its writes. An earlier attempt that owned the id may have made some.
-	unknown := t.results == nil && t.ownership.Before
+	// If its call failed, the task does not know its writes. An earlier attempt that owned the id may have made some,
+	// unless the document is invalid, which it was then too.
+	unknown := t.results == nil && t.ownership.OwnedAlready && t.Outcome != change.Invalid
 	if !t.ownership.Owns || unknown || len(t.Applied()) > 0 || len(t.history.Failure.Added.Counters) > 0 {
 		return nil
 	}
 	return []jobstatus.Owner{t.claimant.Owner}
 }
 
-// Refused is the task of a document that was settled but for its updates, of which one was then refused.
+// Refused rebuilds the task of a document whose sum DynamoDB refused after its commit.
 func (a *Applier) Refused(d record.Document, label record.Label, fate counter.Fate) Task {
 	t := Task{Document: d, Job: fate.Job, Key: fate.Key, history: History{Label: label}}
 	t.Result = change.Result{Outcome: change.Rejected, Err: errors.New(fate.Refusal), Attempts: 1}

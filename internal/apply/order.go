@@ -22,7 +22,7 @@ var lasting = map[order.Obstacle]error{
 	order.ParkedWrite:        ErrBehindParked,
 	order.ParkedCheckedWrite: ErrBehindParked,
 	order.FailingLetter:      errors.New("it waits behind an earlier change to its item, which still fails"),
-	order.UnseenLetter:       errors.New("it merges, and older dead letters may be among the messages that were not seen"),
+	order.UnseenLetter:       errors.New("it depends on its item, and older dead letters may be among the messages that were not seen"),
 }
 
 // judged is an unsent write of a task, with the order table's verdict on it.
@@ -119,7 +119,7 @@ func (t *Task) stateOf(index int) order.State {
 		return order.NotKnown
 	}
 	if t.results == nil {
-		return order.Failed // Its call has failed, and the change is its forecast.
+		return order.Failed // Its call failed, so this change is only what the pipeline expected to write.
 	}
 	switch outcome := t.results[index].Outcome; {
 	case t.changes[index].MustSettleFirst(t.results[index]):

@@ -27,7 +27,7 @@ func (t *Task) Parked() (p parking.Document, hot change.HotKey, in change.Partit
 		} else if partition != in {
 			in = change.AnyPartition
 		}
-		w := change.Write{Op: c.Op, Table: c.Table, Fields: c.Fields, Version: c.Stamp.Version, VersionSource: c.VersionSource}
+		w := change.Write{Op: c.Op, Table: c.Table, Fields: c.Fields, Version: c.Stamp.Version, VersionAttribute: c.VersionAttribute}
 		p.Writes = append(p.Writes, w)
 	}
 	return p, hot, in
@@ -55,7 +55,7 @@ func (a *Applier) resumed(p parking.Document, otherPipeline bool) Task {
 	return t
 }
 
-// Resume makes the task of a parked document. The error is a table's.
+// Resume makes the task of a parked document. It returns an error only if a table cannot be described.
 func (a *Applier) Resume(ctx context.Context, p parking.Document, otherPipeline bool) (Task, error) {
 	// Only guarded writes are parked. They stay guarded even if today's pipeline is not, or they would overwrite newer ones.
 	traits := a.Traits

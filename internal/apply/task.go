@@ -80,7 +80,7 @@ func Concluded(d record.Document, job string, result change.Result) Task {
 	return Task{Document: d, Job: job, Result: result}
 }
 
-// Prepare makes a document's task. The error is a table's, and no fault of the document.
+// Prepare makes a document's task. It returns an error only if a table cannot be described.
 func (a *Applier) Prepare(ctx context.Context, d record.Document, history History) (Task, error) {
 	const taskMemory = 1024
 	plan := a.Transform.Plan(d)
@@ -148,7 +148,7 @@ func (t *Task) historyNames(c *change.Change) bool {
 }
 
 // concludeIfWritten gives the task its result once all its writes have one. That is the first failure, if there is any.
-// Otherwise the task is parked if any write is, written if any write is, and so on down the list of outcomes.
+// Otherwise it is the first of parked, written, superseded and skipped that any of its writes has.
 func (t *Task) concludeIfWritten() {
 	if t.stage != writing {
 		return
@@ -224,7 +224,7 @@ func (t *Task) Missed() (writes int) {
 	return writes
 }
 
-// Doubts lists the items that a late task may have left otherwise than one by one.
+// Doubts lists the items of a late task that may now differ from the one-by-one result.
 func (t *Task) Doubts() (doubts []change.Doubt) {
 	const (
 		perhapsRepeat = "a document was applied that is so old that dedupe may have forgotten a copy of it"
@@ -249,8 +249,8 @@ func (t *Task) hasUpdates() bool {
 	return slices.ContainsFunc(t.changes, func(c change.Change) bool { return c.Op == change.Update })
 }
 
-// Debtor is the task's part in a debt. It has no updates unless the task has succeeded.
-func (t *Task) Debtor(origin change.Origin) counter.Document {
+// PartInDebt is what the task adds to its commit's debt. That has no updates unless the task has succeeded.
+func (t *Task) PartInDebt(origin change.Origin) counter.Document {
 	d := counter.Document{Position: t.Document.Position, Job: t.Job}
 	if !t.Outcome.Succeeded() {
 		return d

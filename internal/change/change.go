@@ -45,14 +45,14 @@ type Write struct {
 	IfExists bool
 	// MissFails makes the document a dead letter where IfExists would skip the write.
 	MissFails bool
-	// VersionSource says where Version is found in an item that another program wrote.
-	VersionSource VersionSource
+	// VersionAttribute says where Version is found in an item that another program wrote.
+	VersionAttribute VersionAttribute
 	Counters
 }
 
-// VersionSource says where an item keeps its version. It is needed only for an item that has no guard to compare with.
+// VersionAttribute says where an item keeps its version. It is needed only for an item that has no guard to compare with.
 // The zero value means that nobody has said: the attributes of the write that equal its version are then taken for it.
-type VersionSource struct {
+type VersionAttribute struct {
 	// Path leads to the attribute, through maps by name and through lists by index.
 	Path []string
 	// NotStored says that no item keeps the version, as with the time of a change record.
@@ -87,7 +87,7 @@ type Change struct {
 	Size int
 	// Stamp is zero with guard: false. A sum of several updates has that of the first.
 	Stamp               guard.Stamp
-	VersionSource       VersionSource
+	VersionAttribute    VersionAttribute
 	IfExists, MissFails bool
 	// An update's unions are sets.
 	Counters

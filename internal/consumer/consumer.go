@@ -40,7 +40,7 @@ type Consumer struct {
 
 // Summary is what became of one batch.
 type Summary struct {
-	// Outcomes has the number of documents that were settled each way. One that is parked gets another outcome in its drain.
+	// Outcomes has the number of settled documents with each outcome. One that is parked gets another outcome in its drain.
 	Outcomes map[change.Outcome]int
 	// Missed is the number of writes that were skipped because their item had to exist.
 	Missed             int
@@ -50,7 +50,7 @@ type Summary struct {
 	// HandedBack is the number of records, at the end of the batch, that must come again. Cause says why.
 	HandedBack int
 	Cause      error
-	// Drain says that the batch was a parcel. BacklogAge is how long its first document had waited.
+	// Drain says that the batch was a parcel. BacklogAge is how long its first document had been in the backlog.
 	Drain      bool
 	BacklogAge time.Duration
 }

@@ -28,7 +28,8 @@ var (
 	errParkedTooLong = fmt.Errorf("it was parked for %.0f days, and its key did not take it", ledger.LongestParked.Hours()/24)
 )
 
-// HandleParcels is the Lambda handler for the parking queue. It fails only for an event that it cannot be for.
+// HandleParcels is the Lambda handler for the parking queue. It returns an error only if the event is not from SQS,
+// or no parking queue is set.
 func (c *Consumer) HandleParcels(ctx context.Context, event []byte) (events.SQSEventResponse, error) {
 	response := events.SQSEventResponse{BatchItemFailures: []events.SQSBatchItemFailure{}}
 	var messages events.SQSEvent
@@ -120,7 +121,8 @@ func (d *delivery) openParcel(ctx context.Context, p parking.Parcel) (*parcelRea
 }
 
 // parcelLedger waits a moment for the commit that opens a parcel, because its message is sent first. Once the shard's mark has
-// changed, that commit can no longer come. A parcel that is not open then has been drained, or its documents went another way.
+// changed, that commit can no longer come. A parcel that is not open then has been drained, or else its commit failed
+// and the shard has processed its documents again.
 func (d *delivery) parcelLedger(ctx context.Context, p parking.Parcel) (*ledger.Ledger, error) {
 	for pause := 20 * time.Millisecond; ; pause *= 2 {
 		shard, err := d.consumer.Ledgers.OpenShard(ctx, p.First)

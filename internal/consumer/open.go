@@ -69,7 +69,7 @@ func (d *delivery) openAbandoned(ctx context.Context) (windows, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A mark beyond the batch says nothing of it: the shard may have jumped over all of it.
+	// Trust the shard's mark only if it lies inside the batch. A later mark may have jumped over the batch.
 	mark := shard.Mark()
 	markInside := mark != nil && slices.ContainsFunc(d.records, func(r record.Record) bool { return r.Position.Sequence == mark.Sequence })
 	if r.settledThrough == nil && markInside {

@@ -53,7 +53,7 @@ func (c *chunk) park(t *apply.Task) {
 	c.entry.ReserveParcel()
 }
 
-// sendParcels queues a chunk's parcels, and has its entry open them. One that no commit opens is never drained.
+// sendParcels queues a chunk's parcels, and adds their marks to its commit. A parcel that gets no mark is dropped, not drained.
 func (d *delivery) sendParcels(ctx context.Context, c chunk) error {
 	if len(c.parcels) == 0 {
 		return nil

@@ -103,7 +103,7 @@ func (d *delivery) chunk(w window, maxLetters int) chunk {
 	c.entry.KeepsSpan = traits.Updates && (!traits.Code || d.ledger.HasHadDebts())
 	for ; c.size < len(w.tasks); c.size++ {
 		t, at := &w.tasks[c.size], w.places[c.size]
-		document := ledger.Document{Document: t.Debtor(d.origin), Label: at.label, Last: at.last, Skip: t.Skip}
+		document := ledger.Document{Document: t.PartInDebt(d.origin), Label: at.label, Last: at.last, Skip: t.Skip}
 		full := !c.entry.Takes(document.Updates) || c.parkedMemory > mostParkedMemory
 		if full || t.Outcome.Failed() && len(c.letters) == maxLetters {
 			break

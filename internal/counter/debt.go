@@ -40,7 +40,7 @@ type Notes byte
 const (
 	// Missed says that one of them was skipped because its item did not exist.
 	Missed Notes = 1 << iota
-	// OnlyUpdates says that it has none.
+	// OnlyUpdates says that the document has no put, merge or delete.
 	OnlyUpdates
 )
 

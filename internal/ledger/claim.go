@@ -89,8 +89,8 @@ func (c Claimant) Repeats(ownersArrival time.Time) bool {
 // Ownership is the answer to a claim.
 type Ownership struct {
 	Owns bool
-	// Before says that it owned the id already, so an earlier attempt may have made some of its writes.
-	Before bool
+	// OwnedAlready says that an earlier attempt owned the id, and so may have made some of the document's writes.
+	OwnedAlready bool
 	// Arrival is that of the owner, whoever it is.
 	Arrival time.Time
 	// Unsure says that it is so old that an owner which it repeats may have been forgotten.
@@ -129,7 +129,7 @@ func (stored claimItem) decide(c Claimant) (Ownership, *claimItem) {
 	self.Name = c.Name
 	isSelf := func(o owner) bool { return o.Name == self.Name || o.Position == self.Position }
 	if at := slices.IndexFunc(owners, isSelf); at >= 0 && !slices.Contains(stored.Freed, owners[at].Name) {
-		return Ownership{Owns: true, Before: true, Arrival: time.UnixMilli(owners[at].Arrival)}, nil
+		return Ownership{Owns: true, OwnedAlready: true, Arrival: time.UnixMilli(owners[at].Arrival)}, nil
 	}
 	forgotten := len(owners) == keptOwners && self.Arrival < owners[0].Arrival
 	next := claimItem{Revision: statustable.NewRevision(), Claimant: c.position, Labelled: c.labelled}

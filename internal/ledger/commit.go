@@ -53,7 +53,7 @@ func (l *Ledger) Commit(ctx context.Context, e *Entry) error {
 	for _, p := range e.parcels {
 		tx.put(l.openParcel(p))
 		// A drain drops a parcel that is not open once the mark has left the state that the parcel was sent from.
-		// So this commit must not succeed from any other state, not even from that of this ledger's own unanswered note.
+		// So require exactly that revision, and no longer accept the one that a timed-out note may have stored.
 		l.proposed = ""
 	}
 	for _, failure := range e.failures {
@@ -77,7 +77,7 @@ func (l *Ledger) markAfter(e *Entry) mark {
 		next.DeletedThrough = nil
 	}
 	if len(e.parcels) > 0 {
-		next.Backlog = hasParked
+		next.Parked = hasParked
 	}
 	if l.origin.Kind == change.FromShard {
 		next.Activity = l.activityAfter(e.documents)

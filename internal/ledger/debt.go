@@ -231,7 +231,7 @@ func (l *Ledger) HasHadDebts() bool { return l.mark.LastDebt != 0 }
 // DebtObsolete reports whether a payer will never again send the debt of the given number. Where it cannot tell, it says no.
 // It makes one attempt for each read.
 func (s Store) DebtObsolete(ctx context.Context, payer string, number int64) bool {
-	// A request that is still on its way could repeat the sum. DynamoDB refuses one that was signed over minutes ago.
+	// A request that is still on its way could repeat the sum. DynamoDB refuses one that was signed more than minutes ago.
 	const longestFlight = 24 * time.Hour
 	age, table := time.Since(time.UnixMilli(number)), s.Jobs.Once()
 	if age < longestFlight {

@@ -30,11 +30,11 @@ func (s Store) freeing(failures []Failure) []types.TransactWriteItem {
 	for _, f := range failures {
 		owners = append(owners, f.Frees...)
 	}
-	return s.markOwners("freed", owners)
+	return s.addOwnersTo("freed", owners)
 }
 
-// markOwners adds owners to a set in their claims. It has no condition: a name that owns nothing has no effect there.
-func (s Store) markOwners(set string, owners []jobstatus.Owner) (actions []types.TransactWriteItem) {
+// addOwnersTo adds owners to a set in their claims. It has no condition: a name that owns nothing has no effect there.
+func (s Store) addOwnersTo(set string, owners []jobstatus.Owner) (actions []types.TransactWriteItem) {
 	names := map[string][]string{}
 	for _, o := range owners {
 		if !slices.Contains(names[o.Claim], o.Name) {
@@ -71,7 +71,8 @@ func (s Store) CountRefusals(ctx context.Context, shardKey string, failures []Fa
 	})
 }
 
-// FailAgain frees the ids that a redrive took back for failures that it could not mend, if those are still as it read them.
+// FailAgain is for letters that fail in a redrive too. The redrive has claimed their dedupe ids again, so FailAgain frees
+// those, unless the stored failure has changed meanwhile.
 func (s Store) FailAgain(ctx context.Context, failures []Failure) error {
 	var single []Failure
 	for _, f := range failures {
@@ -106,7 +107,7 @@ func (s Store) NoteDropped(ctx context.Context, failures []jobstatus.Failure) er
 			owners = append(owners, f.Owner)
 		}
 	}
-	for actions := range slices.Chunk(s.markOwners("dropped", owners), statustable.MaxActions) {
+	for actions := range slices.Chunk(s.addOwnersTo("dropped", owners), statustable.MaxActions) {
 		if err := s.Jobs.Transact(ctx, actions); err != nil {
 			return err
 		}

@@ -20,7 +20,7 @@ type Store struct {
 	Target string
 }
 
-// Ledger counts the documents of one origin, for one delivery. Its mark is the last position counted. The mark moves in one
+// Ledger counts the documents of one origin, for one delivery. Its mark is the last position settled. The mark moves in one
 // transaction with the counts, and only from the value that was last seen, so no document is counted twice.
 //
 // A shard has a ledger. So has each abandoned batch and each parcel, because the shard's mark has passed their documents

@@ -19,9 +19,10 @@ type mark struct {
 	// DocumentID is empty if nothing is settled yet.
 	DocumentID string `dynamodbav:"documentId,omitempty"`
 	place
-	// LatestArrival is the latest of all the settled documents', in epoch milliseconds. The last one's may be earlier.
+	// LatestArrival is the latest arrival among the settled documents, in epoch milliseconds. Arrival times can step back, so
+	// it may be later than the mark's own.
 	LatestArrival int64 `dynamodbav:"latestArrival,omitempty"`
-	// Revision is new with each commit and each note that must last, so that a ledger can tell its own from another's.
+	// Revision is new with each commit and each noteForGood, so that a ledger can tell its own from another's.
 	Revision string `dynamodbav:"revision,omitempty"`
 	// Pipeline is the version that the shard's latest delivery ran.
 	Pipeline *pipelineNote `dynamodbav:"pipeline,omitempty"`
@@ -32,7 +33,7 @@ type mark struct {
 	RedrivenThrough *place `dynamodbav:"replayedThrough,omitempty"`
 	DeletedThrough  *place `dynamodbav:"deletedThrough,omitempty"`
 
-	Backlog backlogState `dynamodbav:"backlog,omitempty"`
+	Parked parkedState `dynamodbav:"backlog,omitempty"`
 	// Parcel is set in the mark of a parcel.
 	Parcel *Parcel `dynamodbav:"parcel,omitempty"`
 

@@ -32,10 +32,11 @@ const (
 	longestAwaited = LongestParked + time.Hour
 )
 
-// backlogState is what a shard's mark knows of parcels. A new shard knows nothing: its parent may have left some.
-type backlogState string
+// parkedState is what a shard's mark knows of parcels. It is empty on a new shard, which must look, because its parent
+// may have left parcels.
+type parkedState string
 
-const noBacklog, hasParked backlogState = "none", "parked"
+const noneParked, hasParked parkedState = "none", "parked"
 
 // Parcel is what a parcel's mark says of it.
 type Parcel struct {
@@ -93,7 +94,7 @@ func (l *Ledger) Parcel() *Parcel { return l.mark.Parcel }
 func (l *Ledger) State() string { return l.mark.Revision + l.mark.DocumentID }
 
 // HasParked reports whether the shard has opened a parcel since it last found none open.
-func (l *Ledger) HasParked() bool { return l.mark.Backlog == hasParked }
+func (l *Ledger) HasParked() bool { return l.mark.Parked == hasParked }
 
 func (l *Ledger) openParcel(p Parcel) (*types.Put, error) {
 	opened := mark{Format: statustable.Format, Parcel: &p}
@@ -102,12 +103,12 @@ func (l *Ledger) openParcel(p Parcel) (*types.Put, error) {
 
 // ParkedPartitions is like the store's, but reads nothing once the shard knows that nothing is parked before it.
 func (l *Ledger) ParkedPartitions(ctx context.Context) (change.ParkedPartitions, error) {
-	if l.mark.Backlog == noBacklog {
+	if l.mark.Parked == noneParked {
 		return nil, nil
 	}
 	parked, err := l.store.ParkedPartitions(ctx)
 	if err == nil && len(parked) == 0 {
-		l.mark.Backlog = noBacklog
+		l.mark.Parked = noneParked
 	}
 	return parked, err
 }

@@ -19,7 +19,7 @@ type Backlog struct {
 
 // ShardView is what the status table says about a shard.
 type ShardView struct {
-	// Mark is the last position counted, or nil.
+	// Mark is the last position settled, or nil.
 	Mark *record.Position
 	// Activity is zero for a mark of format 1.
 	Activity

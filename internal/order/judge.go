@@ -16,7 +16,7 @@ const (
 	Applied               // It succeeded. An update is then owed until its document is settled.
 	Parked                // It is going into a parcel.
 	Failed                // It failed, or its document did.
-	NotKnown              // Its document waits for a call or for its dedupe id, or another delivery may judge it otherwise.
+	NotKnown              // Its document waits for a call or for its dedupe id, or its result must be stored first: see MustSettleFirst.
 )
 
 // Write is one write of the window.
@@ -136,7 +136,8 @@ func (j *judge) note(write Write, verdict Verdict) {
 	case write.State == NotKnown, verdict.WaitsFor != None:
 		obstacle = Undecided
 	case write.Change != nil && write.Op == change.Update:
-		j.noteUpdate(write.Change) // Also if its document has failed: a redelivery may do better.
+		// Even if its document has failed: after a crash that may succeed, and the update is then owed.
+		j.noteUpdate(write.Change)
 	case write.State == Failed:
 		obstacle = UnstoredFailure
 	case write.State == Parked:

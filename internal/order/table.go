@@ -73,30 +73,30 @@ const (
 	share
 )
 
-// rules is the order table. Its columns are put, remove, merge, conditional, update and unguarded.
+// rules is the order table. Each row is an obstacle, and each column the kind of the later write.
 //
 // A guarded put passes most obstacles: it replaces the whole item, and its stamp turns the earlier write away.
 // A merge leaves the earlier write's attributes missing, and a conditional write would find no item, so they wait.
 var rules = [obstacles][kinds]rule{
 	// A delete erases the item's stamp, so only a tombstone can turn the parked put away. An unguarded write leaves no
 	// stamp at all. After an update, the parked put would be refused for erasing counters.
-	ParkedWrite:        {pass, wait, wait, wait, wait, wait},
-	ParkedCheckedWrite: {pass, pass, wait, wait, wait, wait},
+	ParkedWrite:        {put: pass, remove: wait, merge: wait, conditional: wait, update: wait, unguarded: wait},
+	ParkedCheckedWrite: {put: pass, remove: pass, merge: wait, conditional: wait, update: wait, unguarded: wait},
 
 	// A redrive always looks for tombstones. An update waits only where a letter is known to be in its way.
-	FailingLetter: {pass, pass, wait, wait, wait, pass},
-	UnseenLetter:  {pass, pass, wait, wait, pass, pass},
+	FailingLetter: {put: pass, remove: pass, merge: wait, conditional: wait, update: wait, unguarded: pass},
+	UnseenLetter:  {put: pass, remove: pass, merge: wait, conditional: wait, update: pass, unguarded: pass},
 
-	// A redelivery that found a later merge's stamp would take the failed write for one that was applied. One that found no
-	// item would bring it back. An update is made after the commit that stores the failure.
-	UnstoredFailure: {pass, wait, wait, wait, pass, pass},
+	// After a later merge, the redelivered write would find that merge's stamp, and be taken for one that was applied. After
+	// a later delete it would find no item, and create it again. An update is made after the commit that stores the failure.
+	UnstoredFailure: {put: pass, remove: wait, merge: wait, conditional: wait, update: pass, unguarded: pass},
 
-	// A put or a delete must find the counters, to be refused. A merge must overwrite the update's values, not they its own.
-	// In a redrive it waits in any case, or its stamp would make the update look out of date.
-	OwedUpdate:     {wait, wait, share, wait, pass, wait},
-	OwedLateUpdate: {wait, wait, wait, wait, pass, wait},
+	// A put or a delete must find the counters, to be refused. A merge that shares an attribute must be made after the
+	// update, or the older value would win. In a redrive any merge waits, or its stamp would make the update look out of date.
+	OwedUpdate:     {put: wait, remove: wait, merge: share, conditional: wait, update: pass, unguarded: wait},
+	OwedLateUpdate: {put: wait, remove: wait, merge: wait, conditional: wait, update: pass, unguarded: wait},
 
-	Undecided: {wait, wait, wait, wait, wait, wait},
+	Undecided: {put: wait, remove: wait, merge: wait, conditional: wait, update: wait, unguarded: wait},
 }
 
 // parking is the obstacle that a parked write becomes.

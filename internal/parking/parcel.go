@@ -111,7 +111,7 @@ func pack(parked []Document) ([]byte, error) {
 			}
 			documents[i].Writes = append(documents[i].Writes, write{
 				Table: w.Table, Delete: w.Op == change.Delete, Item: typed,
-				Version: w.Version, VersionPath: w.VersionSource.Path, VersionNotStored: w.VersionSource.NotStored,
+				Version: w.Version, VersionPath: w.VersionAttribute.Path, VersionNotStored: w.VersionAttribute.NotStored,
 			})
 		}
 	}
@@ -144,7 +144,7 @@ func unpack(packed []byte, shard record.Position) ([]Document, error) {
 		}
 		for _, w := range d.Writes {
 			next := change.Write{Table: w.Table, Version: w.Version}
-			next.VersionSource = change.VersionSource{Path: w.VersionPath, NotStored: w.VersionNotStored}
+			next.VersionAttribute = change.VersionAttribute{Path: w.VersionPath, NotStored: w.VersionNotStored}
 			next.Fields, err = attributevalue.UnmarshalMapJSON(w.Item)
 			if err != nil {
 				return nil, err

@@ -38,8 +38,8 @@ func documents() []parking.Document {
 		Document: record.Document{Position: position("10", 1), PartitionKey: "key", Data: []byte("\xff{}"), Parent: []byte("parent"), Line: 3},
 		Job:      "job", Applied: []string{"write"}, Missed: true, Identity: "\xfeid", Label: record.Label{Lane: "lane", Ordinal: 4},
 		Writes: []change.Write{
-			{Table: "t", Fields: fields, Version: "p1", VersionSource: change.VersionSource{Path: []string{"meta", "0"}}},
-			{Op: change.Delete, Table: "u", Fields: key, Version: "p2", VersionSource: change.VersionSource{NotStored: true}},
+			{Table: "t", Fields: fields, Version: "p1", VersionAttribute: change.VersionAttribute{Path: []string{"meta", "0"}}},
+			{Op: change.Delete, Table: "u", Fields: key, Version: "p2", VersionAttribute: change.VersionAttribute{NotStored: true}},
 		},
 	}, {
 		Document: record.Document{Position: position("11", 0)}, Writes: []change.Write{{Table: "t", Fields: key}},

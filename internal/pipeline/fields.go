@@ -36,7 +36,7 @@ func (r *reading) spend(memory int) error {
 func (r *reading) build(w *write, op change.Op) (built change.Write, err error) {
 	built = change.Write{Op: op, Table: w.table, IfExists: w.ifExists, MissFails: w.missFails && op != change.Delete}
 	if w.version != nil {
-		built.Version, built.VersionSource, err = r.version(w)
+		built.Version, built.VersionAttribute, err = r.version(w)
 		if err != nil {
 			return built, err
 		}

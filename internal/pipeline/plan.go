@@ -109,7 +109,7 @@ func (p *Pipeline) writes(route *route, r *reading) ([]change.Write, error) {
 		}
 		if w.version == nil {
 			built.Version = p.changeVersion(r.row, op)
-			built.VersionSource.NotStored = built.Version != ""
+			built.VersionAttribute.NotStored = built.Version != ""
 		}
 		writes = append(writes, built)
 	}
@@ -150,11 +150,11 @@ func (p *Pipeline) vacated(r *reading) (deletes []change.Write) {
 			return nil
 		}
 		deletes = append(deletes, change.Write{
-			Op:            change.Delete,
-			Table:         built.Table,
-			Fields:        built.Fields,
-			Version:       r.row.Version.Sortable(),
-			VersionSource: change.VersionSource{NotStored: true},
+			Op:               change.Delete,
+			Table:            built.Table,
+			Fields:           built.Fields,
+			Version:          r.row.Version.Sortable(),
+			VersionAttribute: change.VersionAttribute{NotStored: true},
 		})
 	}
 	return deletes

@@ -13,7 +13,7 @@ import (
 )
 
 // version reads a write's version, and says where an item that another program wrote would have it.
-func (r *reading) version(w *write) (sortable string, stored change.VersionSource, err error) {
+func (r *reading) version(w *write) (sortable string, stored change.VersionAttribute, err error) {
 	value, err := r.Require(w.version, "the pipeline's version")
 	if err != nil {
 		return "", stored, err
@@ -31,13 +31,13 @@ func (r *reading) version(w *write) (sortable string, stored change.VersionSourc
 }
 
 // whereStored finds the attribute in which a put stores the version's field. version is that field's value in this document.
-func (r *reading) whereStored(put *write, path field.Path, version item.Value) change.VersionSource {
+func (r *reading) whereStored(put *write, path field.Path, version item.Value) change.VersionAttribute {
 	own, inItem := path.Below(r.fromDocument(put.item))
 	inItem = inItem && len(own) > 0
 	inEnvelope := r.InEnvelope(path)
 	replaced := inItem && put.computes(own[0])
 	if inItem && !replaced && put.copiesPath(own, inEnvelope) {
-		return change.VersionSource{Path: own}
+		return change.VersionAttribute{Path: own}
 	}
 	for _, a := range put.set {
 		lone := a.template.Lone()
@@ -47,18 +47,18 @@ func (r *reading) whereStored(put *write, path field.Path, version item.Value) c
 		// A placeholder may give a whole object, in which the version is nested.
 		rest, givesField := path.Below(r.fromDocument(lone.Path))
 		if givesField && r.keepsVersion(lone, version) {
-			return change.VersionSource{Path: slices.Concat(field.Path{a.name}, rest)}
+			return change.VersionAttribute{Path: slices.Concat(field.Path{a.name}, rest)}
 		}
 	}
 	switch {
 	case !inItem || inEnvelope:
-		return change.VersionSource{NotStored: true}
+		return change.VersionAttribute{NotStored: true}
 	case replaced:
 		// The attribute of that name has another value, perhaps in another unit. Comparing with it would pick the wrong winner.
-		return change.VersionSource{}
+		return change.VersionAttribute{}
 	default:
 		// This put leaves the field out, but the program that wrote the stored item may have kept it.
-		return change.VersionSource{Path: own}
+		return change.VersionAttribute{Path: own}
 	}
 }
 

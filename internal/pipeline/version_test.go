@@ -22,11 +22,11 @@ routes:
   - {when: {id: order}, writes: [{set: {id: "ORDER#{order}", changed: "{placed}"}, pick: [total], version: placed}]}
 `
 	)
-	at := func(path ...string) change.VersionSource { return change.VersionSource{Path: path} }
-	notStored, unknown := change.VersionSource{NotStored: true}, change.VersionSource{}
+	at := func(path ...string) change.VersionAttribute { return change.VersionAttribute{Path: path} }
+	notStored, unknown := change.VersionAttribute{NotStored: true}, change.VersionAttribute{}
 	for _, test := range []struct {
 		file, payload string
-		want          change.VersionSource
+		want          change.VersionAttribute
 	}{
 		{"", plain, unknown},
 		{"version: v", plain, at("v")},
@@ -64,7 +64,7 @@ routes:
 		p := Pipeline(t, test.file)
 		plan := p.Plan(documents(p, test.payload)[0])
 		Check(t, plan.Err)
-		Equal(t, test.file, plan.Writes[0].VersionSource, test.want)
+		Equal(t, test.file, plan.Writes[0].VersionAttribute, test.want)
 	}
 }
 
@@ -74,5 +74,5 @@ func TestDeleteOfAVacatedKeyHasNoStoredVersion(t *testing.T) {
 	p := Pipeline(t, "format: dynamodb")
 	vacated := p.Plan(documents(p, moved)[0]).Writes[0]
 	Equal(t, "the kind", vacated.Op, change.Delete)
-	Equal(t, "the version", vacated.VersionSource, change.VersionSource{NotStored: true})
+	Equal(t, "the version", vacated.VersionAttribute, change.VersionAttribute{NotStored: true})
 }

@@ -16,7 +16,7 @@ type Drop struct {
 	Ledgers ledger.Store
 	Filter  Filter
 	// Confirm is asked once, with the number of letters chosen. Its error ends the drop.
-	Confirm  func(count int) error
+	Confirm  func(letters int) error
 	Progress func(messages int)
 }
 
@@ -47,16 +47,16 @@ func (d Drop) Run(ctx context.Context) (result Dropped, err error) {
 	if err != nil {
 		return result, err
 	}
-	for chunk := range slices.Chunk(letters, lettersPerChunk) {
-		entries, err := lookUp(ctx, d.Ledgers, chunk)
+	for some := range slices.Chunk(letters, lettersAtOnce) {
+		known, err := lookUp(ctx, d.Ledgers, some)
 		if err != nil {
 			return result, err
 		}
-		entries = slices.DeleteFunc(entries, func(e *entry) bool { return e.state == notCounted || inDebt[e.ID] })
-		if err := closeEntries(ctx, d.Ledgers, received, entries, jobstatus.Dropped); err != nil {
+		known = slices.DeleteFunc(known, func(e *knownLetter) bool { return e.state == notCounted || inDebt[e.ID] })
+		if err := closeLetters(ctx, d.Ledgers, received, known, jobstatus.Dropped); err != nil {
 			return result, err
 		}
-		result.Dropped, result.NotCounted = result.Dropped+len(entries), result.NotCounted+len(chunk)-len(entries)
+		result.Dropped, result.NotCounted = result.Dropped+len(known), result.NotCounted+len(some)-len(known)
 	}
 	return result, nil
 }

@@ -73,7 +73,7 @@ func TestMissBesideARefusedSumIsCountedAfterItsRedrive(t *testing.T) {
 		b.Deliver(shipment("shipAndAdd"))
 		b.Store(`{"pk":"t","sk":"s"}`)
 		run(b, redrive.Redrive{})
-		Equal(t, "missed", b.Counts("j").Skipped.Missed, 1)
+		Equal(t, "missed", Must(b.Status().Status(t.Context(), "j"))(t).Skipped.Missed, 1)
 	})
 }
 

@@ -33,9 +33,9 @@ var (
 	errWaitsForItself = errors.New("one of its documents must follow an earlier one's update or dedupe id; send them as records of their own")
 )
 
-// attempt is a letter on its second way to the table.
-type attempt struct {
-	*entry
+// redrivenLetter is a letter that is being redriven.
+type redrivenLetter struct {
+	*knownLetter
 	data []byte
 	// tasks has one for each document. A letter has several only if it is a whole record that could not be split before.
 	tasks []apply.Task
@@ -45,23 +45,23 @@ type attempt struct {
 	refusal error
 }
 
-func (a *attempt) pending() bool {
+func (a *redrivenLetter) pending() bool {
 	return slices.ContainsFunc(a.tasks, func(t apply.Task) bool { return t.Outcome == change.Pending })
 }
 
-func (a *attempt) failed() bool {
+func (a *redrivenLetter) failed() bool {
 	return a.refusal != nil || slices.ContainsFunc(a.tasks, func(t apply.Task) bool { return t.Outcome.Failed() })
 }
 
-func (p *pass) redriveChunk(ctx context.Context, letters []*dlq.ReceivedLetter) error {
-	entries, err := lookUp(ctx, p.Worker.Ledgers, letters)
+func (p *pass) redriveLetters(ctx context.Context, letters []*dlq.ReceivedLetter) error {
+	known, err := lookUp(ctx, p.Worker.Ledgers, letters)
 	if err != nil {
 		return err
 	}
-	for len(entries) > 0 {
-		var group []*attempt
-		for memory := 0; len(entries) > 0 && memory < memoryPerGroup; entries = entries[1:] {
-			a, err := p.prepare(ctx, entries[0])
+	for len(known) > 0 {
+		var group []*redrivenLetter
+		for memory := 0; len(known) > 0 && memory < memoryPerGroup; known = known[1:] {
+			a, err := p.prepare(ctx, known[0])
 			if err != nil {
 				return err
 			}
@@ -77,8 +77,8 @@ func (p *pass) redriveChunk(ctx context.Context, letters []*dlq.ReceivedLetter) 
 	return nil
 }
 
-func (p *pass) prepare(ctx context.Context, e *entry) (*attempt, error) {
-	a := &attempt{entry: e}
+func (p *pass) prepare(ctx context.Context, e *knownLetter) (*redrivenLetter, error) {
+	a := &redrivenLetter{knownLetter: e}
 	if e.state != open && e.state != leftOver {
 		return a, nil
 	}
@@ -110,7 +110,7 @@ func (p *pass) prepare(ctx context.Context, e *entry) (*attempt, error) {
 	return a, nil
 }
 
-func (p *pass) historyOf(e *entry) apply.History {
+func (p *pass) historyOf(e *knownLetter) apply.History {
 	history := apply.History{Failure: e.failure, OtherPipeline: e.Pipeline != p.applier.Traits.Version}
 	// After jobstatus.Lifetime, a letter looks left over only because its failure has expired.
 	history.AlreadyCounted = e.state == leftOver && time.Since(e.FailedAt) < jobstatus.Lifetime
@@ -128,54 +128,54 @@ func (p *pass) tooOld(failedAt time.Time) bool {
 	return p.applier.Traits.Deletes && time.Since(failedAt) > writer.OldestRedrive
 }
 
-func (p *pass) redriveGroup(ctx context.Context, group []*attempt) error {
+func (p *pass) redriveGroup(ctx context.Context, group []*redrivenLetter) error {
 	var stop error
 	if !p.DryRun {
 		stop = p.apply(ctx, group)
 	}
-	var done []*entry
+	var done []*knownLetter
 	for _, a := range group {
 		if p.judge(a) {
-			done = append(done, a.entry)
+			done = append(done, a.knownLetter)
 		}
 	}
 	if p.DryRun {
 		return nil
 	}
-	closeErr := closeEntries(ctx, p.Worker.Ledgers, p.received, done, jobstatus.Redriven)
+	closeErr := closeLetters(ctx, p.Worker.Ledgers, p.received, done, jobstatus.Redriven)
 	return cmp.Or(closeErr, stop)
 }
 
-// apply finishes the attempts round by round, as the worker settles a window, or says why it cannot.
-func (p *pass) apply(ctx context.Context, attempts []*attempt) error {
-	for len(attempts) > 0 {
-		progressed, stop := p.round(ctx, attempts)
-		if stop == nil && !progressed && attempts[0].pending() && len(attempts[0].tasks) > 1 {
-			attempts[0].refusal = errWaitsForItself
+// apply finishes the letters round by round, as the worker settles a window, or says why it cannot.
+func (p *pass) apply(ctx context.Context, letters []*redrivenLetter) error {
+	for len(letters) > 0 {
+		progressed, stop := p.round(ctx, letters)
+		if stop == nil && !progressed && letters[0].pending() && len(letters[0].tasks) > 1 {
+			letters[0].refusal = errWaitsForItself
 		}
-		// Updates are made in the stream's order, so only for the attempts before the first that is pending.
-		ready := slices.IndexFunc(attempts, func(a *attempt) bool { return a.pending() && a.refusal == nil })
+		// Updates are made in the stream's order, so only for the letters before the first that is pending.
+		ready := slices.IndexFunc(letters, func(a *redrivenLetter) bool { return a.pending() && a.refusal == nil })
 		if ready < 0 {
-			ready = len(attempts)
+			ready = len(letters)
 		}
-		if err := p.finish(ctx, attempts[:ready]); err != nil {
+		if err := p.finish(ctx, letters[:ready]); err != nil {
 			return cmp.Or(stop, err)
 		}
-		attempts = attempts[ready:]
-		if len(attempts) > 0 && (stop != nil && !errors.Is(stop, retry.ErrOutOfTime) || !progressed && ready == 0) {
+		letters = letters[ready:]
+		if len(letters) > 0 && (stop != nil && !errors.Is(stop, retry.ErrOutOfTime) || !progressed && ready == 0) {
 			return cmp.Or(stop, retry.ErrOutOfTime)
 		}
 	}
 	return nil
 }
 
-// round makes one round over the attempts' tasks. It reports whether any got its outcome.
-func (p *pass) round(ctx context.Context, attempts []*attempt) (progressed bool, stop error) {
+// round makes one round over the letters' tasks. It reports whether any got its outcome.
+func (p *pass) round(ctx context.Context, letters []*redrivenLetter) (progressed bool, stop error) {
 	var (
 		places []*apply.Task
 		tasks  []apply.Task
 	)
-	for n, a := range attempts {
+	for n, a := range letters {
 		for i := range a.tasks {
 			// A failure in the list keeps later writes waiting until it is taken off. Take the first letter's off at once,
 			// or that letter's other documents would wait for ever.
@@ -186,7 +186,7 @@ func (p *pass) round(ctx context.Context, attempts []*attempt) (progressed bool,
 			}
 		}
 	}
-	if !slices.ContainsFunc(attempts, (*attempt).pending) {
+	if !slices.ContainsFunc(letters, (*redrivenLetter).pending) {
 		return false, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, roundTime)
@@ -199,15 +199,15 @@ func (p *pass) round(ctx context.Context, attempts []*attempt) (progressed bool,
 	return progressed, report.Stop
 }
 
-// finish makes the updates of attempts whose tasks all have their outcomes, and frees the ids of those that fail again.
-func (p *pass) finish(ctx context.Context, attempts []*attempt) error {
+// finish makes the updates of letters whose tasks all have their outcomes, and frees the ids of those that fail again.
+func (p *pass) finish(ctx context.Context, letters []*redrivenLetter) error {
 	ctx, cancel := context.WithTimeout(ctx, roundTime)
 	defer cancel()
-	if err := p.makeUpdates(ctx, attempts); err != nil {
+	if err := p.makeUpdates(ctx, letters); err != nil {
 		return err
 	}
 	var failures []ledger.Failure
-	for _, a := range attempts {
+	for _, a := range letters {
 		a.finished = true
 		failure := ledger.Failure{Failure: a.failure}
 		for i := range a.tasks {
@@ -223,10 +223,10 @@ func (p *pass) finish(ctx context.Context, attempts []*attempt) error {
 }
 
 // judge adds a letter to the result, and reports whether it can leave the queue.
-func (p *pass) judge(a *attempt) bool {
+func (p *pass) judge(a *redrivenLetter) bool {
 	failed := slices.IndexFunc(a.tasks, func(t apply.Task) bool {
 		// A left-over letter's writes were made by its redelivery. It is no failure that later writes keep them from being made again.
-		overtaken := errors.Is(t.Err, writer.ErrPassed) || errors.Is(t.Err, transform.ErrErasesCounters)
+		overtaken := errors.Is(t.Err, writer.ErrOvertaken) || errors.Is(t.Err, transform.ErrErasesCounters)
 		return t.Outcome.Failed() && (a.state != leftOver || !overtaken)
 	})
 	switch {

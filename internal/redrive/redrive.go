@@ -169,8 +169,8 @@ func (p *pass) choose(ctx context.Context) (letters []*dlq.ReceivedLetter, batch
 	return letters, batches, err
 }
 
-// applyInOrder takes letters and batches together, by position. A batch stands at its end, behind any
-// letters from an earlier redrive of it.
+// applyInOrder takes letters and batches together, by position. A batch is sorted by its last record,
+// so that letters from an earlier redrive of it come first.
 func (p *pass) applyInOrder(ctx context.Context, letters []*dlq.ReceivedLetter, batches []batch) error {
 	type step struct {
 		letter *dlq.ReceivedLetter
@@ -191,23 +191,23 @@ func (p *pass) applyInOrder(ctx context.Context, letters []*dlq.ReceivedLetter, 
 		end.Index = record.MaxDocuments
 		return end
 	})
-	// A slow rate gets small chunks, so that progress is stored about once a second.
-	size, done := min(cmp.Or(p.Rate, lettersPerChunk), lettersPerChunk), 0
+	// A slow rate gets few letters at once, so that progress is stored about once a second.
+	size, done := min(cmp.Or(p.Rate, lettersAtOnce), lettersAtOnce), 0
 	for len(steps) > 0 {
-		var chunk []*dlq.ReceivedLetter
-		for ; len(steps) > 0 && steps[0].batch == nil && len(chunk) < size; steps = steps[1:] {
-			chunk = append(chunk, steps[0].letter)
+		var next []*dlq.ReceivedLetter
+		for ; len(steps) > 0 && steps[0].batch == nil && len(next) < size; steps = steps[1:] {
+			next = append(next, steps[0].letter)
 		}
 		var err error
-		if len(chunk) > 0 {
-			err = p.redriveChunk(ctx, chunk)
+		if len(next) > 0 {
+			err = p.redriveLetters(ctx, next)
 		} else {
 			err, steps = p.redriveBatch(ctx, *steps[0].batch), steps[1:]
 		}
 		if err != nil {
 			return err
 		}
-		done += len(chunk)
+		done += len(next)
 		if p.Applying != nil {
 			p.Applying(done, len(letters))
 		}

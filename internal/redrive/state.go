@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	lettersPerChunk = 500
-	parallelReads   = 32
+	lettersAtOnce = 500
+	parallelReads = 32
 	// closingTime is how long Ctrl-C waits for the bookkeeping of what is already written.
 	closingTime = 30 * time.Second
 )
@@ -33,16 +33,16 @@ const (
 	leftOver
 )
 
-// entry is a letter with its state.
-type entry struct {
+// knownLetter is a letter with its state.
+type knownLetter struct {
 	*dlq.ReceivedLetter
 	state   letterState
 	failure jobstatus.Failure
 }
 
 // lookUp reads the marks before the failures. The other way round, a letter that is counted in between would look left over.
-func lookUp(ctx context.Context, store ledger.Store, letters []*dlq.ReceivedLetter) ([]*entry, error) {
-	entries := make([]*entry, len(letters))
+func lookUp(ctx context.Context, store ledger.Store, letters []*dlq.ReceivedLetter) ([]*knownLetter, error) {
+	known := make([]*knownLetter, len(letters))
 	ledgers := map[string]*ledger.Ledger{}
 	for i, letter := range letters {
 		name := letter.Source.ShardKey() + letter.Origin
@@ -53,20 +53,20 @@ func lookUp(ctx context.Context, store ledger.Store, letters []*dlq.ReceivedLett
 			}
 			ledgers[name] = l
 		}
-		entries[i] = &entry{ReceivedLetter: letter}
+		known[i] = &knownLetter{ReceivedLetter: letter}
 		if ledgers[name].Covers(letter.Source.Position) {
-			entries[i].state = leftOver
+			known[i].state = leftOver
 		}
 	}
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.SetLimit(parallelReads)
-	for _, e := range entries {
+	for _, e := range known {
 		reads.Go(func() error { return e.readFailure(ctx, store) })
 	}
-	return entries, reads.Wait()
+	return known, reads.Wait()
 }
 
-func (e *entry) readFailure(ctx context.Context, store ledger.Store) error {
+func (e *knownLetter) readFailure(ctx context.Context, store ledger.Store) error {
 	failure, err := store.Jobs.Failure(ctx, e.Job, e.ID)
 	if err != nil {
 		return err
@@ -86,14 +86,14 @@ func (e *entry) readFailure(ctx context.Context, store ledger.Store) error {
 	return nil
 }
 
-// closeEntries changes the counts first and deletes the messages second, so that a kill in between
+// closeLetters changes the counts first and deletes the messages second, so that a kill in between
 // leaves only messages that the next run finds closed.
-func closeEntries(ctx context.Context, store ledger.Store, received *dlq.Received, entries []*entry, as jobstatus.Resolution) error {
+func closeLetters(ctx context.Context, store ledger.Store, received *dlq.Received, known []*knownLetter, as jobstatus.Resolution) error {
 	closing, done := grace.Extend(ctx, closingTime)
 	defer done()
 	var stillOpen, dropped []jobstatus.Failure
-	letters := make([]*dlq.ReceivedLetter, len(entries))
-	for i, e := range entries {
+	letters := make([]*dlq.ReceivedLetter, len(known))
+	for i, e := range known {
 		letters[i] = e.ReceivedLetter
 		if e.state == open {
 			stillOpen = append(stillOpen, e.failure)

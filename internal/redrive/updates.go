@@ -25,14 +25,14 @@ var (
 		"check its counters by hand, and drop it")
 )
 
-func (a *attempt) hasUpdates() bool {
-	return slices.ContainsFunc(a.tasks, func(t apply.Task) bool { return len(t.Debtor(fromLetters).Updates) > 0 })
+func (a *redrivenLetter) hasUpdates() bool {
+	return slices.ContainsFunc(a.tasks, func(t apply.Task) bool { return len(t.PartInDebt(fromLetters).Updates) > 0 })
 }
 
-// makeUpdates makes the updates of the attempts that have succeeded so far. Unless it fails, each of them then has all its
+// makeUpdates makes the updates of the letters that have succeeded so far. Unless it fails, each of them then has all its
 // updates made, or has a refusal.
-func (p *pass) makeUpdates(ctx context.Context, attempts []*attempt) error {
-	owing := slices.DeleteFunc(slices.Clone(attempts), func(a *attempt) bool { return a.failed() || !a.hasUpdates() })
+func (p *pass) makeUpdates(ctx context.Context, letters []*redrivenLetter) error {
+	owing := slices.DeleteFunc(slices.Clone(letters), func(a *redrivenLetter) bool { return a.failed() || !a.hasUpdates() })
 	for len(owing) > 0 {
 		debt, letters, rest := nextDebt(owing)
 		if debt == nil {
@@ -52,10 +52,10 @@ func (p *pass) makeUpdates(ctx context.Context, attempts []*attempt) error {
 	return nil
 }
 
-// nextDebt sums the updates of as many of the first attempts as fit. It returns those that are in the debt, and those to come.
-func nextDebt(attempts []*attempt) (_ *counter.Debt, letters, rest []*attempt) {
+// nextDebt sums the updates of as many of the first letters as fit. It returns those that are in the debt, and those to come.
+func nextDebt(owing []*redrivenLetter) (_ *counter.Debt, letters, rest []*redrivenLetter) {
 	var tally counter.Tally
-	for rest = attempts; len(rest) > 0 && len(letters) < ledger.MaxLettersInDebt; rest = rest[1:] {
+	for rest = owing; len(rest) > 0 && len(letters) < ledger.MaxLettersInDebt; rest = rest[1:] {
 		a := rest[0]
 		updates := a.owedUpdates()
 		if !tally.Takes(updates) {
@@ -71,7 +71,7 @@ func nextDebt(attempts []*attempt) (_ *counter.Debt, letters, rest []*attempt) {
 
 // owedUpdates gives a letter's updates, one for each item, without the adds that its failure says were made.
 // If they cannot be made exactly, it gives none, and the letter gets a refusal.
-func (a *attempt) owedUpdates() []change.Change {
+func (a *redrivenLetter) owedUpdates() []change.Change {
 	switch {
 	case a.state == leftOver && time.Since(a.FailedAt) > jobstatus.Lifetime:
 		a.refusal = errUnknownAdds
@@ -82,7 +82,7 @@ func (a *attempt) owedUpdates() []change.Change {
 	}
 	var tally counter.Tally
 	for _, task := range a.tasks {
-		if document := task.Debtor(fromLetters); tally.Takes(document.Updates) {
+		if document := task.PartInDebt(fromLetters); tally.Takes(document.Updates) {
 			tally.Add(document)
 		} else {
 			a.refusal = transform.ErrUnsummable
@@ -106,7 +106,7 @@ func (a *attempt) owedUpdates() []change.Change {
 	return updates
 }
 
-func (p *pass) incurAndPay(ctx context.Context, sums *counter.Debt, letters []*attempt) error {
+func (p *pass) incurAndPay(ctx context.Context, sums *counter.Debt, letters []*redrivenLetter) error {
 	failures, data := make([]jobstatus.Failure, len(letters)), make([][]byte, len(letters))
 	for i, a := range letters {
 		failures[i], data[i] = a.failure, a.data
@@ -157,7 +157,7 @@ func (p *pass) reopenLedger(ctx context.Context) (err error) {
 	}
 }
 
-func (p *pass) reread(ctx context.Context, letters []*attempt) error {
+func (p *pass) reread(ctx context.Context, letters []*redrivenLetter) error {
 	if err := p.reopenLedger(ctx); err != nil {
 		return err
 	}

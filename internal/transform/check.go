@@ -33,7 +33,7 @@ type Checked struct {
 }
 
 // Check refuses, before any is sent, the writes that DynamoDB would refuse or that could not keep the
-// promises. Its error is that of tables, and no fault of the document.
+// promises. It returns an error only if a table cannot be described.
 func (t Traits) Check(at record.Position, writes []change.Write, tables Tables) (Checked, error) {
 	if len(writes) > MaxWrites {
 		return Checked{Refusal: fmt.Errorf("the document makes %d writes, over the limit of %d", len(writes), MaxWrites)}, nil
@@ -65,7 +65,7 @@ func (t Traits) Check(at record.Position, writes []change.Write, tables Tables) 
 		if c := &changes[i]; c.Op == change.Put && t.Guard {
 			c.Stamp.Into(c.Fields)
 			if c.IfExists {
-				guard.MarkConditional(c.Fields)
+				guard.NoteConditional(c.Fields)
 			}
 		}
 	}
@@ -74,7 +74,7 @@ func (t Traits) Check(at record.Position, writes []change.Write, tables Tables) 
 
 // conform gives keys their table's types, and drops what a write does not store.
 func (t Traits) conform(at record.Position, w change.Write, table Table) (c change.Change, err error) {
-	c = change.Change{Op: w.Op, Table: table.Name, VersionSource: w.VersionSource, IfExists: w.IfExists && w.Op != change.Delete}
+	c = change.Change{Op: w.Op, Table: table.Name, VersionAttribute: w.VersionAttribute, IfExists: w.IfExists && w.Op != change.Delete}
 	c.MissFails = c.IfExists && w.MissFails
 	if t.Guard {
 		c.Stamp = guard.At(at, w.Version)
@@ -139,8 +139,8 @@ func (t Traits) measure(c change.Change) (int, error) {
 	case c.Op == change.Update:
 		return measureUpdate(c)
 	case c.Op == change.Merge:
-		if count := len(c.Fields) + len(c.Remove); count > change.MaxMergeFields {
-			return 0, fmt.Errorf("the merge sets %d fields, over the limit of %d", count, change.MaxMergeFields)
+		if fields := len(c.Fields) + len(c.Remove); fields > change.MaxMergeFields {
+			return 0, fmt.Errorf("the merge sets %d fields, over the limit of %d", fields, change.MaxMergeFields)
 		}
 		extra = c.Stamp.MergedSize(t.KeepsBase())
 	case c.IfExists:

@@ -104,8 +104,8 @@ func measureUpdate(c change.Change) (int, error) {
 	for _, amounts := range []item.Item{c.Add, c.Max, c.Min, c.Union} {
 		maps.Copy(all, amounts)
 	}
-	if count := len(all) + len(c.Remove); count > change.MaxUpdateFields {
-		return 0, fmt.Errorf("the update names %d fields, over the limit of %d", count, change.MaxUpdateFields)
+	if fields := len(all) + len(c.Remove); fields > change.MaxUpdateFields {
+		return 0, fmt.Errorf("the update names %d fields, over the limit of %d", fields, change.MaxUpdateFields)
 	}
 	return item.Measure(all, 0)
 }

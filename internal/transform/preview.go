@@ -20,7 +20,7 @@ func Preview(ctx context.Context, t Transform, d record.Document) Plan {
 	return plan
 }
 
-// Only knows the deployment's own table, and takes any other for one that demands no key.
+// Only returns a Tables that knows one table, the deployment's own. Any other is taken to need no key.
 func Only(table Table) Tables {
 	return func(name string) (Table, error) {
 		if name != "" && name != table.Name {

@@ -60,7 +60,7 @@ func (c *chain) paced(ctx context.Context, kind callKind, of *change.Change, wri
 	c.batch.noteFault(err)
 	result := change.After(err, calls)
 	if result.Outcome == change.Exhausted && culprit != nil && c.throttles >= calls {
-		c.giveUp(culprit, errors.Unwrap(err))
+		c.declareHopeless(culprit, errors.Unwrap(err))
 	}
 	return result
 }
@@ -82,8 +82,8 @@ func (b *batch) witness(kind callKind, fields item.Item) func(context.Context) e
 	}
 }
 
-// giveUp ends the wait of every write to a key on which one has spent all its attempts in vain.
-func (c *chain) giveUp(s *scope, throttle error) {
+// declareHopeless ends the wait of every write to a key on which one has spent all its attempts in vain.
+func (c *chain) declareHopeless(s *scope, throttle error) {
 	c.batch.mu.Lock()
 	defer c.batch.mu.Unlock()
 	if s != c.batch.table && s.name != unknownIndex && !s.moving() && s.hopeless == nil {

@@ -34,7 +34,7 @@ func (c *chain) delete(ctx context.Context, write *change.Change, condition guar
 		return w.transact(ctx, w.tombstones.bury(write), action)
 	})
 	if buried(result.Err) && !slices.Contains(retry.FailedActions(result.Err), itemAction) {
-		// A later delete has left its tombstone already. An older put from another shard may have come since.
+		// A later delete's tombstone is there already. Still delete the item: a slow shard may have put an older one back.
 		return deleteAlone()
 	}
 	return result

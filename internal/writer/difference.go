@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/item"
 )
 
-// difference is how a passed change and its item differ, by attribute.
+// difference is how an overtaken change and its item differ, by attribute.
 type difference struct {
 	// lacking attributes are missing from the item, so no later write has set them, and the change's values are right.
 	lacking []string
@@ -66,7 +66,7 @@ func indexed(schema item.Schema, name string) bool {
 	return slices.ContainsFunc(schema.Indexed, func(a item.KeyAttribute) bool { return a.Name == name })
 }
 
-// same takes a missing attribute for a value too.
+// same reports whether two values are equal, or both missing.
 func same(a, b item.Value) bool {
 	return a == nil && b == nil || a != nil && b != nil && item.Equal(a, b)
 }
@@ -87,5 +87,5 @@ func conflictError(write *change.Change, stored item.Item, conflicts []string) c
 	if more := len(conflicts) - shown; more > 0 {
 		parts = append(parts, fmt.Sprintf("%d more", more))
 	}
-	return change.After(fmt.Errorf("%w, so this %s was not applied; they differ in %s", ErrPassed, write.Op, strings.Join(parts, ", ")), 0)
+	return change.After(fmt.Errorf("%w, so this %s was not applied; they differ in %s", ErrOvertaken, write.Op, strings.Join(parts, ", ")), 0)
 }

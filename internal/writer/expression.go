@@ -12,8 +12,8 @@ import (
 	"github.com/sluice/sluice/internal/writer/guard"
 )
 
-// expression is an update under a condition. It passes every name and value by placeholder, so that no text
-// of a record is read as an expression.
+// expression is what an UpdateItem does, and its condition. It passes every name and value by placeholder, so that no
+// text of a record is read as an expression.
 type expression struct {
 	guard.Condition
 	sets, adds []string
@@ -37,7 +37,7 @@ func (e *expression) bind(name string, value item.Value) (namePlace, valuePlace 
 	return "#" + place, ":" + place
 }
 
-// update finishes an expression: it also sets the fields beside the key, and removes some.
+// update makes an UpdateItem of an expression. It also sets the fields beside the key, and removes some.
 func (c *chain) update(e *expression, fields item.Item, remove []string) *types.Update {
 	key := c.batch.schema.KeyAttributes(fields)
 	for _, name := range slices.Sorted(maps.Keys(fields)) {

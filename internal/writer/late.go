@@ -17,13 +17,14 @@ import (
 )
 
 // This file is about changes that fail their condition, mostly because a later write came first. A later put or delete
-// makes them needless. A later merge does not: it has passed them, and they belong beneath it.
+// makes them needless. A later merge does not. It has overtaken them, and they belong beneath it: the item should be as if
+// they had come first.
 
 var (
-	// ErrPassed means that the guard turned a change away which later writes do not stand for.
-	ErrPassed = errors.New("a later write reached the item first")
+	// ErrOvertaken means that the guard turned a change away which later writes do not stand for.
+	ErrOvertaken = errors.New("a later write reached the item first")
 	// ErrMissed is the failure of a write with else: fail.
-	ErrMissed = errors.New("its item does not exist, and the write has if: exists with else: fail")
+	ErrMissed = errors.New("its item does not exist at this point in the stream, and the write has if: exists with else: fail")
 )
 
 const existenceUnknown = "a write with if: exists was applied, though the item may have been created only after it"
@@ -51,11 +52,11 @@ func (c *chain) turnedAway(ctx context.Context, write *change.Change, refusal ch
 // and so fail a condition again.
 func (c *chain) against(ctx context.Context, write *change.Change, stored item.Item, overlaid map[string]bool) change.Result {
 	superseded, stamp := change.Result{Outcome: change.Superseded}, write.Stamp
-	passed, late := stamp.Precedes(stored), c.batch.origin.Late()
+	overtaken, late := stamp.Precedes(stored), c.batch.origin.Late()
 	switch {
-	case passed && late && write.Op == change.Delete && guard.Conditional(stored):
+	case overtaken && late && write.Op == change.Delete && guard.Conditional(stored):
 		return c.deleteBeforeConditionalPut(ctx, write, stored)
-	case passed && (!guard.Merged(stored) || stamp.Outranked(stored) || stamp.ReplacedSince(stored) || stamp.IsBase(stored)):
+	case overtaken && (!guard.Merged(stored) || stamp.Outranked(stored) || stamp.ReplacedSince(stored) || stamp.IsBase(stored)):
 		return superseded
 	case write.Op != change.Merge && hasCounters(stored):
 		return change.After(transform.ErrErasesCounters, 0)
@@ -63,12 +64,12 @@ func (c *chain) against(ctx context.Context, write *change.Change, stored item.I
 		return missed(write)
 	case stored == nil:
 		return superseded // The item was there a moment ago, and has been deleted since.
-	case passed && !late && stamp.SameShard(stored):
-		// This is a redelivery. The order table lets no merge pass an unfinished write, so this one was applied before.
+	case overtaken && !late && stamp.SameShard(stored):
+		// This is a redelivery. The order table lets no merge pass an unfinished write, so this one has had its outcome.
 		return superseded
 	}
 	var result change.Result
-	if passed {
+	if overtaken {
 		result = c.beneath(ctx, write, stored, overlaid)
 	} else {
 		result = c.mergeIntoCounters(ctx, write, stored)
@@ -92,7 +93,7 @@ func (c *chain) deleteBeforeConditionalPut(ctx context.Context, write *change.Ch
 	case write.OnConflict == change.Overwrite:
 		return c.delete(ctx, write, guard.Unchanged(stored))
 	default:
-		return change.After(fmt.Errorf("%w, so this delete was not applied; a put with if: exists has replaced the item since", ErrPassed), 0)
+		return change.After(fmt.Errorf("%w, so this delete was not applied; a put with if: exists has replaced the item since", ErrOvertaken), 0)
 	}
 }
 
@@ -103,7 +104,7 @@ func missed(write *change.Change) change.Result {
 	return change.SkippedFor(change.Missed)
 }
 
-// mergeIntoCounters makes a late merge that no put or merge has passed, into an item that later updates may have reached.
+// mergeIntoCounters makes a late merge that no put or merge has overtaken, into an item that later updates may have reached.
 func (c *chain) mergeIntoCounters(ctx context.Context, write *change.Change, stored item.Item) change.Result {
 	if write.Op != change.Merge {
 		return c.sendWhole(ctx, write) // The item has changed since it turned the write away.
@@ -123,25 +124,25 @@ func (c *chain) mergeIntoCounters(ctx context.Context, write *change.Change, sto
 	return c.sendMerge(ctx, write, write, false)
 }
 
-// mergeBeneath takes on a late run of merges, of which the item has passed the first ones. The others go first,
-// and then the passed ones from the newest back, so that each yields to what the later ones set.
+// mergeBeneath takes on a late run of merges, of which the item has overtaken the first ones. The others go first,
+// and then the overtaken ones from the newest back, so that each yields to what the later ones set.
 // It returns how many it took on.
 func (c *chain) mergeBeneath(ctx context.Context, links []link, refusal change.Result) int {
 	if end := slices.IndexFunc(links, func(l link) bool { return l.Op != change.Merge }); end >= 0 {
 		links = links[:end]
 	}
-	passed := 0
-	for passed < len(links) && links[passed].Stamp.Precedes(storedIn(refusal.Err)) {
-		passed++
+	overtaken := 0
+	for overtaken < len(links) && links[overtaken].Stamp.Precedes(storedIn(refusal.Err)) {
+		overtaken++
 	}
-	if result := c.moveStart(ctx, links[:passed], storedIn(refusal.Err)); !result.Outcome.Succeeded() {
+	if result := c.moveStart(ctx, links[:overtaken], storedIn(refusal.Err)); !result.Outcome.Succeeded() {
 		conclude(links, result)
 		return len(links)
 	}
-	c.write(ctx, links[passed:])
+	c.write(ctx, links[overtaken:])
 	overlaid := map[string]bool{}
 	for i, l := range slices.Backward(links) {
-		if i < passed {
+		if i < overtaken {
 			*l.result = c.placeMerge(ctx, l.Change, overlaid)
 			l.result.Attempts += refusal.Attempts
 		}
@@ -154,10 +155,10 @@ func (c *chain) mergeBeneath(ctx context.Context, links []link, refusal change.R
 	return len(links)
 }
 
-// moveStart notes that an item was created by the first of some passed merges, and not by the newer merge that reached the
+// moveStart notes that an item was created by the first of some overtaken merges, and not by the newer merge that reached the
 // table first. Otherwise a late write with if: exists that lies between the two would miss.
-func (c *chain) moveStart(ctx context.Context, passed []link, stored item.Item) change.Result {
-	for _, l := range passed {
+func (c *chain) moveStart(ctx context.Context, overtaken []link, stored item.Item) change.Result {
+	for _, l := range overtaken {
 		if l.IfExists || !l.Stamp.StartedSince(stored) {
 			continue
 		}
@@ -188,14 +189,14 @@ func (c *chain) placeMerge(ctx context.Context, write *change.Change, overlaid m
 	return result
 }
 
-// beneath applies a passed change as far as that is exact, or as the operator has chosen. The item keeps its stamp.
+// beneath applies an overtaken change as far as that is exact, or as the operator has chosen. The item keeps its stamp.
 func (c *chain) beneath(ctx context.Context, write *change.Change, stored item.Item, overlaid map[string]bool) change.Result {
 	d := differenceOf(write, stored, c.batch.schema, overlaid)
 	switch late := c.batch.origin.Late(); {
 	case !late && len(d.lacking)+len(d.conflicts) == 0:
 		return change.Result{Outcome: change.Superseded}
 	case !late:
-		return change.After(fmt.Errorf("the guard turned this %s away and it was not applied: %w", write.Op, ErrPassed), 0)
+		return change.After(fmt.Errorf("the guard turned this %s away and it was not applied: %w", write.Op, ErrOvertaken), 0)
 	case len(d.conflicts) > 0 && write.OnConflict == change.Leave:
 		return conflictError(write, stored, d.conflicts)
 	case len(d.conflicts) > 0 && write.Op == change.Delete && write.OnConflict == change.Overwrite:

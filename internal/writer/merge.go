@@ -19,7 +19,7 @@ const mostGuesses = 4
 
 var errKeptChanging = &retry.ExhaustedError{Last: errors.New("the item kept changing while it was compared")}
 
-// merge writes as many leading merges as fit in one update, and returns how many it took on.
+// merge writes as many leading merges as fit in one UpdateItem, and returns how many it took on.
 func (c *chain) merge(ctx context.Context, links []link) int {
 	combined, taken := combine(links)
 	merges, late := links[:taken], c.batch.origin.Late()
@@ -89,7 +89,7 @@ func (c *chain) sendMerge(ctx context.Context, write, oldest *change.Change, not
 			e.AndAbsent("#C", hasCountersAttribute)
 		}
 		if w.config.Traits.KeepsBase() {
-			e.sets = write.Stamp.Base(&e.Condition, expected, c.batch.schema.Key[0].Name)
+			e.sets = oldest.Stamp.Base(&e.Condition, expected, c.batch.schema.Key[0].Name)
 		}
 		result := c.sendAction(ctx, write, oldest, types.TransactWriteItem{Update: c.update(&e, fields, write.Remove)})
 		if !w.config.Traits.KeepsBase() || !retry.ConditionFailed(result.Err) || buried(result.Err) {

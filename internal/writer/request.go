@@ -54,7 +54,7 @@ func (c *chain) condition(write *change.Change, since guard.Stamp) (condition gu
 // sendWhole makes a put or a delete, with its retries, unless the item is later.
 func (c *chain) sendWhole(ctx context.Context, write *change.Change) change.Result {
 	condition := c.condition(write, write.Stamp)
-	if write.Stamp.Version == "" || write.VersionSource.NotStored {
+	if write.Stamp.Version == "" || write.VersionAttribute.NotStored {
 		return c.sendWholeIf(ctx, write, condition)
 	}
 	condition.AndVersioned(c.batch.schema.Key[0].Name)
@@ -86,8 +86,8 @@ func (c *chain) sendWholeIf(ctx context.Context, write *change.Change, condition
 	return c.sendAction(ctx, write, write, types.TransactWriteItem{Put: put})
 }
 
-// sendAction makes a put or an update. If a later delete may have come first, it goes in a transaction that checks the
-// item's tombstone. oldest is the first change that the write stands for.
+// sendAction makes a PutItem or an UpdateItem. If a later delete may have come first, it goes in a transaction that checks
+// the item's tombstone. oldest is the first change that the write stands for.
 func (c *chain) sendAction(ctx context.Context, write, oldest *change.Change, action types.TransactWriteItem) change.Result {
 	w := c.batch.writer
 	if !c.batch.mayBeBuried(oldest) {

@@ -127,9 +127,9 @@ func (b *batch) leave(p *scope) (next []*chain) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	p.underWay--
-	count := min(max(p.room()-p.underWay, 0), len(p.queued))
-	next, p.queued = p.queued[:count], p.queued[count:]
-	p.underWay += count
+	admitted := min(max(p.room()-p.underWay, 0), len(p.queued))
+	next, p.queued = p.queued[:admitted], p.queued[admitted:]
+	p.underWay += admitted
 	return next
 }
 

@@ -225,7 +225,7 @@ func (c *chain) moveExtremes(ctx context.Context, sum *change.Change, stored ite
 	return change.Result{Outcome: change.Written}
 }
 
-// amend makes a further update of a sum's item. If its condition fails, it is superseded.
+// amend makes a further UpdateItem on a sum's item. If its condition fails, it is superseded.
 func (c *chain) amend(ctx context.Context, sum *change.Change, e *expression, remove []string) change.Result {
 	action := types.TransactWriteItem{Update: c.update(e, c.batch.schema.KeyAttributes(sum.Fields), remove)}
 	result := c.paced(ctx, single, sum, func(ctx context.Context) error { return c.batch.writer.sendAlone(ctx, action) })

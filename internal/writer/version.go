@@ -41,7 +41,7 @@ func (c *chain) sendByStoredVersion(ctx context.Context, write *change.Change, s
 // versionPaths lists where an item may have the write's version: where the transform says, or else in each of the write's
 // own attributes that equals it.
 func versionPaths(write *change.Change) (paths [][]string) {
-	if path := write.VersionSource.Path; len(path) > 0 {
+	if path := write.VersionAttribute.Path; len(path) > 0 {
 		return [][]string{path}
 	}
 	for _, name := range slices.Sorted(maps.Keys(write.Fields)) {

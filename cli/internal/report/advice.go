@@ -29,7 +29,7 @@ var advice = []struct{ reason, mention, step string }{
 	{"exhausted", "the service", "The service kept failing. Once it is healthy: sluice redrive CHOSEN"},
 	{"exhausted", "DynamoDB", "The records are sound, and DynamoDB kept failing. Once it has recovered: sluice redrive CHOSEN"},
 	{"exhausted", "", "A dependency kept failing. Once it has recovered: sluice redrive CHOSEN"},
-	{"rejected", writer.ErrPassed.Error(), "Newer fields reached the item first. " +
+	{"rejected", writer.ErrOvertaken.Error(), "Newer fields reached the item first. " +
 		"sluice redrive CHOSEN applies what is exact, and shows the difference for the rest. " +
 		"Resolve those by adding --on-conflict keep or --on-conflict overwrite"},
 	{"rejected", "the service", "The service refuses these records. Mend the service and run sluice redrive CHOSEN, or " + mend},

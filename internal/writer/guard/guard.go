@@ -81,7 +81,7 @@ func FromText(text string) Stamp {
 	return Stamp{arrival: time.UnixMilli(arrival), shard: shard, time: at, sequence: shard + at[timeDigits:]}
 }
 
-// Before reports whether the stamp's position is earlier than the other's. No stamp is before the zero stamp.
+// Before reports whether the stamp's position is earlier than the other's. It is false if other is zero.
 func (s Stamp) Before(other Stamp) bool { return s.precedes(other.time, other.sequence) }
 
 func millis(t time.Time) string { return padded(max(t.UnixMilli(), 0), timeDigits) }
@@ -99,12 +99,12 @@ func (s Stamp) Into(attributes item.Item) {
 	}
 }
 
-// ConditionalSize is the number of bytes that MarkConditional adds.
+// ConditionalSize is the number of bytes that NoteConditional adds.
 const ConditionalSize = len(conditionalAttribute) + 1
 
-// MarkConditional notes in a put that it has if: exists. Unlike other puts, it does not make an earlier delete needless:
+// NoteConditional notes in a put that it has if: exists. Unlike other puts, it does not make an earlier delete needless:
 // after that delete it would have been skipped.
-func MarkConditional(attributes item.Item) { attributes[conditionalAttribute] = item.Bool(true) }
+func NoteConditional(attributes item.Item) { attributes[conditionalAttribute] = item.Bool(true) }
 
 // Conditional reports whether the stored item's last put had if: exists.
 func Conditional(stored item.Item) bool { return stored[conditionalAttribute] != nil }
@@ -133,7 +133,7 @@ func (s Stamp) MergedSize(withBase bool) int {
 	return size
 }
 
-// Condition is a DynamoDB condition. Its placeholders are upper case, so an update can add its own in lower case.
+// Condition is a DynamoDB condition. Its placeholders are upper case, so an UpdateItem can add its own in lower case.
 type Condition struct {
 	Expression *string
 	Names      map[string]string
