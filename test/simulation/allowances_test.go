@@ -35,6 +35,8 @@ const (
 	judgedLate
 	// A late document left its id to a later copy.
 	idTaken
+	// A copy was a duplicate because a late document had the id at that moment, though that one fails in the end.
+	idKept
 	// A document was under way when the pipeline changed, so each of its writes is that of either revision.
 	eitherRevision
 	// A document was under way when its item expired, so its write may have been made before that.
@@ -46,8 +48,8 @@ const (
 )
 
 var allowanceNames = []string{
-	"saidDiffers", "saidCounters", "saidPassed", "stoodFor", "judgedEarly", "judgedLate", "idTaken", "eitherRevision",
-	"expiredUnderWay", "neverRedriven",
+	"saidDiffers", "saidCounters", "saidPassed", "stoodFor", "judgedEarly", "judgedLate", "idTaken", "idKept",
+	"eitherRevision", "expiredUnderWay", "neverRedriven",
 }
 
 func (a allowances) weight() int { return bits.OnesCount(uint(a)) }
@@ -67,6 +69,9 @@ func (o *oracle) readings(at int, before account) (all []reading) {
 	}
 	if !o.revision.guard && d.in(o.open) {
 		all = combine(all, []reading{{writes: []model.Write{refused}, needs: neverRedriven}})
+	}
+	if d.abandoned && d.in(o.open) {
+		all = combine(all, []reading{{}, {writes: []model.Write{withoutEffect}, needs: idKept}})
 	}
 	return append(all, o.dedupeReadings(at)...)
 }
@@ -112,6 +117,11 @@ func (o *oracle) writeReadings(at int, w model.Write, before account) (all optio
 	case !inMain:
 	case w.Kind == model.Update:
 		all.allow(d.late() && o.warned[d.key], saidPassed, o.postponed(w))
+		// Its adds expired with the item, and its redrive repeats the rest.
+		rest := w
+		rest.Add = nil
+		all.allow(d.late() && d.beforeExpiry == underWay, expiredUnderWay, rest)
+		all.allow(d.late() && d.beforeExpiry == underWay && o.warned[d.key], expiredUnderWay|saidPassed, o.postponed(rest))
 	default:
 		all = append(all, o.conditionReadings(at, w, before)...)
 		all = append(all, o.lateReadings(at, w, before, unseen)...)
@@ -217,7 +227,7 @@ const postponedTable = "postponed"
 func (o *oracle) postponed(w model.Write) model.Write {
 	stored := o.stored[w.Key]
 	w.Key.Table, w.Set = postponedTable, maps.Clone(w.Set)
-	maps.DeleteFunc(w.Set, func(name string, value model.Value) bool { return stored[name] != nil && stored[name] != value })
+	maps.DeleteFunc(w.Set, func(name string, value model.Value) bool { return stored[name] != value })
 	return w
 }
 
@@ -240,20 +250,29 @@ func withPostponed(a account, k key) model.Item {
 	return after.Items[update.Key]
 }
 
-// dedupeReadings are those of a document whose id went to a later copy.
+// dedupeReadings are those of a document whose id was with another copy than in the model.
 func (o *oracle) dedupeReadings(at int) (all []reading) {
 	d := o.history[at]
-	copies := slices.DeleteFunc(slices.Clone(o.history[at+1:]), func(e *document) bool { return d.event == "" || e.event != d.event })
-	// A copy that fails and leaves nothing gives the id back.
-	if !slices.ContainsFunc(copies, func(e *document) bool { return !e.in(o.open) || len(o.writes(e.content, o.revision)) > 1 }) {
-		return nil
+	// Each redrive of a failed original takes the id back for it.
+	if slices.ContainsFunc(o.history[:at], func(e *document) bool { return e.content == d.content && e.in(o.open) }) {
+		all = append(all, reading{needs: idKept})
 	}
-	// A document in the bucket has claimed nothing, and shards are not read in any order.
-	if d.abandoned || slices.ContainsFunc(copies, func(e *document) bool { return d.op == opTally && e.shard != d.shard }) {
+	anyCopy := func(matches func(*document) bool) bool {
+		return d.event != "" && slices.ContainsFunc(o.history[at+1:], func(e *document) bool { return e.event == d.event && matches(e) })
+	}
+	// A corrected copy that fails and leaves nothing gives the id back.
+	keepsID := func(e *document) bool {
+		return e.content == d.content || !e.in(o.open) || len(o.writes(e.content, o.revision)) > 1
+	}
+	if !anyCopy(keepsID) {
+		return all
+	}
+	// A document in the bucket may have claimed nothing, and shards are not read in any order.
+	if d.abandoned || d.op == opTally && anyCopy(func(e *document) bool { return e.shard != d.shard }) {
 		all = append(all, reading{needs: idTaken})
 	}
 	// The model says which copies may take the id of a document that failed.
-	if d.late() && slices.ContainsFunc(copies, func(e *document) bool { return e.content != d.content }) {
+	if d.late() && anyCopy(func(e *document) bool { return e.content != d.content }) {
 		all = append(all, reading{writes: []model.Write{refused}, yields: true, needs: idTaken})
 	}
 	return all

@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/redrive"
 	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/testbed"
+	"github.com/sluice/sluice/test/internal/model"
 )
 
 // This file does what an operator does: deploy, redrive and repair.
@@ -157,10 +158,12 @@ func (s *simulation) repair() {
 	}
 	s.callsMended.Store(true)
 	s.calmRedrive(change.Leave)
+	differs := func(d *document) bool { return strings.Contains(d.stillFails, passedText) }
 	for _, d := range s.documents {
-		d.kept = strings.Contains(d.stillFails, passedText)
+		// A conditional write may have missed only because the write that makes its item differs.
+		d.kept = differs(d) || d.stillFails != "" && d.condition != model.Always && slices.ContainsFunc(s.history(d.key), differs)
 	}
-	if slices.ContainsFunc(s.documents, func(d *document) bool { return d.kept }) {
+	if slices.ContainsFunc(s.documents, differs) {
 		s.calmRedrive(change.Keep)
 	}
 }
