@@ -17,6 +17,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/item"
@@ -92,6 +95,8 @@ func simulate(t *testing.T, seed uint64, usage *usage) {
 	}
 	testbed.Virtual(t, options, func(_ *testing.T, bed *testbed.Bed) {
 		s.Bed = bed
+		// The emulator checks no signature, and signing takes a tenth of a seed's time.
+		s.DynamoDB = dynamodb.New(s.DynamoDB.Options(), func(o *dynamodb.Options) { o.Credentials = aws.AnonymousCredentials{} })
 		s.restart()
 		s.setBrokenTotal(item.String("not a number"))
 		s.awaitRecords()
