@@ -86,6 +86,8 @@ func (d *delivery) finish(work, bookkeeping context.Context, w window) (window, 
 			return w, nil
 		case errors.Is(err, errNotParked) && report.Stop == nil && work.Err() == nil:
 			w.unpark()
+		case errors.Is(err, errNotParked): // That alone never stops a shard, so give the other cause.
+			return w, cmp.Or(report.Stop, retry.ErrOutOfTime)
 		case err != nil || report.Stop != nil || settled == 0 || work.Err() != nil:
 			return w, cmp.Or(err, report.Stop, retry.ErrOutOfTime)
 		}

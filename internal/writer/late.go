@@ -135,7 +135,7 @@ func (c *chain) mergeBeneath(ctx context.Context, links []link, refusal change.R
 	for overtaken < len(links) && links[overtaken].Stamp.Precedes(storedIn(refusal.Err)) {
 		overtaken++
 	}
-	if result := c.moveStart(ctx, links[:overtaken], storedIn(refusal.Err)); !result.Outcome.Succeeded() {
+	if result := c.moveStart(ctx, links[0].Change, storedIn(refusal.Err)); !result.Outcome.Succeeded() {
 		conclude(links, result)
 		return len(links)
 	}
@@ -155,25 +155,20 @@ func (c *chain) mergeBeneath(ctx context.Context, links []link, refusal change.R
 	return len(links)
 }
 
-// moveStart notes that an item was created by the first of some overtaken merges, and not by the newer merge that reached the
-// table first. Otherwise a late write with if: exists that lies between the two would miss.
-func (c *chain) moveStart(ctx context.Context, overtaken []link, stored item.Item) change.Result {
-	for _, l := range overtaken {
-		if l.IfExists || !l.Stamp.StartedSince(stored) {
-			continue
-		}
-		fields := c.batch.schema.KeyAttributes(l.Fields)
-		l.Stamp.IntoStart(fields)
-		update := c.update(&expression{Condition: guard.Unchanged(stored)}, fields, nil)
-		switch result := c.sendAction(ctx, l.Change, l.Change, types.TransactWriteItem{Update: update}); {
-		case buried(result.Err): // A delete came after this merge, so it created nothing that lasts.
-		case retry.ConditionFailed(result.Err):
-			return change.After(errKeptChanging, result.Attempts)
-		default:
-			return result
-		}
+// moveStart notes that an item was created by an overtaken merge, and not by the newer merge that reached the table first.
+// Otherwise a late write with if: exists that lies between the two would miss.
+func (c *chain) moveStart(ctx context.Context, write *change.Change, stored item.Item) change.Result {
+	if !write.Stamp.StartedSince(stored) {
+		return change.Result{Outcome: change.Superseded}
 	}
-	return change.Result{Outcome: change.Superseded}
+	fields := c.batch.schema.KeyAttributes(write.Fields)
+	write.Stamp.IntoStart(fields)
+	update := c.update(&expression{Condition: guard.Unchanged(stored)}, fields, nil)
+	result := c.sendAction(ctx, write, write, types.TransactWriteItem{Update: update})
+	if retry.ConditionFailed(result.Err) {
+		return change.After(errKeptChanging, result.Attempts)
+	}
+	return result
 }
 
 // placeMerge reads the item again, as the merges after this one have just changed it.

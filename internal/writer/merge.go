@@ -25,7 +25,9 @@ func (c *chain) merge(ctx context.Context, links []link) int {
 	merges, late := links[:taken], c.batch.origin.Late()
 	result := c.sendMerge(ctx, combined, merges[0].Change, late)
 	if retry.ConditionFailed(result.Err) {
-		if late && !buried(result.Err) && merges[0].Stamp.Precedes(storedIn(result.Err)) {
+		first, stored := merges[0], storedIn(result.Err)
+		misses := first.IfExists && first.Stamp.StartedSince(stored)
+		if late && !buried(result.Err) && !misses && first.Stamp.Precedes(stored) {
 			return c.mergeBeneath(ctx, links, result)
 		}
 		if taken == 1 {

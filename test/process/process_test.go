@@ -75,7 +75,8 @@ func TestPromisesHoldWhileWorkersAreKilled(t *testing.T) {
 	counts := b.Counts("j")
 	Equal(t, "processed before the redrive", counts.Succeeded+counts.Failed, documents)
 
-	Equal(t, "still failing", Must(b.Redrive(redrive.Redrive{}))(t).StillFailing, invalid)
+	result := Must(b.Redrive(redrive.Redrive{}))(t)
+	Equal(t, fmt.Sprintf("still failing, of %+v", result), result.StillFailing, invalid)
 	b.WantItems(strings.Fields(strings.Join(last, " "))...)
 	b.WantCounts("j", documents-invalid, invalid)
 }
