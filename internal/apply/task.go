@@ -66,6 +66,8 @@ type History struct {
 	Applied []string
 	// Missed says that one of those writes was skipped for a missing item.
 	Missed bool
+	// OnlyUpdatesLeft says that an earlier attempt got as far as its updates, and so has made all its other writes.
+	OnlyUpdatesLeft bool
 	// Failure is what the status table says of its dead letter.
 	Failure    jobstatus.Failure
 	OnConflict change.OnConflict
@@ -140,7 +142,7 @@ func (t *Task) startWriting() {
 
 func (t *Task) doneBefore(c *change.Change) bool {
 	// What another delivery made of a conditional write is not known, and a second try could find another item.
-	return t.historyNames(c) || t.historyNames(everyWrite) || c.IfExists && t.history.AlreadyCounted
+	return t.history.OnlyUpdatesLeft || t.historyNames(c) || t.historyNames(everyWrite) || c.IfExists && t.history.AlreadyCounted
 }
 
 func (t *Task) historyNames(c *change.Change) bool {

@@ -101,7 +101,7 @@ func (p *pass) prepare(ctx context.Context, e *knownLetter) (*redrivenLetter, er
 	for part, d := range documents {
 		d.Position, d.PartitionKey, d.Job, d.Line = letter.Source.Position, letter.Source.PartitionKey, letter.Job, letter.Source.Line
 		d.Position.Part = part
-		task, err := p.applier.Prepare(ctx, d, p.historyOf(e))
+		task, err := p.applier.Prepare(ctx, d, p.historyOf(a))
 		if err != nil {
 			return nil, err
 		}
@@ -110,12 +110,12 @@ func (p *pass) prepare(ctx context.Context, e *knownLetter) (*redrivenLetter, er
 	return a, nil
 }
 
-func (p *pass) historyOf(e *knownLetter) apply.History {
+func (p *pass) historyOf(e *redrivenLetter) apply.History {
 	history := apply.History{Failure: e.failure, OtherPipeline: e.Pipeline != p.applier.Traits.Version}
 	// After jobstatus.Lifetime, a letter looks left over only because its failure has expired.
 	history.AlreadyCounted = e.state == leftOver && time.Since(e.FailedAt) < jobstatus.Lifetime
 	if !history.OtherPipeline {
-		history.Applied = e.Applied
+		history.Applied, history.OnlyUpdatesLeft = e.Applied, len(e.failure.Added.Counters) > 0 && e.failure.Added.Fits(e.data)
 	}
 	// A left-over letter's document was applied by its redelivery, so whatever differs from it now is newer.
 	if e.state == open {

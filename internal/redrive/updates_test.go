@@ -95,6 +95,19 @@ func TestLateUpdateSetsAnIndexKeyUnlessALaterOneRemovedIt(t *testing.T) {
 	}
 }
 
+func TestLetterWhoseAddsAreMadeSendsNoOtherWriteAgain(t *testing.T) {
+	Virtual(t, Options{Pipeline: basket}, func(t *testing.T, b *Bed) {
+		exhaust(b, add("late"))
+		b.Fail(func(call front.Call) bool { return b.Commits(call) && strings.Contains(string(call.Body), "redriven") },
+			front.Fault{Code: front.Denied})
+		_, err := b.Redrive(redrive.Redrive{})
+		Refused(t, err, front.Denied)
+		b.Fail(b.WritesWith(`"jobId"`), front.Fault{Code: front.Validation})
+		Equal(t, "redriven", run(b, redrive.Redrive{}).Redriven, 1)
+		wantBasket(b, `"last":"late","n":1`)
+	})
+}
+
 func TestLateUpdateThatBringsADeletedItemBackSaysSo(t *testing.T) {
 	Virtual(t, Options{Pipeline: basket}, func(t *testing.T, b *Bed) {
 		exhaust(b, add("late"))

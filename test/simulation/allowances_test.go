@@ -35,7 +35,7 @@ const (
 	judgedLate
 	// A late document left its id to a later copy.
 	idTaken
-	// A copy was a duplicate because a late document had the id at that moment, though that one fails in the end.
+	// A copy was a duplicate because a late document had the id at that moment, though that one does not keep it.
 	idKept
 	// A document was under way when the pipeline changed, so each of its writes is that of either revision.
 	eitherRevision
@@ -254,8 +254,12 @@ func withPostponed(a account, k key) model.Item {
 // dedupeReadings are those of a document whose id was with another copy than in the model.
 func (o *oracle) dedupeReadings(at int) (all []reading) {
 	d := o.history[at]
-	// Each redrive of a failed original takes the id back for it.
-	if slices.ContainsFunc(o.history[:at], func(e *document) bool { return e.content == d.content && e.in(o.open) }) {
+	// Each redrive of a failed original takes the id back for it. One that is cut short leaves it so, even for a correction.
+	tookIDBack := func(e *document) bool {
+		cutShort := slices.ContainsFunc(o.redrivesCutShort, func(step int) bool { return e.deliveredAt < step && step < d.redeliveredAt })
+		return e.content == d.content && e.in(o.open) || d.event != "" && e.event == d.event && e.late() && cutShort
+	}
+	if slices.ContainsFunc(o.history[:at], tookIDBack) {
 		all = append(all, reading{needs: idKept})
 	}
 	anyCopy := func(matches func(*document) bool) bool {

@@ -78,6 +78,9 @@ func (s *simulation) redrive(pass redrive.Redrive) (_ redrive.Result, err error)
 	result, err := pass.Run(s.T.Context())
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if err != nil {
+		s.redrivesCutShort = append(s.redrivesCutShort, s.step)
+	}
 	if err == nil && pass.Mended == nil && result.Batches.Left == 0 {
 		for _, d := range s.documents {
 			d.inBucket = false

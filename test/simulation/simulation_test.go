@@ -77,7 +77,9 @@ type simulation struct {
 	delayed []front.Call
 	// warned is the items of the main table that a redrive has warned of.
 	warned map[key]bool
-	story  strings.Builder
+	// redrivesCutShort is the steps at which a redrive ended with an error.
+	redrivesCutShort []int
+	story            strings.Builder
 }
 
 func simulate(t *testing.T, seed uint64, usage *usage) {
