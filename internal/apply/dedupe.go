@@ -103,7 +103,9 @@ func (a *Applier) claimEach(ctx context.Context, tasks []*Task) error {
 }
 
 func (a *Applier) claimOne(ctx context.Context, t *Task) error {
-	ownership, err := a.ledgers.Claim(ctx, *t.claimant)
+	claimant := *t.claimant
+	claimant.CallFailed = t.callFailure.Outcome.Failed()
+	ownership, err := a.ledgers.Claim(ctx, claimant)
 	if err != nil {
 		return err
 	}

@@ -23,10 +23,8 @@ func (t *Task) Failure() ledger.Failure {
 // Frees has the task's dedupe id if its failure leaves nothing in any table, so that a corrected copy may take the id.
 // Otherwise a copy would make some of its writes a second time.
 func (t *Task) Frees() []jobstatus.Owner {
-	// If its call failed, the task does not know its writes. An earlier attempt that owned the id may have made some,
-	// unless the document is invalid, which it was then too.
-	unknown := t.results == nil && t.ownership.OwnedAlready && t.Outcome != change.Invalid
-	if !t.ownership.Owns || unknown || len(t.Applied()) > 0 || len(t.history.Failure.Added.Counters) > 0 {
+	// If its call failed, this attempt has taken nothing that needs freeing. An earlier one may have, and may have made writes.
+	if !t.ownership.Owns || t.callFailure.Outcome.Failed() || len(t.Applied()) > 0 || len(t.history.Failure.Added.Counters) > 0 {
 		return nil
 	}
 	return []jobstatus.Owner{t.claimant.Owner}

@@ -57,6 +57,8 @@ type Claimant struct {
 	jobstatus.Owner
 	// For is how far apart two documents may arrive and still be one.
 	For time.Duration
+	// CallFailed says that it has no writes to make. It then claims the id only against its exact repeats, like an owner that is freed.
+	CallFailed bool
 
 	position, labelled string
 	self               owner
@@ -89,8 +91,6 @@ func (c Claimant) Repeats(ownersArrival time.Time) bool {
 // Ownership is the answer to a claim.
 type Ownership struct {
 	Owns bool
-	// OwnedAlready says that an earlier attempt owned the id, and so may have made some of the document's writes.
-	OwnedAlready bool
 	// Arrival is that of the owner, whoever it is.
 	Arrival time.Time
 	// Unsure says that it is so old that an owner which it repeats may have been forgotten.
@@ -128,8 +128,8 @@ func (stored claimItem) decide(c Claimant) (Ownership, *claimItem) {
 	owners, self := stored.owners(), c.self
 	self.Name = c.Name
 	isSelf := func(o owner) bool { return o.Name == self.Name || o.Position == self.Position }
-	if at := slices.IndexFunc(owners, isSelf); at >= 0 && !slices.Contains(stored.Freed, owners[at].Name) {
-		return Ownership{Owns: true, OwnedAlready: true, Arrival: time.UnixMilli(owners[at].Arrival)}, nil
+	if at := slices.IndexFunc(owners, isSelf); at >= 0 && (c.CallFailed || !slices.Contains(stored.Freed, owners[at].Name)) {
+		return Ownership{Owns: true, Arrival: time.UnixMilli(owners[at].Arrival)}, nil
 	}
 	forgotten := len(owners) == keptOwners && self.Arrival < owners[0].Arrival
 	next := claimItem{Revision: statustable.NewRevision(), Claimant: c.position, Labelled: c.labelled}
@@ -146,6 +146,9 @@ func (stored claimItem) decide(c Claimant) (Ownership, *claimItem) {
 	slices.SortFunc(next.Owners, func(a, b owner) int { return cmp.Compare(a.Arrival, b.Arrival) })
 	next.Owners = next.Owners[max(len(next.Owners)-keptOwners, 0):]
 	next.Freed, next.Dropped = next.othersAmong(stored.Freed, self), next.othersAmong(stored.Dropped, self)
+	if c.CallFailed {
+		next.Freed = append(next.Freed, self.Name)
+	}
 	arrival := time.UnixMilli(self.Arrival)
 	next.Arrival = arrival.UTC().Format(statustable.TimeLayout)
 	return Ownership{Owns: true, Arrival: arrival, Unsure: forgotten || time.Since(arrival) > jobstatus.Lifetime}, &next

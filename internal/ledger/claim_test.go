@@ -56,7 +56,7 @@ func TestFirstDocumentOwnsItsIDAtEveryDelivery(t *testing.T) {
 		Equal(t, "the first", claim(b, claimant(b, first)), ledger.Ownership{Owns: true, Arrival: arrival})
 		time.Sleep(3 * day)
 		Equal(t, "its repeat, redriven days later", claim(b, claimant(b, repeat)), ledger.Ownership{Arrival: arrival})
-		Equal(t, "the first again", claim(b, claimant(b, first)), ledger.Ownership{Owns: true, OwnedAlready: true, Arrival: arrival})
+		Equal(t, "the first again", claim(b, claimant(b, first)), ledger.Ownership{Owns: true, Arrival: arrival})
 
 		part := first
 		part.Position.Part = 1
@@ -65,6 +65,23 @@ func TestFirstDocumentOwnsItsIDAtEveryDelivery(t *testing.T) {
 		elsewhere := ledger.Store{Jobs: b.Status(), Target: "other"}
 		Equal(t, "the id is free for another table", claim(b, elsewhere.Claimant("id", repeat, record.Label{}, time.Hour)).Owns, true)
 	})
+}
+
+func TestDocumentWhoseCallFailedClaimsOnlyAgainstExactRepeats(t *testing.T) {
+	for _, laterAttemptWrites := range []bool{false, true} {
+		Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+			first := sent(1, 0, "x")
+			failed := claimant(b, first)
+			failed.CallFailed = true
+			claim(b, failed)
+			if laterAttemptWrites {
+				Equal(t, "that attempt owns it", owns(b, first), true)
+			}
+			Equal(t, "the next failed attempt owns it", claim(b, failed).Owns, true)
+			Equal(t, "an exact repeat and a correction own it",
+				[]bool{owns(b, sent(2, 0, "x")), owns(b, sent(3, 0, "y"))}, []bool{false, !laterAttemptWrites})
+		})
+	}
 }
 
 // `sluice send` may put an aggregate twice. If the put that is counted were taken for a repeat, its writes could be lost.
@@ -183,7 +200,7 @@ func TestClaimOfFormat2KeepsItsOwner(t *testing.T) {
 		Equal(t, "it lasts as long as a letter of a repeat", statustable.Integer(stored["expiresAt"]), time.Now().Add(time.Hour+30*day).Unix())
 		Check(t, b.Status().Update(t.Context(), &dynamodb.UpdateItemInput{Key: key, UpdateExpression: new("REMOVE owners, revision")}))
 
-		Equal(t, "the owner", claim(b, claimant(b, first)), ledger.Ownership{Owns: true, OwnedAlready: true, Arrival: first.Position.Arrival})
+		Equal(t, "the owner", claim(b, claimant(b, first)), ledger.Ownership{Owns: true, Arrival: first.Position.Arrival})
 		Equal(t, "a repeat owns it", owns(b, sent(2, time.Minute, "x")), false)
 		Equal(t, "a document of the next day owns it", owns(b, sent(3, day, "x")), true)
 		Equal(t, "a repeat owns it afterwards", owns(b, sent(2, time.Minute, "x")), false)

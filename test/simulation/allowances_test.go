@@ -172,10 +172,14 @@ func (o *oracle) anyLater(d *document, matches func(*document) bool) bool {
 func (o *oracle) passedLate(at int, deletes bool) bool {
 	d := o.history[at]
 	for i, e := range slices.Backward(o.history[:at]) {
+		late := e.lateUntil >= d.deliveredAt
+		// An account in which a letter with `else: fail` was judged late has the item from there on.
+		if late && !deletes && e.condition == model.ExistsFail {
+			return true
+		}
 		if e.op == opSkip || e.flaw == poison || e.condition != model.Always {
 			continue
 		}
-		late := e.lateUntil >= d.deliveredAt
 		if late && deletes == (e.op == opDelete) {
 			return true
 		}
@@ -279,6 +283,14 @@ func (o *oracle) dedupeReadings(at int) (all []reading) {
 	// The model says which copies may take the id of a document that failed.
 	if d.late() && anyCopy(func(e *document) bool { return e.content != d.content }) {
 		all = append(all, reading{writes: []model.Write{refused}, yields: true, needs: idTaken})
+		// A write whose call failed may have taken effect, though its document then gave up the id.
+		neverMade := func(w model.Write) bool { return !d.heldUp || w.Kind == model.Update || w.Refused }
+		made := slices.DeleteFunc(o.writesUnder(d, o.revision), neverMade)
+		for i := range made {
+			for end := i + 1; end <= len(made); end++ {
+				all = append(all, reading{writes: made[i:end], yields: true, withoutID: true, needs: idTaken})
+			}
+		}
 	}
 	return all
 }

@@ -27,7 +27,9 @@ type reading struct {
 	writes []model.Write
 	// yields says that the document failed and left nothing, and that its redrive found its id taken, which is a success.
 	yields bool
-	needs  allowances
+	// withoutID says that its writes were made, and it did not keep its id.
+	withoutID bool
+	needs     allowances
 }
 
 // account is the model after a reading of each document so far.
@@ -103,6 +105,9 @@ func (o *oracle) apply(before account, at int, r reading) (after account, fits b
 	d := o.history[at]
 	after = account{before.Clone(), before.needs | r.needs}
 	asked := model.Document{ID: d.event, Text: d.text}
+	if r.withoutID {
+		asked.ID = ""
+	}
 	for _, w := range r.writes {
 		asked.Writes = append(asked.Writes, o.blurred(d, w))
 	}
