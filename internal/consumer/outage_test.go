@@ -257,6 +257,29 @@ func TestCallsBesideTheFirstToMeetAnOutageDoNotBlameIt(t *testing.T) {
 	}
 }
 
+// The second document succeeds in every delivery. The third is for the same item, so the second cannot serve as a witness.
+func TestCallThatSucceedsAgainInEachDeliveryDoesNotRestartTheHold(t *testing.T) {
+	service := http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) {
+		switch request.URL.Path {
+		case "/defers":
+			time.Sleep(time.Second)
+			reply.Header().Set("Retry-After", "86400")
+			reply.WriteHeader(http.StatusTooManyRequests)
+		case "/hangs":
+			<-request.Context().Done()
+		}
+	})
+	const pipeline = "service: {url: 'http://127.0.0.1/{does}'}\nretry: {hold: 3m}"
+	Virtual(t, Options{Pipeline: pipeline, Service: service}, func(t *testing.T, b *Bed) {
+		const document = `{"jobId":"j","pk":"%s","sk":"s","does":"%s"}`
+		records := b.Records(fmt.Sprintf(document, "a", "defers"), fmt.Sprintf(document, "b", "well"), fmt.Sprintf(document, "b", "hangs"))
+		for began := time.Now(); len(records) > 0 && time.Since(began) < 10*time.Minute; {
+			records = records[len(records)-b.Process(records).HandedBack:]
+		}
+		b.WantCounts("j", 1, 2)
+	})
+}
+
 func TestProbesAreJittered(t *testing.T) {
 	w := downFor(45 * time.Second)
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {

@@ -55,6 +55,7 @@ func (d *delivery) settleChunk(ctx context.Context, w window) (int, error) {
 		return 0, cmp.Or(queueErr, err)
 	}
 	d.advanced = true
+	d.watch.Advanced()
 	d.summarise(c, w.tasks[:c.size])
 	if err := d.finishDebt(ctx, d.ledger); err != nil {
 		return 0, err

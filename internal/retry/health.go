@@ -1,6 +1,7 @@
 package retry
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
@@ -45,6 +46,9 @@ type Health struct {
 	// outage lasts until a call succeeds. If the hold ends first, calls go out again and spend their attempts.
 	outage    *Outage
 	stoppedAt time.Time // zero while calls go out
+	// waitingSince is the start of an outage that an earlier delivery met. Until the batch advances, a new outage goes on from
+	// there. Each redelivery may repeat a call that succeeds, and the hold would otherwise never end.
+	waitingSince time.Time
 	// An outage is confirmed once it has lasted for confirmAfter, or if an earlier delivery was handed back for it.
 	confirmed, announced bool
 	// recovered is closed, and replaced, when a confirmed outage ends.
@@ -182,7 +186,7 @@ func (h *Health) stop(cause error) {
 		return
 	}
 	if h.outage == nil {
-		h.outage, h.probes = &Outage{Dependency: h.name, Since: time.Now()}, 0
+		h.outage, h.probes = &Outage{Dependency: h.name, Since: cmp.Or(h.waitingSince, time.Now())}, 0
 	}
 	h.outage.Cause = Message(cause)
 	if h.stoppedAt.IsZero() {

@@ -44,8 +44,21 @@ func (w *Watch) Resume(outages []Outage) {
 	defer w.mu.Unlock()
 	for _, o := range outages {
 		if w.healths[o.Dependency] == nil {
-			w.healths[o.Dependency] = &Health{name: o.Dependency, outage: &o, stoppedAt: time.Now(), confirmed: true, probes: 3}
+			w.healths[o.Dependency] = &Health{
+				name: o.Dependency, outage: &o, waitingSince: o.Since, stoppedAt: time.Now(), confirmed: true, probes: 3,
+			}
 		}
+	}
+}
+
+// Advanced says that the batch has settled something, so an outage that begins from now on gets a whole hold.
+func (w *Watch) Advanced() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, h := range w.healths {
+		h.mu.Lock()
+		h.waitingSince = time.Time{}
+		h.mu.Unlock()
 	}
 }
 

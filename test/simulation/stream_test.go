@@ -85,9 +85,12 @@ func (s *shard) add(r *kinesisRecord) {
 
 // putAgain repeats an aggregate, as `sluice send` does after a lost reply.
 func (w *workload) putAgain(r *kinesisRecord, to *shard) {
-	// Without versions, only a shard's order keeps a put from following a later delete.
-	deletes := slices.ContainsFunc(r.documents, func(d *document) bool { return d.op == opDelete })
-	if r.label.Lane == "" || deletes && w.childFirst && to.name != r.Position.Shard {
+	// A child that is read before its parent may make a part of the repeat first, with later stamps than the whole original.
+	// Only a shard's order then keeps a put from following a later delete, or one write of an item from hiding the next.
+	needsOrder := slices.ContainsFunc(r.documents, func(d *document) bool {
+		return d.op == opDelete || slices.ContainsFunc(r.documents, func(e *document) bool { return e != d && e.key == d.key })
+	})
+	if r.label.Lane == "" || needsOrder && w.childFirst && to.name != r.Position.Shard {
 		return
 	}
 	again := *r
