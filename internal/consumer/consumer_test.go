@@ -45,6 +45,14 @@ func TestTransientErrorsAreRetried(t *testing.T) {
 	}
 }
 
+func TestUnprocessedItemCountsAsAThrottleAndARetry(t *testing.T) {
+	Virtual(t, Options{Pipeline: "guard: false"}, func(t *testing.T, b *Bed) {
+		b.FailFirst(1, Operation("BatchWriteItem"), front.Fault{Entry: func(index int) bool { return index == 0 }})
+		summary := b.Deliver(Many(3, good)...)
+		Equal(t, "written, throttles and retries", []int{summary.Outcomes[change.Written], summary.Throttles, summary.Retries}, []int{3, 1, 1})
+	})
+}
+
 func TestDeploymentFaultKeepsRecordsOnTheStream(t *testing.T) {
 	remedies := map[string]string{front.Denied: "grant this call", "ResourceNotFoundException": "exists", "ExpiredTokenException": "renew"}
 	for code, remedy := range remedies {

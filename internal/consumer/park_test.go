@@ -158,6 +158,30 @@ func TestParcelThatNoCommitOpenedIsNeverDrained(t *testing.T) {
 	})
 }
 
+func TestDrainWaitsAMomentForTheCommitThatOpensItsParcel(t *testing.T) {
+	Virtual(t, Options{Parking: true}, func(t *testing.T, b *Bed) {
+		b.Deliver(`{"pk":"quiet","sk":"s"}`)
+		committing := make(chan struct{})
+		var first sync.Once
+		b.Set(front.Conditions{Table: b.Table, PartitionUnits: 20, Script: func(_ context.Context, call front.Call) front.Fault {
+			if b.Commits(call) {
+				first.Do(func() {
+					close(committing)
+					time.Sleep(300 * time.Millisecond)
+				})
+			}
+			return front.Fault{}
+		}})
+		var delivering sync.WaitGroup
+		delivering.Go(func() { b.Process(b.Records(Many(100, reading)...)) })
+		<-committing
+		parcel := b.TakeParcels()[0]
+		Equal(t, "drained", emulator.InvokeWithParcel(t.Context(), b.Worker.HandleParcels, parcel, time.Minute), true)
+		delivering.Wait()
+		b.WantCounts("j", 100, 0)
+	})
+}
+
 const byOp = `routes:
 - {when: {op: delete}, writes: [{write: delete}]}
 - {when: {op: merge}, writes: [{write: merge, if: exists}]}

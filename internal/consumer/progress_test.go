@@ -159,6 +159,31 @@ func TestBisectedRedeliveryBringsNoDeletedItemBack(t *testing.T) {
 	})
 }
 
+func TestRedeliveryBringsBackNoItemThatItsOwnRecordDeleted(t *testing.T) {
+	Virtual(t, Options{Pipeline: NoHold + "delete_when: {op: delete}"}, func(t *testing.T, b *Bed) {
+		records := b.Records(`[{"pk":"a","sk":"s"},{"pk":"a","sk":"s","op":"delete"}]`)
+		b.Fail(b.Commits, serverError)
+		Equal(t, "handed back", b.Process(records).HandedBack, 1)
+		b.Calm()
+		b.Worker.WindowDocuments = 1
+		Equal(t, "superseded", b.Process(records).Outcomes[change.Superseded], 1)
+	})
+}
+
+func TestServiceGetsTheDocumentsOfOneItemInOrder(t *testing.T) {
+	var called []string
+	service := http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+		if request.URL.Path == "/first" {
+			time.Sleep(time.Second)
+		}
+		called = append(called, request.URL.Path)
+	})
+	Virtual(t, Options{Pipeline: "service: {url: 'http://127.0.0.1/{name}'}", Service: service}, func(t *testing.T, b *Bed) {
+		b.Deliver(`{"pk":"a","sk":"s","name":"first"}`, `{"pk":"a","sk":"s","name":"second"}`)
+		Equal(t, "the calls that were answered", called, []string{"/first", "/second"})
+	})
+}
+
 func TestEachTableHasItsOwnKeyAndHealth(t *testing.T) {
 	other := Name()
 	options := Options{

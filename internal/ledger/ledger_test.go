@@ -6,12 +6,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/counter"
 	"github.com/sluice/sluice/internal/emulator/front"
+	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/statustable"
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
@@ -117,6 +121,19 @@ func TestLaneSkipsOnlyWhatItHasSeen(t *testing.T) {
 		}
 		Equal(t, "repeats", seen, []int64{2, 5, 6, 9})
 		Equal(t, "the rest of one that was begun is a repeat", Must(open(b, "a").Repeats(t.Context(), label(9), "1"))(t), false)
+	})
+}
+
+func TestLaneOfFormat1KnowsItsHighestOrdinal(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		stored := statustable.Key("lane#"+b.Table+"#l", "lane")
+		stored["ordinal"], stored["sequenceNumber"] = item.Number("5"), item.String("50")
+		Must(b.DynamoDB.PutItem(t.Context(), &dynamodb.PutItemInput{TableName: &b.StatusTable, Item: stored}))(t)
+		repeats := func(ordinal int64, sequence string) bool {
+			return Must(open(b, "a").Repeats(t.Context(), record.Label{Lane: "l", Ordinal: ordinal}, sequence))(t)
+		}
+		Equal(t, "a lower one, the highest put again, the rest of the highest, and a higher one",
+			[]bool{repeats(4, "60"), repeats(5, "60"), repeats(5, "50"), repeats(6, "60")}, []bool{true, true, false, false})
 	})
 }
 

@@ -81,18 +81,29 @@ func TestValueThatAnUpdateOfFormat2SetIsTakenForNewer(t *testing.T) {
 	})
 }
 
-func TestLateUpdateSetsAnIndexKeyUnlessALaterOneRemovedIt(t *testing.T) {
-	const routes = NoHold + `routes:
+const owners = NoHold + `routes:
 - writes: [{set: {pk: b, sk: s}, pick: [jobId]}, {write: update, set: {pk: a, sk: s}, pick: [owner, last], add: {n: 1}}]`
-	indexed := item.Schema{Indexed: []item.KeyAttribute{{Name: "owner", Type: "S"}}}
+
+var indexedByOwner = item.Schema{Indexed: []item.KeyAttribute{{Name: "owner", Type: "S"}}}
+
+func TestLateUpdateSetsAnIndexKeyUnlessALaterOneRemovedIt(t *testing.T) {
 	for later, want := range map[string]string{`"owner":null`: `"n":2`, `"last":1`: `"last":1,"n":2,"owner":"ann"`} {
-		Virtual(t, Options{Pipeline: routes, Schema: indexed}, func(t *testing.T, b *Bed) {
+		Virtual(t, Options{Pipeline: owners, Schema: indexedByOwner}, func(t *testing.T, b *Bed) {
 			exhaust(b, doc(`"owner":"ann"`))
 			b.Deliver(doc(later))
 			Equal(t, "it has a doubt", run(b, redrive.Redrive{}).Doubtful == 1, later == `"owner":null`)
 			wantBasket(b, want)
 		})
 	}
+}
+
+func TestIndexKeyThatALateUpdateRemovedIsNotSetByAnEarlierOne(t *testing.T) {
+	Virtual(t, Options{Pipeline: owners, Schema: indexedByOwner}, func(t *testing.T, b *Bed) {
+		exhaust(b, doc(`"owner":"ann"`), `{"jobId":"later","owner":null}`)
+		run(b, redrive.Redrive{Filter: redrive.Filter{Job: "later"}})
+		Equal(t, "doubtful items", run(b, redrive.Redrive{}).Doubtful, 1)
+		wantBasket(b, `"n":2`)
+	})
 }
 
 func TestLetterWhoseAddsAreMadeSendsNoOtherWriteAgain(t *testing.T) {

@@ -2,10 +2,12 @@ package writer_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"testing"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/pipeline"
 	"github.com/sluice/sluice/internal/record"
@@ -54,6 +56,21 @@ func TestStoredVersionThatCannotBeComparedIsLeftToTheOperator(t *testing.T) {
 			b.WantItems(doc(want))
 		})
 	}
+}
+
+func TestStoredVersionThatKeepsChangingEndsInADeadLetter(t *testing.T) {
+	Virtual(t, Options{Pipeline: "version: n"}, func(_ *testing.T, b *Bed) {
+		stored := 0
+		b.Fail(func(call front.Call) bool {
+			if b.WritesWith("_sluiceVer")(call) {
+				stored++
+				b.Store(doc(fmt.Sprintf(`"n":%d`, stored)))
+			}
+			return false
+		}, front.Fault{})
+		b.Deliver(doc(`"n":1000`))
+		b.WantLetters("exhausted: retries exhausted: the item kept changing")
+	})
 }
 
 func TestStoredNumberIsNotComparedWithATimestamp(t *testing.T) {

@@ -259,9 +259,10 @@ func withPostponed(a account, k key) model.Item {
 func (o *oracle) dedupeReadings(at int) (all []reading) {
 	d := o.history[at]
 	// Each redrive of a failed original takes the id back for it. One that is cut short leaves it so, even for a correction.
+	// A correction on another shard may also come before its original has failed.
 	tookIDBack := func(e *document) bool {
 		cutShort := slices.ContainsFunc(o.redrivesCutShort, func(step int) bool { return e.deliveredAt < step && step < d.redeliveredAt })
-		return e.content == d.content && e.in(o.open) || d.event != "" && e.event == d.event && e.late() && cutShort
+		return e.content == d.content && e.in(o.open) || d.event != "" && e.event == d.event && e.late() && (cutShort || e.shard != d.shard)
 	}
 	if slices.ContainsFunc(o.history[:at], tookIDBack) {
 		all = append(all, reading{needs: idKept})

@@ -3,6 +3,7 @@ package simulation
 import (
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/apply"
@@ -44,6 +45,7 @@ func (s *simulation) checkProgress(d delivery) {
 	_, broken := d.documents()
 	outage, waiting := errors.AsType[*retry.Outage](cause)
 	_, exhausted := errors.AsType[*retry.ExhaustedError](cause)
+	throttled := exhausted && (retry.IsThrottle(errors.Unwrap(cause)) || strings.Contains(cause.Error(), "nothing was admitted for its key"))
 	stuck, isStuck := errors.AsType[*retry.StuckError](cause)
 	switch {
 	case d.summary.HandedBack < len(d.records) || len(d.summary.Outcomes) > 0:
@@ -56,7 +58,7 @@ func (s *simulation) checkProgress(d delivery) {
 	// A record that breaks its call looks like an outage while it has no neighbour, but only for the hold.
 	case waiting && broken > 0 && time.Since(outage.Since) <= s.hold+d.timeout:
 	// A call that no document can be blamed for has failed in all its attempts.
-	case exhausted && (w.chance > 0 || w.limited && (s.counters || s.sharedItems) && retry.IsThrottle(errors.Unwrap(cause))):
+	case exhausted && (w.chance > 0 || w.limited && (s.counters || s.sharedItems) && throttled):
 	// The invocation is too short for one document, between failures, a low limit and the pace that one has left.
 	case d.timeout < time.Minute && (w.chance > 0 || w.limited):
 	case d.timeout == time.Second && s.throttled && errors.Is(cause, retry.ErrOutOfTime):
