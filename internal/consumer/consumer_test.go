@@ -181,6 +181,7 @@ func TestMetricsAreOneEmbeddedMetricLine(t *testing.T) {
 		for _, metric := range directive.Metrics {
 			Contains(t, out.String(), `"`+metric.Name+`":`)
 		}
-		Contains(t, out.String(), `"Written":1`, `"Superseded":1`, `"Invalid":1`, `"Retries":1`, `"Throttles":1`, `"FunctionName":"f"`)
+		Contains(t, out.String(), `"Written":1`, `"Superseded":1`, `"Missed":0`, `"Invalid":1`,
+			`"Retries":1`, `"Throttles":1`, `"FunctionName":"f"`)
 	})
 }

@@ -111,6 +111,18 @@ func TestTotalThatNoRoundingCanFitBlamesTheStoredValue(t *testing.T) {
 	})
 }
 
+func TestSumThatIsNotLateCostsOneCallAndNoRead(t *testing.T) {
+	const routes = `routes: [{when: {op: delete}, writes: [{write: delete}]}, {writes: [{write: update, set: {pk: t, sk: s}, add: {n: 1}}]}]`
+	Virtual(t, Options{Pipeline: routes}, func(t *testing.T, b *Bed) {
+		b.Deliver(`{"pk":"t","sk":"s","op":"delete"}`, `{}`)
+		reads := b.FailFirst(0, Operation("GetItem"), front.Fault{})
+		before := b.Usage(b.Table).Writes
+		summary := b.Deliver(`{}`, `{}`)
+		Equal(t, "documents finished, writes, and reads with the mark's",
+			[]int{summary.Finished(), b.Usage(b.Table).Writes - before, int(reads.Load())}, []int{2, 1, 1})
+	})
+}
+
 func TestHundredShardsFeedOneItemAndAreForgottenInTime(t *testing.T) {
 	Virtual(t, Options{Pipeline: adds}, func(t *testing.T, b *Bed) {
 		b.Set(front.Conditions{Latency: 5 * time.Millisecond, Table: b.Table, PartitionUnits: 1000})

@@ -95,6 +95,20 @@ func TestLateWritesFindTheirPlaceAmongPutsAndMerges(t *testing.T) {
 	}
 }
 
+func TestDeleteThatALaterPutStandsForFailsWithItsTombstone(t *testing.T) {
+	Virtual(t, Options{Pipeline: NoHold + deletes}, func(t *testing.T, b *Bed) {
+		exhaust(b, doc(`"op":"delete"`))
+		b.Deliver(doc(`"a":1`))
+		b.Fail(func(call front.Call) bool {
+			return call.Operation == "PutItem" && strings.Contains(string(call.Body), "_sluiceSeq")
+		}, front.Fault{Code: front.ServerError})
+		Equal(t, "redriven without its tombstone", run(b, redrive.Redrive{}).Redriven, 0)
+		b.Calm()
+		Equal(t, "redriven with it", run(b, redrive.Redrive{}).Redriven, 1)
+		b.WantItems(doc(`"a":1`))
+	})
+}
+
 func TestRedriveAppliesOnlyTheWritesThatAreOwed(t *testing.T) {
 	const three = `routes: [{writes: [{write: merge, set: {sk: "1"}}, {set: {sk: "2"}}, {set: {sk: "3"}}]}]`
 	Virtual(t, Options{Pipeline: NoHold + three}, func(t *testing.T, b *Bed) {

@@ -151,6 +151,10 @@ func (o *oracle) conditionReadings(at int, w model.Write, before account) (all o
 	met := w
 	met.If = model.Always
 	all.allow(w.If == model.ExistsSkip && exists && o.passedLate(at, false), judgedEarly, withoutEffect)
+	// The put that creates the item was late, and a delete with a higher version has stood for it. So the letter stays.
+	latePut := func(e *document) bool { return e.op == opPut && e.condition == model.Always && e.late() }
+	stays := o.mode == versions && d.in(o.open) && strings.Contains(d.stillFails, missingText)
+	all.allow(stays && exists && slices.ContainsFunc(o.history[:at], latePut), judgedEarly, refused)
 	for _, r := range append(o.lateReadings(at, met, before, false), reading{writes: []model.Write{met}}) {
 		all.allow(!exists && o.passedLate(at, true), judgedEarly|r.needs, r.writes...)
 		creates := func(e *document) bool { return e.op != opDelete && e.op != opSkip && e.condition == model.Always }
@@ -262,7 +266,10 @@ func (o *oracle) dedupeReadings(at int) (all []reading) {
 	// A correction on another shard may also come before its original has failed.
 	tookIDBack := func(e *document) bool {
 		cutShort := slices.ContainsFunc(o.redrivesCutShort, func(step int) bool { return e.deliveredAt < step && step < d.redeliveredAt })
-		return e.content == d.content && e.in(o.open) || d.event != "" && e.event == d.event && e.late() && (cutShort || e.shard != d.shard)
+		// An original whose call fails in a redelivery keeps the id that it took to make its writes, as it may have made some.
+		mayHaveWritten := e.callFailed && e.flaw != breaking && e.redeliveredAt > e.deliveredAt
+		sameID := d.event != "" && e.event == d.event
+		return e.content == d.content && e.in(o.open) || sameID && e.late() && (cutShort || mayHaveWritten || e.shard != d.shard)
 	}
 	if slices.ContainsFunc(o.history[:at], tookIDBack) {
 		all = append(all, reading{needs: idKept})

@@ -54,7 +54,7 @@ func (s *simulation) checkProgress(d delivery) {
 	case time.Since(time.UnixMilli(s.askedToWaitUntil.Load())) < recovery:
 	case waiting && outage.Dependency == apply.DrainDependency && s.hasParcels():
 	// The wait for the drain has passed its hold, and its attempts do not fit in a short invocation.
-	case d.timeout < time.Minute && errors.Is(cause, apply.ErrBehindParked) && s.hasParcels():
+	case d.timeout < time.Minute && isStuck && stuck.Last == apply.ErrBehindParked.Error() && s.hasParcels():
 	// A record that breaks its call looks like an outage while it has no neighbour, but only for the hold.
 	case waiting && broken > 0 && time.Since(outage.Since) <= s.hold+d.timeout:
 	// A call that no document can be blamed for has failed in all its attempts.

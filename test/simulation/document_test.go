@@ -131,6 +131,8 @@ type seen struct {
 	abandoned, inBucket bool
 	// heldUp says that it was in the bucket, or was a dead letter for another cause than its item's counters.
 	heldUp bool
+	// callFailed says that it was a dead letter because of its call.
+	callFailed bool
 	// stillFails is what the latest redrive said of it.
 	stillFails string
 	// kept says that a redrive showed how it differs from its item, and the operator kept the stored values.

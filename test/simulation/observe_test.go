@@ -94,6 +94,7 @@ func (s *simulation) readLetters() []dlq.Letter {
 			s.tell("  a dead letter: %v: %s", d, letter.Error)
 		}
 		s.queued[letter.ID], d.lateUntil = true, s.step
+		d.callFailed = d.callFailed || !strings.Contains(letter.Error, "DynamoDB") && !strings.Contains(letter.Error, "item")
 		d.heldUp = d.heldUp || !strings.Contains(letter.Error, countersText)
 	}
 	for _, d := range s.documents {
