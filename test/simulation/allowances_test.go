@@ -223,7 +223,8 @@ func (o *oracle) lateReadings(at int, w model.Write, before account, unseen bool
 func (o *oracle) beneath(w model.Write, before account) model.Write {
 	w.Kind, w.Set = model.Merge, maps.Clone(w.Set)
 	maps.DeleteFunc(w.Set, func(name string, value model.Value) bool {
-		return before.Items[w.Key][name] != nil && o.stored[w.Key][name] != value
+		postponed := before.Items[model.Key{Table: postponedTable, Partition: w.Key.Partition, Sort: w.Key.Sort}]
+		return (before.Items[w.Key][name] != nil || postponed[name] != nil) && o.stored[w.Key][name] != value
 	})
 	return w
 }
