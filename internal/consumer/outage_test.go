@@ -270,7 +270,7 @@ func TestCallThatSucceedsAgainInEachDeliveryDoesNotRestartTheHold(t *testing.T) 
 		}
 	})
 	const pipeline = "service: {url: 'http://127.0.0.1/{does}'}\nretry: {hold: 3m}"
-	Virtual(t, Options{Pipeline: pipeline, Service: service}, func(t *testing.T, b *Bed) {
+	Virtual(t, Options{Pipeline: pipeline, Service: service}, func(_ *testing.T, b *Bed) {
 		const document = `{"jobId":"j","pk":"%s","sk":"s","does":"%s"}`
 		records := b.Records(fmt.Sprintf(document, "a", "defers"), fmt.Sprintf(document, "b", "well"), fmt.Sprintf(document, "b", "hangs"))
 		for began := time.Now(); len(records) > 0 && time.Since(began) < 10*time.Minute; {

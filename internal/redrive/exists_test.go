@@ -57,7 +57,7 @@ func TestRedriveSaysWhenALaterPutHidesAMissThatFails(t *testing.T) {
 }
 
 func TestLettersMissedWriteIsTriedAgain(t *testing.T) {
-	Virtual(t, Options{Pipeline: shipments}, func(t *testing.T, b *Bed) {
+	Virtual(t, Options{Pipeline: shipments}, func(_ *testing.T, b *Bed) {
 		exhaust(b, placed)
 		b.Fail(b.WritesWith(`"log"`), front.Fault{Code: front.ServerError})
 		b.DeliverUntilSettled(shipment("shipAndLog"))

@@ -167,7 +167,7 @@ func TestLettersAndBatchesKeepTheOrderOfUpdatesAndMerges(t *testing.T) {
 
 func TestRedriveKilledAtAnyCallAddsOnce(t *testing.T) {
 	for killAt, ended := int64(1), false; !ended; killAt++ {
-		Virtual(t, Options{Pipeline: basket}, func(t *testing.T, b *Bed) {
+		Virtual(t, Options{Pipeline: basket}, func(_ *testing.T, b *Bed) {
 			exhaust(b, add("1"), add("2"))
 			var calls atomic.Int64
 			b.Set(front.Conditions{Script: func(context.Context, front.Call) front.Fault {

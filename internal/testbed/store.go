@@ -20,7 +20,7 @@ func (b *Bed) Store(object string) {
 // Deploy replaces the pipeline, and the worker with it.
 func (b *Bed) Deploy(pipeline string) {
 	b.T.Helper()
-	b.Deployment.Pipeline = Pipeline(b.T, pipeline)
+	b.Pipeline = Pipeline(b.T, pipeline)
 	b.Restart()
 }
 
