@@ -42,11 +42,15 @@ func setByLaterUpdate(stored item.Item, attribute string, stamp guard.Stamp) boo
 	return hadOldUpdates(stored) || stamp.Before(lastSetBy(stored)) && slices.Contains(namesIn(stored, setNamesAttribute), attribute)
 }
 
-// noteCounters says that the item has counters. The first time, it also keeps whether format 2 had said so before.
-func (e *expression) noteCounters() {
+// noteCounters says that the item has counters, and whether format 2 had made any. stored is nil until the item has been read.
+// Until then the sum takes it that format 2 has made none, and fails its condition if that is wrong.
+func (e *expression) noteCounters(stored item.Item) {
 	counted, yes := e.bind(hasCountersAttribute, item.Bool(true))
-	old, no := e.bind(oldUpdatesAttribute, item.Bool(false))
-	e.sets = append(e.sets, counted+"="+yes, old+"=if_not_exists("+old+",if_not_exists("+counted+","+no+"))")
+	e.sets = append(e.sets, counted+"="+yes)
+	old := e.fill(oldUpdatesAttribute, item.Bool(hadOldUpdates(stored)))
+	if !hadOldUpdates(stored) {
+		e.require("attribute_not_exists(" + counted + ") OR attribute_exists(" + old + ")")
+	}
 }
 
 func lastSetBy(stored item.Item) guard.Stamp {

@@ -109,11 +109,13 @@ func (c *chain) sendSum(ctx context.Context, sum *change.Change, update *types.U
 	return stored, result
 }
 
-// worthAnotherTry reports whether a refused sum may only have needed rounding. before is nil after the first refusal.
+// worthAnotherTry reports whether a refused sum may only have needed rounding, or the note that its item had updates of
+// format 2. before is nil after the first refusal.
 func worthAnotherTry(sum *change.Change, before, stored item.Item, refusal error) bool {
 	if before == nil {
 		// If nothing needs rounding now, another shard may have rounded the total since the refusal.
-		return stored != nil && (len(counter.RoundedTotals(sum.Add, stored)) > 0 || strings.Contains(retry.Message(refusal), " 38 "))
+		rounding := len(counter.RoundedTotals(sum.Add, stored)) > 0 || strings.Contains(retry.Message(refusal), " 38 ")
+		return stored != nil && (rounding || hadOldUpdates(stored))
 	}
 	for name := range sum.Add {
 		if !same(before[name], stored[name]) {
@@ -127,7 +129,7 @@ func worthAnotherTry(sum *change.Change, before, stored item.Item, refusal error
 // If the item is known, a total that would pass 38 digits is set to its rounded value, in place of the add.
 func (c *chain) sumUpdate(sum *change.Change, payment Payment, stored item.Item) *types.Update {
 	e, schema := newExpression(), c.batch.schema
-	e.noteCounters()
+	e.noteCounters(stored)
 	name, number := e.bind(numberPrefix+payment.Payer, item.Number(strconv.FormatInt(payment.Number, 10)))
 	e.sets = append(e.sets, name+"="+number)
 	e.require("attribute_not_exists(" + name + ") OR " + name + "<" + number)
