@@ -23,6 +23,8 @@ import (
 
 // With dedupe, each id has a claim: an item that says which documents own the id. Two documents that arrive further apart
 // than dedupe's `for` are not repeats, so an id can have several owners, one for each such stretch of time.
+// An owner that fails and leaves nothing is freed, and a corrected copy may then take the id. The freed owner stays in the
+// claim, so that its exact repeats are still known if the correction fails too.
 
 // keptOwners keeps a claim within one write unit.
 const keptOwners = 8
@@ -50,6 +52,8 @@ type owner struct {
 	Position string `dynamodbav:"position"`
 	Bytes    string `dynamodbav:"bytes"`
 }
+
+func (o owner) arrival() time.Time { return time.UnixMilli(o.Arrival) }
 
 // Claimant is a document that has a dedupe id.
 type Claimant struct {
@@ -128,36 +132,47 @@ func (stored claimItem) decide(c Claimant) (Ownership, *claimItem) {
 	owners, self := stored.owners(), c.self
 	self.Name = c.Name
 	isSelf := func(o owner) bool { return o.Name == self.Name || o.Position == self.Position }
-	if at := slices.IndexFunc(owners, isSelf); at >= 0 && (c.CallFailed || !slices.Contains(stored.Freed, owners[at].Name)) {
-		return Ownership{Owns: true, Arrival: time.UnixMilli(owners[at].Arrival)}, nil
+	at := slices.IndexFunc(owners, isSelf)
+	if at >= 0 && !stored.isFreed(owners[at]) {
+		return Ownership{Owns: true, Arrival: owners[at].arrival()}, nil
 	}
-	forgotten := len(owners) == keptOwners && self.Arrival < owners[0].Arrival
-	next := claimItem{Revision: statustable.NewRevision(), Claimant: c.position, Labelled: c.labelled}
-	for _, o := range owners {
-		switch arrival := time.UnixMilli(o.Arrival); {
-		case isSelf(o):
-		case !c.Repeats(arrival):
-			next.Owners = append(next.Owners, o)
-		case !stored.yields(o, self):
-			return Ownership{Arrival: arrival}, nil
+	others := slices.DeleteFunc(slices.Clone(owners), isSelf)
+	for _, o := range others {
+		if c.Repeats(o.arrival()) && !stored.yields(o, self) {
+			return Ownership{Arrival: o.arrival()}, nil
 		}
 	}
-	next.Owners = append(next.Owners, self)
-	slices.SortFunc(next.Owners, func(a, b owner) int { return cmp.Compare(a.Arrival, b.Arrival) })
-	next.Owners = next.Owners[max(len(next.Owners)-keptOwners, 0):]
+	if at >= 0 && c.CallFailed {
+		return Ownership{Owns: true, Arrival: owners[at].arrival()}, nil
+	}
+	next := claimItem{
+		Owners: append(stored.withRoomForOne(others), self), Revision: statustable.NewRevision(),
+		Claimant: c.position, Labelled: c.labelled, Arrival: self.arrival().UTC().Format(statustable.TimeLayout),
+	}
+	slices.SortStableFunc(next.Owners, func(a, b owner) int { return cmp.Compare(a.Arrival, b.Arrival) })
 	next.Freed, next.Dropped = next.othersAmong(stored.Freed, self), next.othersAmong(stored.Dropped, self)
 	if c.CallFailed {
 		next.Freed = append(next.Freed, self.Name)
 	}
-	arrival := time.UnixMilli(self.Arrival)
-	next.Arrival = arrival.UTC().Format(statustable.TimeLayout)
-	return Ownership{Owns: true, Arrival: arrival, Unsure: forgotten || time.Since(arrival) > jobstatus.Lifetime}, &next
+	forgotten := len(owners) == keptOwners && self.Arrival < owners[0].Arrival
+	return Ownership{Owns: true, Arrival: self.arrival(), Unsure: forgotten || time.Since(self.arrival()) > jobstatus.Lifetime}, &next
 }
+
+// withRoomForOne forgets an owner if the claim is full: the oldest that is freed, or else the oldest.
+func (stored claimItem) withRoomForOne(owners []owner) []owner {
+	if len(owners) < keptOwners {
+		return owners
+	}
+	forget := max(slices.IndexFunc(owners, stored.isFreed), 0)
+	return slices.Delete(owners, forget, forget+1)
+}
+
+func (stored claimItem) isFreed(o owner) bool { return slices.Contains(stored.Freed, o.Name) }
 
 // yields reports whether an owner lets a copy take its id. A corrected copy may, if the owner failed and left nothing.
 // An exact repeat may not: it would apply the document at a later position, where a redrive applies it at its own.
 func (stored claimItem) yields(o, copied owner) bool {
-	return slices.Contains(stored.Freed, o.Name) && (o.Bytes != copied.Bytes || slices.Contains(stored.Dropped, o.Name))
+	return stored.isFreed(o) && (o.Bytes != copied.Bytes || slices.Contains(stored.Dropped, o.Name))
 }
 
 func (stored claimItem) owners() []owner {

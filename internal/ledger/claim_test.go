@@ -132,6 +132,31 @@ func TestOnlyACorrectedCopyTakesAFreedID(t *testing.T) {
 	})
 }
 
+func TestExactRepeatIsStillKnownAfterACorrectionHasFailed(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		wrong, alsoWrong := sent(1, 0, "wrong"), sent(2, 0, "also wrong")
+		for _, d := range []record.Document{wrong, alsoWrong} {
+			Equal(t, "it owns the id until it fails", owns(b, d), true)
+			failAndFree(b, d)
+		}
+		Equal(t, "a repeat of either owns it", []bool{owns(b, sent(3, 0, "wrong")), owns(b, sent(4, 0, "also wrong"))}, []bool{false, false})
+		Equal(t, "the first one's redrive owns it", owns(b, wrong), true)
+		Equal(t, "the second one's redrive then owns it", owns(b, alsoWrong), false)
+	})
+}
+
+func TestFullClaimForgetsAFreedOwnerFirst(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		owns(b, sent(1, 0, "stands"))
+		for n := range 12 {
+			wrong := sent(2+n, 2*time.Hour, fmt.Sprint("wrong ", n))
+			Equal(t, "a correction owns it", owns(b, wrong), true)
+			failAndFree(b, wrong)
+		}
+		Equal(t, "a copy of the first document owns it", owns(b, sent(20, time.Minute, "stands")), false)
+	})
+}
+
 func TestCopyWhoseParentIsCorrectedIsNoExactRepeat(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		wrong, corrected := sent(1, 0, "x"), sent(2, 0, "x")

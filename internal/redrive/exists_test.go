@@ -56,6 +56,32 @@ func TestRedriveSaysWhenALaterPutHidesAMissThatFails(t *testing.T) {
 	})
 }
 
+func TestLatePutOutranksTheDeleteThatRemovedItsItem(t *testing.T) {
+	const versioned = NoHold + `version: v
+routes:
+- {when: {op: put}, writes: [{omit: [op, jobId]}]}
+- {when: {op: replace}, writes: [{if: exists, omit: [op, jobId]}]}
+- {when: {op: delete}, writes: [{write: delete}]}
+`
+	replace, remove := doc(`"op":"replace","v":3`), doc(`"op":"delete","v":2`)
+	for _, deleteIsLater := range []bool{true, false} {
+		Virtual(t, Options{Pipeline: versioned}, func(t *testing.T, b *Bed) {
+			b.Deliver(doc(`"op":"put","v":1`))
+			if deleteIsLater {
+				exhaust(b, replace)
+				b.Deliver(remove)
+				Contains(t, strings.Join(run(b, redrive.Redrive{}).Warnings, ""), "may have been created only after it")
+				b.WantItems(`{"pk":"a","sk":"s","v":3}`)
+			} else {
+				b.Deliver(remove)
+				exhaust(b, replace)
+				Equal(t, "redriven", run(b, redrive.Redrive{}).Redriven, 1)
+				b.WantItems()
+			}
+		})
+	}
+}
+
 func TestLettersMissedWriteIsTriedAgain(t *testing.T) {
 	Virtual(t, Options{Pipeline: shipments}, func(_ *testing.T, b *Bed) {
 		exhaust(b, placed)

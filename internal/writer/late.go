@@ -60,6 +60,8 @@ func (c *chain) against(ctx context.Context, write *change.Change, stored item.I
 		return superseded
 	case write.Op != change.Merge && hasCounters(stored):
 		return change.After(transform.ErrErasesCounters, 0)
+	case write.IfExists && stored == nil && late && stamp.Version != "":
+		return c.putBeforeOutrankedDelete(ctx, write)
 	case write.IfExists && (stored == nil || stamp.StartedSince(stored)):
 		return missed(write)
 	case stored == nil:
@@ -95,6 +97,23 @@ func (c *chain) deleteBeforeConditionalPut(ctx context.Context, write *change.Ch
 	default:
 		return change.After(fmt.Errorf("%w, so this delete was not applied; a put with if: exists has replaced the item since", ErrOvertaken), 0)
 	}
+}
+
+// putBeforeOutrankedDelete is for a late put with a version and if: exists, whose item is missing. If a later delete with a
+// lower version has removed the item, the put is made: in order, it would have come first and outranked that delete.
+func (c *chain) putBeforeOutrankedDelete(ctx context.Context, write *change.Change) change.Result {
+	tombstone, err := c.batch.writer.tombstones.of(ctx, write.Key)
+	if err != nil {
+		return change.After(err, 0)
+	}
+	position := write.Stamp
+	position.Version = ""
+	if !position.Precedes(tombstone) {
+		return missed(write)
+	}
+	unconditional := *write
+	unconditional.IfExists = false
+	return c.sendWhole(ctx, &unconditional)
 }
 
 func missed(write *change.Change) change.Result {

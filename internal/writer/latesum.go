@@ -67,11 +67,7 @@ func (c *chain) doubtAboutAdds(ctx context.Context, sum *change.Change, stored i
 	if sum.Stamp.Precedes(stored) {
 		return addedAfterWrite, nil
 	}
-	tombstones := c.batch.writer.tombstones
-	if !tombstones.exist {
-		return "", nil
-	}
-	tombstone, err := tombstones.get(ctx, tombstones.key(sum.Key))
+	tombstone, err := c.batch.writer.tombstones.of(ctx, sum.Key)
 	if err != nil || !sum.Stamp.Precedes(tombstone) {
 		return "", err
 	}

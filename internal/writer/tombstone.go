@@ -68,6 +68,14 @@ func (t *tombstones) learn(ctx context.Context, changes []change.Change, origin 
 	return nil
 }
 
+// of reads an item's tombstone, which is empty if there is none.
+func (t *tombstones) of(ctx context.Context, key item.Key) (item.Item, error) {
+	if !t.exist {
+		return item.Item{}, nil
+	}
+	return t.get(ctx, t.key(key))
+}
+
 func (t *tombstones) get(ctx context.Context, key item.Item) (item.Item, error) {
 	return retry.Fetch(ctx, t.policy, func(ctx context.Context) (item.Item, error) {
 		input := &dynamodb.GetItemInput{TableName: &t.config.StatusTable, Key: key, ConsistentRead: aws.Bool(true)}

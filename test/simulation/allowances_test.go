@@ -66,6 +66,10 @@ func (o *oracle) readings(at int, before account) (all []reading) {
 			readings = combine(readings, o.writeReadings(at, w, before))
 		}
 		all = append(all, readings...)
+		// A forced redrive makes the new revision's writes after those that the old one has made, and takes no update back.
+		if r != o.revision && !o.revision.updates && d.late() && d.updatesItem() {
+			all = append(all, combine(readings, []reading{{writes: o.writesUnder(d, o.revision), needs: eitherRevision}})...)
+		}
 	}
 	if !o.revision.guard && d.in(o.open) {
 		all = combine(all, []reading{{writes: []model.Write{refused}, needs: neverRedriven}})
@@ -151,10 +155,6 @@ func (o *oracle) conditionReadings(at int, w model.Write, before account) (all o
 	met := w
 	met.If = model.Always
 	all.allow(w.If == model.ExistsSkip && exists && o.passedLate(at, false), judgedEarly, withoutEffect)
-	// The put that creates the item was late, and a delete with a higher version has stood for it. So the letter stays.
-	latePut := func(e *document) bool { return e.op == opPut && e.condition == model.Always && e.late() }
-	stays := o.mode == versions && d.in(o.open) && strings.Contains(d.stillFails, missingText)
-	all.allow(stays && exists && slices.ContainsFunc(o.history[:at], latePut), judgedEarly, refused)
 	for _, r := range append(o.lateReadings(at, met, before, false), reading{writes: []model.Write{met}}) {
 		all.allow(!exists && o.passedLate(at, true), judgedEarly|r.needs, r.writes...)
 		creates := func(e *document) bool { return e.op != opDelete && e.op != opSkip && e.condition == model.Always }
@@ -264,13 +264,13 @@ func withPostponed(a account, k key) model.Item {
 func (o *oracle) dedupeReadings(at int) (all []reading) {
 	d := o.history[at]
 	// Each redrive of a failed original takes the id back for it. One that is cut short leaves it so, even for a correction.
-	// A correction on another shard may also come before its original has failed.
+	// A correction may also come before its original has failed: on another shard, or while the original is parked.
 	tookIDBack := func(e *document) bool {
 		cutShort := slices.ContainsFunc(o.redrivesCutShort, func(step int) bool { return e.deliveredAt < step && step < d.redeliveredAt })
 		// An original whose call fails in a redelivery keeps the id that it took to make its writes, as it may have made some.
 		mayHaveWritten := e.callFailed && e.flaw != breaking && e.redeliveredAt > e.deliveredAt
 		sameID := d.event != "" && e.event == d.event
-		return e.content == d.content && e.in(o.open) || sameID && e.late() && (cutShort || mayHaveWritten || e.shard != d.shard)
+		return e.content == d.content && e.in(o.open) || sameID && e.late() && (cutShort || mayHaveWritten || e.shard != d.shard || e.parkedUntil >= d.deliveredAt)
 	}
 	if slices.ContainsFunc(o.history[:at], tookIDBack) {
 		all = append(all, reading{needs: idKept})
@@ -278,9 +278,10 @@ func (o *oracle) dedupeReadings(at int) (all []reading) {
 	anyCopy := func(matches func(*document) bool) bool {
 		return d.event != "" && slices.ContainsFunc(o.history[at+1:], func(e *document) bool { return e.event == d.event && matches(e) })
 	}
-	// A corrected copy that fails and leaves nothing gives the id back.
+	// A corrected copy that fails and leaves nothing gives the id back. That is too late if the redrive came while it was under way.
 	keepsID := func(e *document) bool {
-		return e.content == d.content || !e.in(o.open) || len(o.writes(e.content, o.revision)) > 1
+		underWay := e.deliveredAt <= d.lateUntil && d.lateUntil <= max(e.redeliveredAt, e.parkedUntil)
+		return e.content == d.content || !e.in(o.open) || len(o.writes(e.content, o.revision)) > 1 || underWay
 	}
 	if !anyCopy(keepsID) {
 		return all

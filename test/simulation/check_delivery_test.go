@@ -60,7 +60,7 @@ func (s *simulation) checkProgress(d delivery) {
 	// A call that no document can be blamed for has failed in all its attempts.
 	case exhausted && (w.chance > 0 || w.limited && (s.counters || s.sharedItems) && throttled):
 	// The invocation is too short for one document, between failures, a low limit and the pace that one has left.
-	case d.timeout < time.Minute && (w.chance > 0 || w.limited):
+	case d.timeout < time.Minute && (w.chance > 0 || broken > 0 || w.limited):
 	case d.timeout == time.Second && s.throttled && errors.Is(cause, retry.ErrOutOfTime):
 	// So is what an outage has left of it.
 	case w.downCalls > 0 && w.chance > 0 && time.Since(w.endsAt) < unluckyRecovery:

@@ -127,6 +127,8 @@ type seen struct {
 	deliveredAt, redeliveredAt int
 	// lateUntil is the last time that it was seen as a dead letter or in the bucket, or zero.
 	lateUntil int
+	// parkedUntil is the last time that it was seen in an open parcel, or zero.
+	parkedUntil int
 	// abandoned says that Lambda put it in the bucket, and inBucket that it may still be there.
 	abandoned, inBucket bool
 	// heldUp says that it was in the bucket, or was a dead letter for another cause than its item's counters.

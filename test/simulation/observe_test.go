@@ -117,6 +117,7 @@ func (s *simulation) readParked() map[string]bool {
 		for _, d := range testbed.Must(s.Worker.Parking.Open(s.T.Context(), message))(s.T) {
 			if !own.Covers(d.Document.Position) {
 				parked[d.Document.Position.ID()] = true
+				s.documentWith(d.Document.Position.ID()).parkedUntil = s.step
 			}
 		}
 	}

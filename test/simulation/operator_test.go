@@ -22,8 +22,8 @@ import (
 
 // This file does what an operator does: deploy, redrive and repair.
 
-// The words by which an operator knows three causes of failure.
-const passedText, countersText, missingText = "reached the item first", "holds counters", "its item does not exist"
+// The words by which an operator knows two causes of failure.
+const passedText, countersText = "reached the item first", "holds counters"
 
 // deploySecond deploys the second revision, if there is one and it is not deployed yet.
 func (s *simulation) deploySecond() {

@@ -74,8 +74,8 @@ type Tables struct {
 	counted map[Key]bool
 	// versions holds the highest version of each item, and outlives a delete.
 	versions map[Key]int64
-	// owners holds the document that has each dedupe id.
-	owners map[string]owner
+	// owners holds the documents that have had each dedupe id, in order.
+	owners map[string][]owner
 }
 
 type owner struct {
@@ -86,7 +86,7 @@ type owner struct {
 
 // New returns empty tables.
 func New() *Tables {
-	return &Tables{Items: map[Key]Item{}, counted: map[Key]bool{}, versions: map[Key]int64{}, owners: map[string]owner{}}
+	return &Tables{Items: map[Key]Item{}, counted: map[Key]bool{}, versions: map[Key]int64{}, owners: map[string][]owner{}}
 }
 
 // Expire removes an item as DynamoDB's time to live does, with all that Sluice kept in it.
@@ -106,8 +106,8 @@ func (t *Tables) Apply(d Document) Outcome {
 	if len(d.Writes) == 0 {
 		return Applied
 	}
-	// Only a corrected copy of a document that failed, and left nothing behind, may have the same id.
-	if first, known := t.owners[d.ID]; known && (!first.leftNothing || first.text == d.Text) {
+	// Only a corrected copy of documents that all failed, and left nothing behind, may have the same id.
+	if slices.ContainsFunc(t.owners[d.ID], func(o owner) bool { return !o.leftNothing || o.text == d.Text }) {
 		return Duplicate
 	}
 	failing := t.Clone().failingItems(d)
@@ -122,7 +122,7 @@ func (t *Tables) Apply(d Document) Outcome {
 	}
 	if d.ID != "" {
 		succeeded := func(o Outcome) bool { return o != Failed }
-		t.owners[d.ID] = owner{text: d.Text, leftNothing: !slices.ContainsFunc(outcomes, succeeded)}
+		t.owners[d.ID] = append(slices.Clip(t.owners[d.ID]), owner{text: d.Text, leftNothing: !slices.ContainsFunc(outcomes, succeeded)})
 	}
 	return slices.Max(outcomes)
 }

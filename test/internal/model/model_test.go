@@ -99,6 +99,10 @@ func TestWorkedExamples(t *testing.T) {
 			},
 			map[Key]Item{order: a},
 		},
+		"an exact repeat stays a duplicate after a correction has failed": {
+			[]step{{withID("first", needsOrder), Failed}, {withID("corrected", needsOrder), Failed}, {withID("first", needsOrder), Duplicate}},
+			map[Key]Item{},
+		},
 		"a document that fails in part keeps its id": {
 			[]step{{withID("first", needsOrder, Write{Key: totals, Set: a}), Failed}, {withID("corrected", put(b)), Duplicate}},
 			map[Key]Item{totals: a},
