@@ -5,7 +5,6 @@ package apply
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -53,15 +52,14 @@ type Report struct {
 	Stop error
 }
 
-// Apply makes one round over tasks, which must be in shard order, and returns them as they then stand.
+// Apply makes one round over tasks, which must be in shard order, and takes each as far as it can.
 //
 // A task stays pending if it must wait for an earlier one to be settled. So the caller settles the first tasks that have
 // an outcome, takes them off the list, and calls again.
-func (a *Applier) Apply(ctx context.Context, tasks []Task, round Round) ([]Task, Report) {
-	tasks = slices.Clone(tasks)
+func (a *Applier) Apply(ctx context.Context, tasks []Task, round Round) Report {
 	taken, err := a.paced(ctx, tasks)
 	if err != nil {
-		return tasks, Report{Stop: retry.ErrOutOfTime}
+		return Report{Stop: retry.ErrOutOfTime}
 	}
 	callErr := a.call(ctx, taken, round)
 	claimErr := a.claim(ctx, taken)
@@ -72,7 +70,7 @@ func (a *Applier) Apply(ctx context.Context, tasks []Task, round Round) ([]Task,
 	}
 	// A wait for parked writes comes first: if it used up the time, the writes can only say that they ran out of it.
 	report.Stop = cmp.Or(orderErr, report.Stop, claimErr, callErr)
-	return tasks, report
+	return report
 }
 
 // paced returns the first tasks, with as many pending ones as the pool's pace allows now.

@@ -37,7 +37,8 @@ func withCode(t *testing.T, count int, code func(n int) ([]change.Write, error),
 		applier := b.Worker.Appliers.Take()
 		var tasks []apply.Task
 		for _, r := range b.Records(Many(count, `{"n":%d}`)...) {
-			tasks = append(tasks, Must(applier.Prepare(t.Context(), record.Document{Position: r.Position, Data: r.Data}, apply.History{}))(t))
+			d := record.Document{Position: r.Position, Data: r.Data}
+			tasks = append(tasks, Must(applier.Prepare(t.Context(), d, applier.Transform.Plan(d), apply.History{}))(t))
 		}
 		test(b, applier, tasks)
 	})
@@ -62,11 +63,10 @@ func TestOrderIsKeptWhicheverCallReturnsFirst(t *testing.T) {
 		w.Fields["n"] = item.Number(strconv.Itoa(n))
 		return []change.Write{w}, nil
 	}, func(b *Bed, applier *apply.Applier, tasks []apply.Task) {
-		after, _ := applier.Apply(b.T.Context(), tasks, apply.Round{})
+		applier.Apply(b.T.Context(), tasks, apply.Round{})
 		b.WantItems(`{"n":19,"pk":"a","sk":"s"}`)
 		Equal(b.T, "calls at once", most.Load(), 4)
-		Equal(b.T, "the tasks that were given, and those returned",
-			[]change.Outcome{tasks[0].Outcome, after[0].Outcome}, []change.Outcome{change.Pending, change.Written})
+		Equal(b.T, "the first task", tasks[0].Outcome, change.Written)
 	})
 }
 
@@ -74,9 +74,10 @@ func TestNoMergePassesAFailedCallThatIsNotStored(t *testing.T) {
 	withCode(t, 3, func(n int) ([]change.Write, error) {
 		return []change.Write{write([]change.Op{change.Put, change.Put, change.Merge}[n], strconv.Itoa(n))}, map[int]error{0: errors.New("no")}[n]
 	}, func(b *Bed, applier *apply.Applier, tasks []apply.Task) {
-		tasks, _ = applier.Apply(b.T.Context(), tasks, apply.Round{})
+		applier.Apply(b.T.Context(), tasks, apply.Round{})
 		Equal(b.T, "the first round", outcomes(tasks), []change.Outcome{change.Invalid, change.Written, change.Pending})
-		tasks, _ = applier.Apply(b.T.Context(), tasks[2:], apply.Round{})
+		tasks = tasks[2:]
+		applier.Apply(b.T.Context(), tasks, apply.Round{})
 		Equal(b.T, "the second", outcomes(tasks), []change.Outcome{change.Written})
 	})
 }
@@ -92,7 +93,7 @@ func TestAllWritesAreCheckedBeforeAnyIsSent(t *testing.T) {
 		withCode(t, 1, func(int) ([]change.Write, error) {
 			return append([]change.Write{write(change.Put, "first")}, last...), nil
 		}, func(b *Bed, applier *apply.Applier, tasks []apply.Task) {
-			tasks, _ = applier.Apply(b.T.Context(), tasks, apply.Round{})
+			applier.Apply(b.T.Context(), tasks, apply.Round{})
 			Refused(b.T, tasks[0].Err, cause)
 			b.WantItems()
 		})
@@ -116,7 +117,7 @@ func TestDocumentFailsWithItsFirstFailedWriteAndKnowsTheOthers(t *testing.T) {
 		return []change.Write{write(change.Put, "1"), write(change.Put, "poison"), write(change.Put, "3")}, nil
 	}, func(b *Bed, applier *apply.Applier, tasks []apply.Task) {
 		b.Fail(b.WritesWith("poison"), front.Fault{Code: front.Validation})
-		tasks, _ = applier.Apply(b.T.Context(), tasks, apply.Round{})
+		applier.Apply(b.T.Context(), tasks, apply.Round{})
 		Equal(b.T, "outcome, key and writes applied",
 			[]any{tasks[0].Outcome, tasks[0].Key.Sort, len(tasks[0].Applied())}, []any{change.Rejected, "poison", 2})
 	})

@@ -37,9 +37,6 @@ func (j judged) write() *change.Change { return &j.task.changes[j.change] }
 // readyWrites asks the order table about every unsent write, and returns the puts, merges and deletes that may go.
 // An update that may go is marked as written, and so becomes part of its document's debt.
 func (a *Applier) readyWrites(ctx context.Context, tasks []Task, round Round) (ready []judged, stop error) {
-	for i := range tasks {
-		tasks[i].results = slices.Clone(tasks[i].results) // The caller's tasks share them.
-	}
 	window, writes := a.windowOf(tasks, round)
 	if round.ReadParked != nil && slices.ContainsFunc(window.Writes, mayWaitForParked) {
 		window.Parked, stop = round.ReadParked(ctx)

@@ -3,7 +3,6 @@ package apply
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/ledger"
@@ -38,7 +37,6 @@ func (t *Task) Unpark() {
 	if t.Outcome.Failed() {
 		return
 	}
-	t.results = slices.Clone(t.results)
 	for i, result := range t.results {
 		if result.Outcome == change.Parked {
 			t.results[i], t.stage, t.Result = change.Result{}, writing, change.Result{}

@@ -21,7 +21,7 @@ func TestParkedDocumentNamesAPartitionOnlyIfAllItsWritesAreInIt(t *testing.T) {
 			return []change.Write{first, other}, nil
 		}, func(b *Bed, applier *apply.Applier, tasks []apply.Task) {
 			b.Set(front.Conditions{Latency: 5 * time.Millisecond, Table: b.Table, PartitionUnits: 10})
-			tasks, _ = applier.Apply(b.T.Context(), tasks, apply.Round{ParkAfter: time.Second})
+			applier.Apply(b.T.Context(), tasks, apply.Round{ParkAfter: time.Second})
 			parked, _, in := tasks[99].Parked()
 			want := change.AnyPartition
 			if second == "a" {

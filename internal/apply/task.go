@@ -82,10 +82,9 @@ func Concluded(d record.Document, job string, result change.Result) Task {
 	return Task{Document: d, Job: job, Result: result}
 }
 
-// Prepare makes a document's task. It returns an error only if a table cannot be described.
-func (a *Applier) Prepare(ctx context.Context, d record.Document, history History) (Task, error) {
+// Prepare makes a document's task from its plan. It returns an error only if a table cannot be described.
+func (a *Applier) Prepare(ctx context.Context, d record.Document, plan transform.Plan, history History) (Task, error) {
 	const taskMemory = 1024
-	plan := a.Transform.Plan(d)
 	t := Task{Document: d, Job: plan.Job, Memory: taskMemory + plan.Memory, call: plan.Call, history: history}
 	if plan.Err != nil {
 		t.Result = change.Unfit(plan.Err)

@@ -9,7 +9,6 @@ import (
 	"github.com/aws/aws-lambda-go/events"
 
 	"github.com/sluice/sluice/internal/apply"
-	"github.com/sluice/sluice/internal/budget"
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/dlq"
 	"github.com/sluice/sluice/internal/ledger"
@@ -69,7 +68,7 @@ func (s Summary) Finished() (documents int) {
 // Lambda would throw away the checkpoint.
 func (c *Consumer) Handle(ctx context.Context, event []byte) (events.KinesisEventResponse, error) {
 	response := events.KinesisEventResponse{BatchItemFailures: []events.KinesisBatchItemFailure{}}
-	early, stop := c.openEarly(ctx, event)
+	early, stop := c.readEarly(ctx, event)
 	defer stop()
 	records, err := record.ParseEvent(event)
 	if err != nil {
@@ -84,20 +83,6 @@ func (c *Consumer) Handle(ctx context.Context, event []byte) (events.KinesisEven
 		response.BatchItemFailures = append(response.BatchItemFailures, events.KinesisBatchItemFailure{ItemIdentifier: first.Position.Sequence})
 	}
 	return response, nil
-}
-
-// openEarly reads the mark of the event's first shard while the rest of the event is decoded. The channel gives nil if that
-// fails, and the delivery then reads the mark itself, with its retries.
-func (c *Consumer) openEarly(ctx context.Context, event []byte) (<-chan *ledger.Ledger, context.CancelFunc) {
-	ctx, stop := budget.EarlyRead.Of(ctx)
-	opened := make(chan *ledger.Ledger, 1)
-	go func() {
-		defer close(opened)
-		if first, ok := record.FirstPosition(event); ok {
-			opened <- c.Ledgers.Peek(ctx, first)
-		}
-	}()
-	return opened, stop
 }
 
 // Process settles as many of the first records as it can.
@@ -127,8 +112,8 @@ type batchSettings struct {
 	otherPipeline bool
 	// failingLetters is nil outside a redrive.
 	failingLetters map[change.Target]bool
-	// early, if set, gives the ledger of the batch's first shard, once.
-	early <-chan *ledger.Ledger
+	// early is nil unless the batch came as an event.
+	early *earlyRead
 }
 
 func (c *Consumer) process(ctx context.Context, records []record.Record, settings batchSettings) Summary {

@@ -76,8 +76,7 @@ func (d *delivery) process(ctx context.Context, open func(context.Context) (wind
 // finish applies and settles a window, round by round. It returns what is left of it, and why.
 func (d *delivery) finish(work, bookkeeping context.Context, w window) (window, error) {
 	for {
-		var report apply.Report
-		w.tasks, report = d.applier.Apply(work, w.tasks, d.round(w))
+		report := d.applier.Apply(work, w.tasks, d.round(w))
 		d.notePacing(report)
 		settled, err := d.settle(bookkeeping, w)
 		w = w.after(settled)

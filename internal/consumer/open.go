@@ -14,6 +14,7 @@ func (d *delivery) openBatch(ctx context.Context) (windows, error) {
 	if d.origin.Kind == change.FromBucket {
 		return d.openAbandoned(ctx)
 	}
+	decoded := d.headStart()
 	shard, err := d.shardLedger(ctx)
 	if err != nil {
 		return nil, err
@@ -23,14 +24,15 @@ func (d *delivery) openBatch(ctx context.Context) (windows, error) {
 	if err != nil {
 		return nil, err
 	}
+	if d.first.Generation == 0 { // Otherwise the decoded documents have the wrong positions.
+		r.decoded = decoded
+	}
 	return r, shard.NotePipeline(ctx, d.version, d.first)
 }
 
 func (d *delivery) shardLedger(ctx context.Context) (*ledger.Ledger, error) {
-	if d.early != nil {
-		if early := <-d.early; early != nil {
-			return early, nil
-		}
+	if early := d.early.take(); early != nil {
+		return early, nil
 	}
 	return d.consumer.Ledgers.OpenShard(ctx, d.first)
 }

@@ -50,8 +50,11 @@ type reader struct {
 	// settledSpans is the parts of an abandoned batch that were settled before Lambda gave up on it.
 	settledSpans []ledger.Span
 
-	opened   int             // records split so far
-	contents record.Contents // what is left of the last of them
+	// decoded has the first records, if they were decoded while the mark was being read.
+	decoded []decodedRecord
+
+	opened   int           // records split so far
+	contents decodedRecord // what is left of the last of them
 }
 
 func (r *reader) nextWindow(ctx context.Context) (w window, err error) {
@@ -92,16 +95,23 @@ func (r *reader) prepare(ctx context.Context, d record.Document) (apply.Task, er
 	if job, isProbe := record.ProbeJob(d.Data); isProbe {
 		return apply.Concluded(d, job, change.Result{Outcome: change.Skipped}), nil
 	}
-	return r.applier.Prepare(ctx, d, apply.History{Label: r.contents.Label, OtherPipeline: r.otherPipeline})
+	history := apply.History{Label: r.contents.Label, OtherPipeline: r.otherPipeline}
+	if d.Position.Index < len(r.contents.plans) {
+		return r.applier.Prepare(ctx, d, r.contents.plans[d.Position.Index], history)
+	}
+	return r.applier.Prepare(ctx, d, r.applier.Transform.Plan(d), history)
 }
 
 // openNext splits the next record. For an aggregate that `sluice send` put twice, it adds one task that stands for it.
 func (r *reader) openNext(ctx context.Context, w *window) error {
 	next := r.records[r.opened]
-	var contents record.Contents
+	var contents decodedRecord
+	switch mark := r.settledThrough; {
+	case r.opened < len(r.decoded):
+		contents, r.decoded[r.opened] = r.decoded[r.opened], decodedRecord{}
 	// The record that the mark lies in may be settled only in part.
-	if mark := r.settledThrough; mark == nil || next.Position.Sequence == mark.Sequence || !r.settled(next.Position) {
-		contents = r.applier.Transform.Split(next)
+	case mark == nil || next.Position.Sequence == mark.Sequence || !r.settled(next.Position):
+		contents.Contents = r.applier.Transform.Split(next)
 	}
 	for len(contents.Documents) > 0 && r.settled(contents.Documents[0].Position) {
 		contents.Documents = contents.Documents[1:]

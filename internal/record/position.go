@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -35,7 +36,19 @@ func (p Position) ID() string {
 }
 
 // ShardKey is a short name for the stream and shard.
-func (p Position) ShardKey() string { return digest(p.Stream + "\x00" + p.Shard) }
+func (p Position) ShardKey() string {
+	last := lastShard.Load()
+	if last == nil || last.stream != p.Stream || last.shard != p.Shard {
+		last = &namedShard{p.Stream, p.Shard, digest(p.Stream + "\x00" + p.Shard)}
+		lastShard.Store(last)
+	}
+	return last.key
+}
+
+type namedShard struct{ stream, shard, key string }
+
+// lastShard spares each write's stamp a hash, as a batch's documents are all of one shard.
+var lastShard atomic.Pointer[namedShard]
 
 // SequenceKey is a short name for the run of sequence numbers that the position belongs to: its shard, in one generation.
 func (p Position) SequenceKey() string {

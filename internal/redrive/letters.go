@@ -101,7 +101,7 @@ func (p *pass) prepare(ctx context.Context, e *knownLetter) (*redrivenLetter, er
 	for part, d := range documents {
 		d.Position, d.PartitionKey, d.Job, d.Line = letter.Source.Position, letter.Source.PartitionKey, letter.Job, letter.Source.Line
 		d.Position.Part = part
-		task, err := p.applier.Prepare(ctx, d, p.historyOf(a))
+		task, err := p.applier.Prepare(ctx, d, p.applier.Transform.Plan(d), p.historyOf(a))
 		if err != nil {
 			return nil, err
 		}
@@ -191,7 +191,7 @@ func (p *pass) round(ctx context.Context, letters []*redrivenLetter) (progressed
 	}
 	ctx, cancel := context.WithTimeout(ctx, roundTime)
 	defer cancel()
-	tasks, report := p.applier.Apply(ctx, tasks, apply.Round{Origin: fromLetters, MustAdvance: true, Before: p.before})
+	report := p.applier.Apply(ctx, tasks, apply.Round{Origin: fromLetters, MustAdvance: true, Before: p.before})
 	for i, place := range places {
 		progressed = progressed || place.Outcome != tasks[i].Outcome
 		*place = tasks[i]

@@ -3,6 +3,7 @@ package writer
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -85,6 +86,7 @@ func (b *batch) dispatch(ctx context.Context, chains []*chain, write func(*chain
 		}
 		started++
 		running.Go(func() {
+			growStack()
 			for next := c; next != nil; next = <-idle {
 				b.work(ctx, next, write, &running)
 			}
@@ -92,6 +94,15 @@ func (b *batch) dispatch(ctx context.Context, chains []*chain, write func(*chain
 	}
 	close(idle)
 	running.Wait()
+}
+
+// growStack gives a new goroutine the stack that a call through the SDK needs. Go would otherwise grow it twice in the middle
+// of the first call, and copying its many frames there takes 7% of a batch's CPU time.
+//
+//go:noinline
+func growStack() {
+	var frame [24 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 // work writes a chain, then goes on with those that are queued for its partition.

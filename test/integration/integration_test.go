@@ -99,8 +99,9 @@ func TestGuardAgreesWithPositions(t *testing.T) {
 					Arrival:  time.Unix(1_800_000_000, 0).Add(pair[n].arrival),
 				}
 				text := fmt.Sprintf(`{"n":%d,"pk":"%d","sk":"%d"}`, n, i, first)
-				task := Must(applier.Prepare(t.Context(), record.Document{Position: position, Data: []byte(text)}, apply.History{}))(t)
-				tasks, _ := applier.Apply(t.Context(), []apply.Task{task}, apply.Round{})
+				d := record.Document{Position: position, Data: []byte(text)}
+				tasks := []apply.Task{Must(applier.Prepare(t.Context(), d, applier.Transform.Plan(d), apply.History{}))(t)}
+				applier.Apply(t.Context(), tasks, apply.Round{})
 				Equal(t, "succeeded", tasks[0].Outcome.Succeeded(), true)
 				if n == 1 {
 					want = append(want, text)

@@ -48,7 +48,7 @@ func TestParcelIsOpenedOvertakenAndDrained(t *testing.T) {
 func pacedApplier(b *Bed, key string) *apply.Applier {
 	applier := b.Worker.Appliers.Take()
 	document := record.Document{Position: b.Records("")[0].Position, Data: []byte(doc(`"n":1`))}
-	Must(applier.Prepare(b.T.Context(), document, apply.History{}))(b.T)
+	Must(applier.Prepare(b.T.Context(), document, applier.Transform.Plan(document), apply.History{}))(b.T)
 	applier.Tables.RecallPaces([]change.HotKey{{Table: b.Table, Key: key, Pace: 5, ThrottledAt: time.Now()}})
 	return applier
 }
