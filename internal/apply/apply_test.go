@@ -33,14 +33,9 @@ func withCode(t *testing.T, count int, code func(n int) ([]change.Write, error),
 	writes := func(_ context.Context, d record.Document) ([]change.Write, error) {
 		return code(Must(strconv.Atoi(string(d.Data[len(`{"n":`) : len(d.Data)-1])))(t))
 	}
-	Virtual(t, Options{Code: &pipeline.Code{Writes: writes, Concurrency: 4}}, func(t *testing.T, b *Bed) {
+	Virtual(t, Options{Code: &pipeline.Code{Writes: writes, Concurrency: 4}}, func(_ *testing.T, b *Bed) {
 		applier := b.Worker.Appliers.Take()
-		var tasks []apply.Task
-		for _, r := range b.Records(Many(count, `{"n":%d}`)...) {
-			d := record.Document{Position: r.Position, Data: r.Data}
-			tasks = append(tasks, Must(applier.Prepare(t.Context(), d, applier.Transform.Plan(d), apply.History{}))(t))
-		}
-		test(b, applier, tasks)
+		test(b, applier, b.Tasks(applier, b.Records(Many(count, `{"n":%d}`)...)))
 	})
 }
 

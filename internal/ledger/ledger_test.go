@@ -74,6 +74,39 @@ func TestLateRequestErasesNoNoteThatMustLast(t *testing.T) {
 	})
 }
 
+func TestLedgerThatHasMadeANoteStillLosesToAnothersCommit(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		l := open(b, "a")
+		Check(t, l.NoteDeletes(t.Context(), at("a", 5)))
+		Equal(t, "it knows the stored state", l.State(), open(b, "a").State())
+		Check(t, open(b, "a").Commit(t.Context(), entry(plain(at("a", 1)))))
+		Refused(t, l.Commit(t.Context(), entry(plain(at("a", 1)))), "moved")
+	})
+}
+
+func TestDeletesAreKnownUntilTheMarkReachesThem(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		Check(t, open(b, "a").NoteDeletes(t.Context(), at("a", 5)))
+		var known []bool
+		for _, sequence := range []int{4, 5} {
+			Check(t, open(b, "a").Commit(t.Context(), entry(plain(at("a", sequence)))))
+			known = append(known, open(b, "a").MayHaveDeletedAfter(at("a", 1)))
+		}
+		Equal(t, "before and at the last delete", known, []bool{true, false})
+	})
+}
+
+func TestOnlyOneOfTwoLedgersMovesAMarkOfFormat1(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		stored := statustable.Key("mark#"+b.Table+"#"+at("a", 1).ShardKey(), "mark")
+		stored["documentId"], stored["sequenceNumber"] = item.String(at("a", 1).ID()), item.String("1")
+		Must(b.DynamoDB.PutItem(t.Context(), &dynamodb.PutItemInput{TableName: &b.StatusTable, Item: stored}))(t)
+		winner, loser := open(b, "a"), open(b, "a")
+		Check(t, winner.Commit(t.Context(), entry(plain(at("a", 2)))))
+		Refused(t, loser.Commit(t.Context(), entry(plain(at("a", 2)))), "moved")
+	})
+}
+
 func TestLedgerCommitsWhateverBecameOfItsOwnNote(t *testing.T) {
 	const always = 1000
 	for name, fault := range map[string]struct {
@@ -134,6 +167,8 @@ func TestLaneOfFormat1KnowsItsHighestOrdinal(t *testing.T) {
 		}
 		Equal(t, "a lower one, the highest put again, the rest of the highest, and a higher one",
 			[]bool{repeats(4, "60"), repeats(5, "60"), repeats(5, "50"), repeats(6, "60")}, []bool{true, true, false, false})
+		abandoned := Must(b.Ledgers().Open(t.Context(), at("a", 1), ledger.OriginNamed("batch")))(t)
+		Equal(t, "a lower one from the bucket", Must(abandoned.Repeats(t.Context(), record.Label{Lane: "l", Ordinal: 4}, "40"))(t), false)
 	})
 }
 

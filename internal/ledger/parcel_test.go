@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/jobstatus"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/statustable"
 	. "github.com/sluice/sluice/internal/testbed"
 )
@@ -128,6 +129,22 @@ func TestViewHasABacklogForEachOfTheShardsHotKeys(t *testing.T) {
 		oldest := at("a", 1).Arrival
 		Equal(t, "backlogs", Must(b.Ledgers().View(t.Context(), at("a", 1)))(t).Backlogs,
 			[]ledger.Backlog{{Table: "t", Key: "p", Documents: 3, Oldest: oldest}, {Table: "t", Key: "q", Documents: 1, Oldest: oldest}})
+	})
+}
+
+func TestViewLeavesOutOtherShardsParcelsAndHasTheOutages(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		park(b, "p", false, "j")
+		l, e, p := open(b, "b"), new(ledger.Entry), ledger.NewParcel(change.HotKey{Key: "q"}, "q", change.Parcels{})
+		p.Add(at("b", 1), "j")
+		e.Pass(at("b", 1))
+		e.OpenParcel(p)
+		outages := []retry.Outage{{Dependency: "the service", Since: time.Now().UTC()}}
+		l.SetWaiting(outages, at("b", 1), at("b", 2))
+		Check(t, l.Commit(t.Context(), e))
+		view := Must(b.Ledgers().View(t.Context(), at("b", 1)))(t)
+		Equal(t, "backlogs", view.Backlogs, []ledger.Backlog{{Key: "q", Documents: 1, Oldest: at("b", 1).Arrival}})
+		Equal(t, "outages", view.Outages, outages)
 	})
 }
 

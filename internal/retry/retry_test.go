@@ -2,6 +2,7 @@ package retry_test
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -40,13 +41,14 @@ func TestClassify(t *testing.T) {
 			code("ProvisionedThroughputExceededException"), code("ThrottlingException"), code("RequestLimitExceeded"),
 			code("KMSThrottlingException"), code("KMS.ThrottlingException"), code("TransactionConflictException"),
 			code("ReplicatedWriteConflictException"), code("TransactionInProgressException"),
-			status(500), status(503), status(429), status(200),
+			status(408), status(500), status(503), status(429), status(200),
 			&net.OpError{Err: errors.New("refused")}, io.ErrUnexpectedEOF, context.DeadlineExceeded,
 			cancelled("None", "ThrottlingError"), cancelled("TransactionConflict", "None"),
 		},
 		retry.Deployment: {
 			code("AccessDeniedException"), code("ResourceNotFoundException"), code("UnrecognizedClientException"),
 			code("AWS.SimpleQueueService.NonExistentQueue"), code("NoSuchBucket"), code("KMSDisabledException"), status(403),
+			status(401), &tls.CertificateVerificationError{Err: errors.New("expired")},
 			code("KMS.KMSInvalidStateException"), code("DecryptionFailure"), code("InvalidRequestException"),
 			&smithy.GenericAPIError{Code: "ValidationException", Message: "KMS key disabled error: it is"},
 			&smithy.GenericAPIError{Code: "ValidationException", Message: "KMS validation error: it is"},
@@ -65,6 +67,25 @@ func TestClassify(t *testing.T) {
 			Equal(t, fmt.Sprint("a remedy for ", err), retry.Remedy(err) != "", class == retry.Deployment)
 		}
 	}
+}
+
+func TestMessageLeavesOutWhatDiffersFromCallToCall(t *testing.T) {
+	for want, cause := range map[string]error{
+		"Denied: no":        fmt.Errorf("request id 7: %w", &smithy.GenericAPIError{Code: "Denied", Message: "no"}),
+		"no answer in time": fmt.Errorf("request id 7: %w", context.DeadlineExceeded),
+		"refused":           &smithyhttp.RequestSendError{Err: errors.New("refused")},
+		"anything":          errors.New("anything"),
+	} {
+		err := fmt.Errorf("writing: %w", &smithy.OperationError{ServiceID: "DynamoDB", OperationName: "PutItem", Err: cause})
+		Equal(t, "the message", retry.Message(err), "writing: DynamoDB PutItem: "+want)
+	}
+}
+
+func TestTransactionIsAThrottleIfAnyOfItsActionsIs(t *testing.T) {
+	Equal(t, "a throttle first, a throttle last, and none", []bool{
+		retry.IsThrottle(cancelled("ThrottlingError", "TransactionConflict")), retry.IsThrottle(cancelled("TransactionConflict", "ThrottlingError")),
+		retry.IsThrottle(cancelled("TransactionConflict", "")),
+	}, []bool{true, true, false})
 }
 
 func TestDelaysGrowToTheCapAndSpreadOverTheirRange(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
+	"github.com/sluice/sluice/internal/apply"
 	"github.com/sluice/sluice/internal/consumer"
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
@@ -69,6 +70,15 @@ func (b *Bed) DeliverUntilSettled(payloads ...string) (summaries []consumer.Summ
 		}
 	}
 	return summaries
+}
+
+// Tasks prepares records that have one document each, for a test that makes the rounds itself.
+func (b *Bed) Tasks(applier *apply.Applier, records []record.Record) (tasks []apply.Task) {
+	for _, r := range records {
+		d := record.Document{Position: r.Position, Data: r.Data}
+		tasks = append(tasks, Must(applier.Prepare(b.T.Context(), d, applier.Transform.Plan(d), apply.History{}))(b.T))
+	}
+	return tasks
 }
 
 // NewHandler starts a worker for one shard.

@@ -28,8 +28,14 @@ func (b *Bed) Deploy(pipeline string) {
 func (b *Bed) Wait(wait time.Duration) {
 	b.T.Helper()
 	time.Sleep(wait)
+	b.ExpireAsIn(0)
+}
+
+// ExpireAsIn removes the status items that will have expired after a wait, without waiting.
+func (b *Bed) ExpireAsIn(wait time.Duration) {
+	b.T.Helper()
 	for _, stored := range Must(b.DynamoDB.Scan(b.T.Context(), &dynamodb.ScanInput{TableName: &b.StatusTable}))(b.T).Items {
-		if statustable.Integer(stored["expiresAt"]) < time.Now().Unix() {
+		if statustable.Integer(stored["expiresAt"]) < time.Now().Add(wait).Unix() {
 			key := item.Item{"pk": stored["pk"], "sk": stored["sk"]}
 			Must(b.DynamoDB.DeleteItem(b.T.Context(), &dynamodb.DeleteItemInput{TableName: &b.StatusTable, Key: key}))(b.T)
 		}

@@ -14,9 +14,6 @@ import (
 	"github.com/sluice/sluice/internal/writer"
 )
 
-// doc is a document for the item a/b, with its names in the order in which the table is printed.
-func doc(fields string) string { return `{` + fields + `,"pk":"a","sk":"b"}` }
-
 func TestRecordsForOneItemCostOneWrite(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		summary := b.Deliver(Many(50, doc(`"n":%d`))...)
