@@ -9,6 +9,7 @@ RACE = $(if $(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race,$(warning 
 # The race detector is ten times slower, so it gets the tests in which most goes on at once.
 test:
 	go test -timeout=30m ./...
+	go test ./test/exhaustive -timeout=1h -full
 	go test ./test/simulation -count=1 -seed=25 -seeds=76
 	go test $(RACE) -timeout=30m ./internal/consumer ./test/simulation -run='Promises/seed=.$$|Concurrent|HundredShards|ParkedDocuments'
 
@@ -46,9 +47,11 @@ bench:
 
 lint:
 	golangci-lint run ./...
+	cd tools && golangci-lint run --config ../.golangci.yml ./...
 	go -C tools test ./initclause
 	go -C tools run ./initclause ..
 	go vet ./...
+	go -C tools vet ./...
 
 # sam build calls this.
 build-Worker:

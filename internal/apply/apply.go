@@ -25,7 +25,7 @@ type Applier struct {
 	Tables    *Tables
 
 	ledgers   ledger.Store
-	pace      *rate.Limiter
+	rate      *rate.Limiter
 	callRate  *rate.Limiter // nil until the first call
 	deferrals deferrals
 }
@@ -57,7 +57,7 @@ type Report struct {
 // A task stays pending if it must wait for an earlier one to be settled. So the caller settles the first tasks that have
 // an outcome, takes them off the list, and calls again.
 func (a *Applier) Apply(ctx context.Context, tasks []Task, round Round) Report {
-	taken, err := a.paced(ctx, tasks)
+	taken, err := a.withinRate(ctx, tasks)
 	if err != nil {
 		return Report{Stop: retry.ErrOutOfTime}
 	}
@@ -73,18 +73,18 @@ func (a *Applier) Apply(ctx context.Context, tasks []Task, round Round) Report {
 	return report
 }
 
-// paced returns the first tasks, with as many pending ones as the pool's pace allows now.
-func (a *Applier) paced(ctx context.Context, tasks []Task) ([]Task, error) {
-	if a.pace == nil {
+// withinRate returns the first tasks, with as many pending ones as the pool's rate allows now.
+func (a *Applier) withinRate(ctx context.Context, tasks []Task) ([]Task, error) {
+	if a.rate == nil {
 		return tasks, nil
 	}
 	end, pending := 0, 0
-	for ; end < len(tasks) && pending < a.pace.Burst(); end++ {
+	for ; end < len(tasks) && pending < a.rate.Burst(); end++ {
 		if tasks[end].Outcome == change.Pending {
 			pending++
 		}
 	}
-	return tasks[:end], a.pace.WaitN(ctx, pending)
+	return tasks[:end], a.rate.WaitN(ctx, pending)
 }
 
 // A call is stuck if it is still failing when its time runs out. It is given up on if it has failed for stuckLongEnough.

@@ -119,7 +119,7 @@ func TestDeniedClaimStopsTheBatchAndWritesNothing(t *testing.T) {
 	Virtual(t, Options{Pipeline: `dedupe: {by: "{pk}"}`}, func(t *testing.T, b *Bed) {
 		claims := b.Fail(func(call front.Call) bool { return strings.Contains(string(call.Body), "claim#") }, front.Fault{Code: front.Denied})
 		summary := b.Process(b.Records(Many(1000, `{"pk":"%d","sk":"s"}`)...))
-		Equal(t, "handed back, as the deployment's fault", []any{summary.HandedBack, retry.Classify(summary.Cause)}, []any{1000, retry.Deployment})
+		Equal(t, "handed back, and why", []any{summary.HandedBack, retry.Classify(summary.Cause)}, []any{1000, retry.Deployment})
 		if claims.Load() > 500 {
 			t.Errorf("%d claims were tried", claims.Load())
 		}

@@ -15,8 +15,8 @@ import (
 type Pool struct {
 	Transform transform.Transform
 	Ledgers   ledger.Store
-	// Pace, if set, limits the documents a second. A round then takes only one burst of them.
-	Pace *rate.Limiter
+	// Rate, if set, limits the documents a second. A round then takes only one burst of them.
+	Rate *rate.Limiter
 
 	mu   sync.Mutex
 	idle []*Applier
@@ -35,7 +35,7 @@ func (p *Pool) Take() *Applier {
 	config := writer.Config{Client: status.Client, StatusTable: status.Name, Traits: p.Transform.Traits()}
 	return &Applier{
 		Transform: p.Transform, Traits: config.Traits, Tables: newTables(p.Ledgers.Target, config),
-		ledgers: p.Ledgers, pace: p.Pace, deferrals: newDeferrals(),
+		ledgers: p.Ledgers, rate: p.Rate, deferrals: newDeferrals(),
 	}
 }
 

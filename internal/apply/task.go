@@ -188,7 +188,7 @@ func (t *Task) Applied() []string {
 	return names
 }
 
-// A debt does not keep its documents' other writes, so the letter of a refused sum names these in their place.
+// A debt does not record its documents' other writes. So the letter of a refused sum lists these placeholders as applied.
 var (
 	// everyWrite stands for all of a document's writes but its updates.
 	everyWrite = &change.Change{Op: change.Put}

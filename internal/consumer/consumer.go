@@ -37,7 +37,7 @@ type Consumer struct {
 	Doubting func(change.Doubt)
 }
 
-// Summary is what became of one batch.
+// Summary is what became of one batch, or of one parcel.
 type Summary struct {
 	// Outcomes has the number of settled documents with each outcome. One that is parked gets another outcome in its drain.
 	Outcomes map[change.Outcome]int
@@ -49,7 +49,7 @@ type Summary struct {
 	// HandedBack is the number of records, at the end of the batch, that must come again. Cause says why.
 	HandedBack int
 	Cause      error
-	// Drain says that the batch was a parcel. BacklogAge is how long its first document had been in the backlog.
+	// Drain says that it is about a parcel. BacklogAge is how long that parcel's first document had been in the backlog.
 	Drain      bool
 	BacklogAge time.Duration
 }
@@ -64,8 +64,8 @@ func (s Summary) Finished() (documents int) {
 	return documents
 }
 
-// Handle is the Lambda handler. It fails only for an event that is not from Kinesis: with an error,
-// Lambda would throw away the checkpoint.
+// Handle is the Lambda handler. It names unsettled records in its response, because an error would make Lambda discard the
+// checkpoint. Only an event that is not from Kinesis is an error.
 func (c *Consumer) Handle(ctx context.Context, event []byte) (events.KinesisEventResponse, error) {
 	response := events.KinesisEventResponse{BatchItemFailures: []events.KinesisBatchItemFailure{}}
 	early, stop := c.readEarly(ctx, event)
@@ -119,7 +119,7 @@ type batchSettings struct {
 func (c *Consumer) process(ctx context.Context, records []record.Record, settings batchSettings) Summary {
 	applier := c.Appliers.Take()
 	defer c.Appliers.Give(applier)
-	ctx, tally := retry.WithTally(ctx)
+	ctx, meter := retry.WithMeter(ctx)
 	summary, log := Summary{Outcomes: map[change.Outcome]int{}}, newBatchLog(ctx, c.Log)
 	// Lambda sends one shard's records at a time. An event that was put together by hand may mix them.
 	for len(records) > 0 && summary.Cause == nil {
@@ -130,7 +130,7 @@ func (c *Consumer) process(ctx context.Context, records []record.Record, setting
 		records = records[settled:]
 	}
 	summary.HandedBack = len(records)
-	summary.Retries, summary.Throttles = int(tally.Retries.Load()), int(tally.Throttles.Load())
+	summary.Retries, summary.Throttles = int(meter.Retries.Load()), int(meter.Throttles.Load())
 	log.end(records, summary.Cause)
 	return summary
 }

@@ -20,7 +20,7 @@ type delivery struct {
 	applier     *apply.Applier
 	records     []record.Record // none for a parcel
 	first, last record.Position
-	// version is that of the transform that made its writes.
+	// version names the pipeline that made these documents' writes.
 	version string
 	summary *Summary
 	log     *batchLog
@@ -85,7 +85,7 @@ func (d *delivery) finish(work, bookkeeping context.Context, w window) (window, 
 			return w, nil
 		case errors.Is(err, errNotParked) && report.Stop == nil && work.Err() == nil:
 			w.unpark()
-		case errors.Is(err, errNotParked): // That alone never stops a shard, so give the other cause.
+		case errors.Is(err, errNotParked): // A failed parking queue does not stop a shard, so report what did.
 			return w, cmp.Or(report.Stop, retry.ErrOutOfTime)
 		case err != nil || report.Stop != nil || settled == 0 || work.Err() != nil:
 			return w, cmp.Or(err, report.Stop, retry.ErrOutOfTime)

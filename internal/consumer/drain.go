@@ -71,7 +71,7 @@ func (c *Consumer) handleParcel(ctx context.Context, message events.SQSMessage) 
 func (c *Consumer) Drain(ctx context.Context, body string) Summary {
 	applier := c.Appliers.Take()
 	defer c.Appliers.Give(applier)
-	ctx, tally := retry.WithTally(ctx)
+	ctx, meter := retry.WithMeter(ctx)
 	summary, log := Summary{Outcomes: map[change.Outcome]int{}, Drain: true}, newBatchLog(ctx, c.Log)
 	p, err := parking.Decode(body)
 	if err == nil {
@@ -79,7 +79,7 @@ func (c *Consumer) Drain(ctx context.Context, body string) Summary {
 		d.origin, d.otherPipeline = change.Origin{Kind: change.FromParcel, Name: p.Name}, p.Pipeline != applier.Traits.Version
 		_, err = d.process(ctx, func(ctx context.Context) (windows, error) { return d.openParcel(ctx, p) })
 	}
-	summary.Cause, summary.Retries, summary.Throttles = err, int(tally.Retries.Load()), int(tally.Throttles.Load())
+	summary.Cause, summary.Retries, summary.Throttles = err, int(meter.Retries.Load()), int(meter.Throttles.Load())
 	log.endDrain(p.Name, err)
 	return summary
 }
@@ -121,8 +121,8 @@ func (d *delivery) openParcel(ctx context.Context, p parking.Parcel) (*parcelRea
 }
 
 // parcelLedger waits a moment for the commit that opens a parcel, because its message is sent first. Once the shard's mark has
-// changed, that commit can no longer come. A parcel that is not open then has been drained, or else its commit failed
-// and the shard has processed its documents again.
+// changed, that commit can no longer come, and a parcel that has no mark is dropped. It has been drained already, or its
+// commit failed and the shard has processed its documents again.
 func (d *delivery) parcelLedger(ctx context.Context, p parking.Parcel) (*ledger.Ledger, error) {
 	for pause := 20 * time.Millisecond; ; pause *= 2 {
 		shard, err := d.consumer.Ledgers.OpenShard(ctx, p.First)

@@ -39,7 +39,7 @@ func (r *earlyRead) underWay() bool {
 	}
 }
 
-// take waits for the ledger, and gives it once. It is nil if the attempt failed.
+// take waits for the read, and returns its ledger. It returns nil if the read failed, and on every later call.
 func (r *earlyRead) take() (l *ledger.Ledger) {
 	if r != nil {
 		<-r.ended
@@ -51,7 +51,7 @@ func (r *earlyRead) take() (l *ledger.Ledger) {
 // headStartMemory is small beside a window's, because a redelivery may use none of what was decoded.
 const headStartMemory = windowMemory / 8
 
-// decodedRecord is a record's documents, with the plans of the first of them.
+// decodedRecord is a record's documents, with plans for as many of them as there was time for.
 type decodedRecord struct {
 	record.Contents
 	plans []transform.Plan

@@ -24,7 +24,8 @@ func (d *delivery) openBatch(ctx context.Context) (windows, error) {
 	if err != nil {
 		return nil, err
 	}
-	if d.first.Generation == 0 { // Otherwise the decoded documents have the wrong positions.
+	// The head start has given its documents generation 0. On a stream that was recreated, they must be decoded again.
+	if d.first.Generation == 0 {
 		r.decoded = decoded
 	}
 	return r, shard.NotePipeline(ctx, d.version, d.first)

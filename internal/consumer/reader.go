@@ -90,7 +90,7 @@ func (r *reader) nextWindow(ctx context.Context) (w window, err error) {
 	return w, nil
 }
 
-// prepare makes a document's task. The record that `sluice doctor --probe` sends succeeds, and the transform never sees it.
+// prepare makes a document's task. The record that `sluice doctor --probe` sends succeeds, and makes no call or write.
 func (r *reader) prepare(ctx context.Context, d record.Document) (apply.Task, error) {
 	if job, isProbe := record.ProbeJob(d.Data); isProbe {
 		return apply.Concluded(d, job, change.Result{Outcome: change.Skipped}), nil

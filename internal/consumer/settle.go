@@ -38,7 +38,8 @@ func (d *delivery) settleChunk(ctx context.Context, w window) (int, error) {
 	}
 	queued, queueErr := d.sendLetters(ctx, c.letters)
 	if queued < len(c.letters) {
-		// Settle what comes before the first letter that the queue did not take. The parcels just sent are never opened.
+		// Settle what comes before the first letter that the queue did not take. The parcels sent above get no mark, so
+		// their drain drops them. Send those of the shorter chunk again.
 		c = d.chunk(w, queued)
 		if d.sendParcels(ctx, c) != nil {
 			return 0, queueErr

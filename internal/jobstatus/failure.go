@@ -49,6 +49,8 @@ type Failure struct {
 	Excerpt    string     `json:"excerpt"` // the start of the document
 	Resolution Resolution `json:"resolution"`
 
+	// Lost is zero, unless the failure stands for so many documents that were lost with their parcel.
+	Lost  int   `json:"-"`
 	Added Added `json:"-"`
 	// Owner is zero unless the document has a dedupe id.
 	Owner Owner `json:"-"`
@@ -104,6 +106,7 @@ type failureItem struct {
 	Key        string     `dynamodbav:"key"`
 	Line       int        `dynamodbav:"line"`
 	Excerpt    string     `dynamodbav:"excerpt"`
+	Lost       int        `dynamodbav:"lost,omitempty"`
 	Added      *Added     `dynamodbav:"added,omitempty"`
 	AddedCount int        `dynamodbav:"addedCount,omitempty"`
 	Owner      *Owner     `dynamodbav:"owner,omitempty"`
@@ -122,7 +125,7 @@ func (t *Table) PutFailure(f Failure, shardKey string) types.TransactWriteItem {
 	stored := failureItem{
 		ID: f.ID, Format: format, Resolution: cmp.Or(f.Resolution, Open), ShardKey: shardKey,
 		Reason: f.Reason, Error: f.Error, Attempts: f.Attempts, FailedAt: f.FailedAt.UTC().Format(statustable.TimeLayout),
-		Key: f.Key, Line: f.Line, Excerpt: f.Excerpt, AddedCount: len(f.Added.Counters),
+		Key: f.Key, Line: f.Line, Excerpt: f.Excerpt, Lost: f.Lost, AddedCount: len(f.Added.Counters),
 	}
 	if stored.AddedCount > 0 {
 		stored.Added = &f.Added
@@ -137,7 +140,7 @@ func (t *Table) PutFailure(f Failure, shardKey string) types.TransactWriteItem {
 func (s failureItem) of(job string) Failure {
 	return Failure{
 		ID: s.ID, Job: job, Reason: s.Reason, Error: s.Error, Attempts: s.Attempts, FailedAt: statustable.Instant(s.FailedAt),
-		Key: s.Key, Line: s.Line, Excerpt: s.Excerpt, Resolution: s.Resolution,
+		Key: s.Key, Line: s.Line, Excerpt: s.Excerpt, Lost: s.Lost, Resolution: s.Resolution,
 		Added: *cmp.Or(s.Added, new(Added)), Owner: *cmp.Or(s.Owner, new(Owner)), shardKey: s.ShardKey,
 	}
 }

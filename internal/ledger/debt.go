@@ -81,7 +81,7 @@ func payerOf(name string, m mark) string {
 
 func debtKey(payer string) item.Item { return statustable.Key("debt#"+payer, "debt") }
 
-// incur adds a debt to the commit that stores next. Its number is also its time, which says when items may forget it.
+// incur adds a debt to the commit that stores next. Its number is the commit's time, so an item can tell when to forget it.
 func (l *Ledger) incur(next *mark, from place, debt *counter.Debt) (*types.Put, error) {
 	if next.Payer == "" {
 		// It is random because two stacks that read one stream have marks of one name, and may add to one item.

@@ -30,7 +30,7 @@ type Ledger struct {
 	origin change.Origin
 	shard  record.Position
 	mark   mark
-	// proposed is a revision that the stored mark may have too: that of a note which has had no answer.
+	// proposed is the revision of a write to the mark that got no answer. The stored mark may have it.
 	proposed string
 	lanes    map[string]lane
 	// met is the aggregates of this delivery so far.

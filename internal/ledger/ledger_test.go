@@ -57,7 +57,7 @@ func TestOnlyOneOfTwoLedgersCommits(t *testing.T) {
 }
 
 // A request that timed out may reach DynamoDB after the next delivery has made its notes.
-func TestLateRequestErasesNoNoteThatMustLast(t *testing.T) {
+func TestDelayedRequestErasesNoNoteThatMustLast(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		first := entry(plain(at("a", 1)))
 		late, second := open(b, "a"), open(b, "a")

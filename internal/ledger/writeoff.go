@@ -120,6 +120,7 @@ func (p Parcel) lossOf(job string) jobstatus.Failure {
 		"they are in %s, from sequence number %s to %s",
 		p.Jobs[job], p.Shard, p.FirstSequence, p.LastSequence)
 	return jobstatus.Failure{
-		ID: p.Name, Job: job, Reason: change.Exhausted.String(), Error: why, FailedAt: time.Now(), Key: p.Hot.Key, Resolution: jobstatus.Dropped,
+		ID: p.Name, Job: job, Reason: change.Exhausted.String(), Error: why, FailedAt: time.Now(), Key: p.Hot.Key,
+		Lost: p.Jobs[job], Resolution: jobstatus.Dropped,
 	}
 }

@@ -87,8 +87,8 @@ var rules = [obstacles][kinds]rule{
 	FailingLetter: {put: pass, remove: pass, merge: wait, conditional: wait, update: wait, unguarded: pass},
 	UnseenLetter:  {put: pass, remove: pass, merge: wait, conditional: wait, update: pass, unguarded: pass},
 
-	// After a later merge, the redelivered write would find that merge's stamp, and be taken for one that was applied. After
-	// a later delete it would find no item, and create it again. An update is made after the commit that stores the failure.
+	// If a merge passed the failed write and the worker died, the redelivered write would find the merge's stamp, and count as
+	// applied. If a delete passed it, it would create the item again. An update is made after the commit that stores the failure.
 	UnstoredFailure: {put: pass, remove: wait, merge: wait, conditional: wait, update: pass, unguarded: pass},
 
 	// A put or a delete must find the counters, to be refused. A merge that shares an attribute must be made after the

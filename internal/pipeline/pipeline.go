@@ -88,7 +88,8 @@ func (p *Pipeline) Traits() transform.Traits {
 	if p.code != nil {
 		policy := p.Retry.For("the transform's dependency")
 		policy.Timeout = p.codeTimeout
-		t.Code, t.Spreads, t.Puts, t.Merges, t.Deletes, t.Updates = true, true, true, p.Guard, true, p.Guard
+		t.Code, t.Spreads, t.Unversioned = true, true, true
+		t.Puts, t.Merges, t.Deletes, t.Updates = true, p.Guard, true, p.Guard
 		t.Calls = &transform.Calls{Retry: policy, Concurrency: p.code.Concurrency}
 		return t
 	}
@@ -123,4 +124,5 @@ func (p *Pipeline) addTraits(t *transform.Traits, w *write) {
 	t.Merges = t.Merges || w.op == change.Merge || w.op == change.Put && mergesPartialRows
 	t.Deletes = t.Deletes || w.op == change.Delete || w.op != change.Update && followsDeletes
 	t.Updates = t.Updates || w.op == change.Update
+	t.Unversioned = t.Unversioned || w.op != change.Update && w.version == nil && (p.format != format.DynamoDB || w.op == change.Merge)
 }

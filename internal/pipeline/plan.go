@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
@@ -58,6 +59,24 @@ func (p *Pipeline) fill(plan *transform.Plan, d record.Document, r *reading) err
 		return err
 	}
 	return p.addCall(plan, d, route, r)
+}
+
+// MainItem is the item of the document's first write that is not an update, or else of its first. Its other attributes may be
+// wrong: a document that is mended later must have travelled with the other records of its item.
+func (p *Pipeline) MainItem(d record.Document) change.Write {
+	r := p.read(d)
+	if r.unreadable != nil {
+		return change.Write{}
+	}
+	route := p.routeOf(r.Scope)
+	if route == nil || len(route.writes) == 0 {
+		return change.Write{}
+	}
+	ordered := slices.IndexFunc(route.writes, func(w *write) bool { return w.op != change.Update })
+	main := *route.writes[max(ordered, 0)]
+	main.version = nil
+	built, _ := r.build(&main, change.Delete) // Whatever could not be built is missing from the key.
+	return built
 }
 
 // admit finds the document's route, or says why it has none.

@@ -34,7 +34,7 @@ type lane struct {
 	*send
 	name    string
 	start   *big.Int
-	hashKey string // after a split, the lane stays on the one child that holds it
+	hashKey string // after a split, the lane stays on the one child whose range has it
 	in      chan *piece
 	// confirmed is read while the lane runs.
 	confirmed atomic.Pointer[jobstatus.LanePlan]

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/transform"
@@ -87,7 +88,7 @@ func (s *send) keyOf(line record.Line, d record.Document) string {
 		return "" // The line travels whole, and its items have many keys.
 	}
 	// Ignore the error: Check fails only for a table that it cannot find, and transform.Only finds every table.
-	checked, _ := traits.Check(d.Position, s.Transform.Plan(d).Writes, transform.Only(transform.Table{Schema: s.Schema}))
+	checked, _ := traits.Check(d.Position, []change.Write{s.Transform.MainItem(d)}, transform.Only(transform.Table{Schema: s.Schema}))
 	return checked.Key.String()
 }
 

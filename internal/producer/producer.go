@@ -93,7 +93,7 @@ type send struct {
 
 // Send streams lines, and declares the job's total once all are on the stream.
 func (s *Sender) Send(ctx context.Context, lines record.Lines) (Result, error) {
-	ctx, tally := retry.WithTally(ctx)
+	ctx, meter := retry.WithMeter(ctx)
 	job := &send{Sender: s, buffer: semaphore.NewWeighted(bufferedBytes), result: Result{Job: s.Job}}
 	err := job.begin(ctx)
 	if errors.Is(err, errSentBefore) {
@@ -104,7 +104,7 @@ func (s *Sender) Send(ctx context.Context, lines record.Lines) (Result, error) {
 	}
 	result := job.result
 	result.Sent, result.SentBefore = job.sent.Load(), job.sentBefore.Load()
-	result.Bytes, result.Retries = job.bytes.Load(), tally.Retries.Load()
+	result.Bytes, result.Retries = job.bytes.Load(), meter.Retries.Load()
 	return result, err
 }
 

@@ -69,6 +69,40 @@ func TestEachKeyKeepsItsOrderUnderFailedEntries(t *testing.T) {
 	}
 }
 
+func TestRecordsOfOneItemShareAPartitionKeyWhateverElseTheyWriteOrGetWrong(t *testing.T) {
+	const pipeline = `types: {count: number}
+routes:
+- when: {type: placed}
+  writes:
+  - {write: update, set: {pk: "DAY#{at | date}", sk: TOTAL}, add: {revenue: "{total}"}}
+  - {set: {pk: "ORDER#{id}", sk: ORDER, day: "{at | date}"}, version: at}
+- {when: {type: cancelled}, writes: [{write: delete, set: {pk: "ORDER#{id}", sk: ORDER}}]}
+- {when: {type: counted}, writes: [{write: update, set: {pk: all, sk: TOTAL}, add: {n: 1}}]}
+- {when: {type: ignored}, writes: []}`
+	const order, placed = "ORDER#7 / ORDER", `{"type":"placed","id":7,"at":"2026-03-02T09:00:00Z","total":1,"count":1}`
+	for document, want := range map[string]string{
+		placed: order, `{"type":"cancelled","id":7}`: order, `{"type":"counted"}`: "all / TOTAL",
+		strings.Replace(placed, `"total":1`, `"total":"oops"`, 1): order,
+		strings.Replace(placed, `"count":1`, `"count":"oops"`, 1): order,
+		strings.Replace(placed, "2026", "oops", 1):                order,
+		strings.Replace(placed, `"id"`, `"no"`, 1):                producer.SharedKey,
+		`{"type":"ignored"}`:                                      producer.SharedKey,
+		`{"type":"unknown"}`:                                      producer.SharedKey,
+	} {
+		Virtual(t, Options{Pipeline: pipeline}, func(t *testing.T, b *Bed) {
+			Must(send(b, true, []string{document}))(t)
+			var keys []string
+			b.Drain(func() (emulator.Handler, error) {
+				return func(_ context.Context, event []byte) (response events.KinesisEventResponse, _ error) {
+					keys = append(keys, Must(record.ParseEvent(event))(t)[0].PartitionKey)
+					return response, nil
+				}, nil
+			})
+			Equal(t, "the partition key of "+document, keys, []string{want})
+		})
+	}
+}
+
 func TestStaysUnderTheShardsLimits(t *testing.T) {
 	for _, plain := range []bool{false, true} {
 		Virtual(t, Options{}, func(t *testing.T, b *Bed) {

@@ -13,6 +13,7 @@ import (
 
 const everyKind = NoHold + `routes:
 - {when: {op: put}, writes: [{omit: [op, jobId]}]}
+- {when: {op: ranked}, writes: [{version: v, omit: [op, jobId]}]}
 - {when: {op: replace}, writes: [{if: exists, omit: [op, jobId]}]}
 - {when: {op: merge}, writes: [{write: merge, omit: [op, jobId]}]}
 - {when: {op: amend}, writes: [{write: merge, if: exists, omit: [op, jobId]}]}
@@ -41,7 +42,7 @@ func TestOperatorDecidesALateWriteThatCannotBePlacedExactly(t *testing.T) {
 		{`put "a":1`, `delete`, []string{`replace "a":2`, `update`}, "the item holds counters", `"a":2,"n":1`, refused},
 		{`put "a":1`, `delete`, []string{`merge "b":2`}, `a (stored "1", here absent)`, `"a":1,"b":2`, gone},
 		{`put "owner":"ann"`, `merge "owner":null`, []string{`merge "b":2`}, `owner (stored "ann", here absent)`, `"b":2,"owner":"ann"`, `"b":2`},
-		{`put "a":0`, `merge "owner":"ann"`, []string{`merge "b":2`}, `owner (stored absent, here "ann")`, `"a":0,"b":2`, `"a":0,"b":2,"owner":"ann"`},
+		{`put`, `merge "owner":"ann"`, []string{`merge "b":2`}, `owner (stored absent, here "ann")`, `"b":2`, `"b":2,"owner":"ann"`},
 		{`put "a":0`, `merge "a":1,"n":1`, []string{`update`, `merge "a":1`}, `n (stored "1", here "1")`, `"a":1,"n":1`, `"a":1,"n":1`},
 		{`put "a":0`, `merge "a":1,"owner":null`, []string{`update "owner":"bob"`}, "owner (stored", `"a":1,"n":1,"owner":"bob"`, `"a":1,"n":1`},
 	} {
@@ -64,6 +65,74 @@ func TestOperatorDecidesALateWriteThatCannotBePlacedExactly(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestLatePutWithAVersionGoesBeneathALaterMergeAndKeepsItsRank(t *testing.T) {
+	Virtual(t, Options{Pipeline: everyKind}, func(t *testing.T, b *Bed) {
+		b.Deliver(writes(`ranked "v":1`)...)
+		exhaust(b, writes(`ranked "v":3`)...)
+		b.Deliver(writes(`amend "carrier":"ups"`)...)
+		Contains(t, whyNot(b, redrive.Redrive{}), `v (stored "1", here "3")`)
+		run(b, redrive.Redrive{OnConflict: change.Overwrite})
+		b.Deliver(writes(`ranked "v":2`)...)
+		b.WantItems(`{"carrier":"ups","pk":"a","sk":"s","v":3}`)
+	})
+}
+
+func TestLaterWriteWithNoVersionSupersedesOnlyTheLettersBeforeIt(t *testing.T) {
+	Virtual(t, Options{Pipeline: everyKind}, func(t *testing.T, b *Bed) {
+		exhaust(b, writes(`ranked "v":5`)...)
+		b.Deliver(writes(`put "a":1`)...)
+		exhaust(b, writes(`ranked "v":1`)...)
+		Equal(t, "warnings", run(b, redrive.Redrive{}).Warnings, nil)
+		b.WantItems(`{"pk":"a","sk":"s","v":1}`)
+	})
+}
+
+func TestRedriveOfAHigherVersionWarnsOnlyIfSomeWritesHaveNone(t *testing.T) {
+	for pipeline, doubtful := range map[string]int{everyKind: 1, NoHold + "version: v\nomit: [op, jobId]": 0} {
+		Virtual(t, Options{Pipeline: pipeline}, func(t *testing.T, b *Bed) {
+			exhaust(b, writes(`ranked "v":5`)...)
+			b.Deliver(writes(`ranked "v":1`)...)
+			Equal(t, "doubtful items", run(b, redrive.Redrive{}).Doubtful, doubtful)
+			b.WantItems(`{"pk":"a","sk":"s","v":5}`)
+		})
+	}
+}
+
+func TestLateMergeIsSupersededByThePutOfAPipelineThatRanInBetween(t *testing.T) {
+	Virtual(t, Options{Pipeline: merges}, func(t *testing.T, b *Bed) {
+		exhaust(b, doc(`"a":1`))
+		b.Deploy(NoHold)
+		b.Deliver(doc(`"b":2`))
+		b.Deploy(merges)
+		b.Deliver(doc(`"c":3`))
+		Equal(t, "still failing", whyNot(b, redrive.Redrive{}), "")
+		b.WantItems(doc(`"b":2,"c":3`))
+	})
+}
+
+func TestLateUpdateSaysWhenOthersUseItsCounterInAnotherWay(t *testing.T) {
+	const pipeline = `routes:
+- {when: {op: add}, writes: [{write: update, pick: [pk, sk], add: {n: "{n}"}}]}
+- {when: {op: reset}, writes: [{write: update, pick: [pk, sk, n], add: {m: 0}}]}
+- {when: {op: max}, writes: [{write: update, pick: [pk, sk], max: {n: "{n}"}}]}`
+	for _, test := range []struct{ before, late, later, total, warning string }{
+		{`add "n":10`, `reset "n":0`, `add "n":5`, "15", "which were kept"},
+		{`add "n":0`, `reset "n":5`, `add "n":5`, "5", "which were kept"},
+		{`add "n":10`, `add "n":3`, `reset "n":0`, "3", "their order may matter"},
+		{`add "n":10`, `add "n":3`, `max "n":50`, "53", "their order may matter"},
+		{`reset "n":10`, `add "n":3`, `add "n":5`, "18", ""},
+	} {
+		Virtual(t, Options{Pipeline: pipeline}, func(t *testing.T, b *Bed) {
+			b.Deliver(writes(test.before)...)
+			abandon(b, writes(test.late)...)
+			b.Deliver(writes(test.later)...)
+			warnings := strings.Join(run(b, redrive.Redrive{}).Warnings, "")
+			Contains(t, warnings+b.Items()[0], test.warning, `"n":`+test.total+",")
+			Equal(t, "it warns", warnings != "", test.warning != "")
+		})
 	}
 }
 

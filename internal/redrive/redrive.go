@@ -99,7 +99,7 @@ func (r *Redrive) Run(ctx context.Context) (Result, error) {
 	r.Worker.Doubting = func(doubt change.Doubt) { p.doubt(doubt) }
 	if r.Rate > 0 {
 		const roundsPerSecond = 5
-		r.Worker.Appliers.Pace = rate.NewLimiter(rate.Limit(r.Rate), max(r.Rate/roundsPerSecond, 1))
+		r.Worker.Appliers.Rate = rate.NewLimiter(rate.Limit(r.Rate), max(r.Rate/roundsPerSecond, 1))
 	}
 	p.applier = r.Worker.Appliers.Take()
 	err := p.runAlone(ctx)

@@ -46,8 +46,8 @@ type Health struct {
 	// outage lasts until a call succeeds. If the hold ends first, calls go out again and spend their attempts.
 	outage    *Outage
 	stoppedAt time.Time // zero while calls go out
-	// waitingSince is the start of an outage that an earlier delivery met. Until the batch advances, a new outage goes on from
-	// there. Each redelivery may repeat a call that succeeds, and the hold would otherwise never end.
+	// waitingSince keeps the start of an earlier delivery's outage, until this batch settles something. Otherwise one call that
+	// succeeds in each redelivery would start the hold again, for ever.
 	waitingSince time.Time
 	// An outage is confirmed once it has lasted for confirmAfter, or if an earlier delivery was handed back for it.
 	confirmed, announced bool

@@ -241,7 +241,7 @@ func TestEndlessPolicyWaitsOnlyWhereThereIsADeadline(t *testing.T) {
 
 func TestCrowdingSpendsNoAttemptAndIsCounted(t *testing.T) {
 	withWatch(t, time.Hour, func(t *testing.T, w *watched) {
-		ctx, tally := retry.WithTally(w.ctx)
+		ctx, meter := retry.WithMeter(w.ctx)
 		throttles := 0
 		calls, err := steady.Run(ctx, retry.Call{
 			Blame: func(error) retry.Blame { return retry.Crowding },
@@ -254,7 +254,7 @@ func TestCrowdingSpendsNoAttemptAndIsCounted(t *testing.T) {
 			},
 		})
 		Check(t, err)
-		Equal(t, "calls, retries and throttles", []int64{int64(calls), tally.Retries.Load(), tally.Throttles.Load()}, []int64{21, 20, 20})
+		Equal(t, "calls, retries and throttles", []int64{int64(calls), meter.Retries.Load(), meter.Throttles.Load()}, []int64{21, 20, 20})
 	})
 }
 

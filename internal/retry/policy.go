@@ -1,5 +1,5 @@
 // Package retry decides which errors are worth another attempt, and whether a failure is the record's or
-// its dependency's. It has the project's only retry loop.
+// its dependency's. It has the only loop that repeats a call after a listed error.
 package retry
 
 import (

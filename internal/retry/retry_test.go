@@ -83,7 +83,8 @@ func TestMessageLeavesOutWhatDiffersFromCallToCall(t *testing.T) {
 
 func TestTransactionIsAThrottleIfAnyOfItsActionsIs(t *testing.T) {
 	Equal(t, "a throttle first, a throttle last, and none", []bool{
-		retry.IsThrottle(cancelled("ThrottlingError", "TransactionConflict")), retry.IsThrottle(cancelled("TransactionConflict", "ThrottlingError")),
+		retry.IsThrottle(cancelled("ThrottlingError", "TransactionConflict")),
+		retry.IsThrottle(cancelled("TransactionConflict", "ThrottlingError")),
 		retry.IsThrottle(cancelled("TransactionConflict", "")),
 	}, []bool{true, true, false})
 }

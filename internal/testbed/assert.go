@@ -33,7 +33,7 @@ func Equal[T any](t testing.TB, what string, got, want T) {
 	}
 }
 
-// Contains fails the test unless text holds every part.
+// Contains fails the test unless text has every part.
 func Contains(t testing.TB, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
@@ -43,7 +43,7 @@ func Contains(t testing.TB, text string, parts ...string) {
 	}
 }
 
-// Refused fails the test unless err holds every part.
+// Refused fails the test unless err has every part.
 func Refused(t testing.TB, err error, parts ...string) {
 	t.Helper()
 	if err == nil {

@@ -114,7 +114,7 @@ func (b *Bed) SendLines(sender producer.Sender, lines record.Lines) (producer.Re
 	return sender.Send(b.T.Context(), lines)
 }
 
-// Lines is the lines of a file that holds texts.
+// Lines is the lines of a file that has texts.
 func Lines(texts ...string) record.Lines {
 	var lines []record.Line
 	for i, text := range strings.Split(strings.Join(texts, "\n"), "\n") {
@@ -174,7 +174,7 @@ func writesTo(call front.Call, table string) bool {
 	return last.Table == table && last.Units > 0
 }
 
-// WritesWith matches the writes to the target table whose request holds text.
+// WritesWith matches the writes to the target table whose request has text.
 func (b *Bed) WritesWith(text string) func(front.Call) bool {
 	return func(call front.Call) bool { return b.Writes(call) && bytes.Contains(call.Body, []byte(text)) }
 }

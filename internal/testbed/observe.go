@@ -23,7 +23,7 @@ func (b *Bed) Items() (items []string) {
 	return items
 }
 
-// WantItems fails the test unless the table holds exactly these items.
+// WantItems fails the test unless the table has exactly these items.
 func (b *Bed) WantItems(items ...string) {
 	b.T.Helper()
 	Equal(b.T, "the table", b.Items(), items)
@@ -46,7 +46,7 @@ func (b *Bed) Letters() (letters []dlq.Letter) {
 	return letters
 }
 
-// WantLetters fails the test unless the queue holds one letter for each text, with that text in
+// WantLetters fails the test unless the queue has one letter for each text, with that text in
 // its "reason: error". It returns the letters.
 func (b *Bed) WantLetters(texts ...string) []dlq.Letter {
 	b.T.Helper()

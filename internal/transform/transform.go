@@ -18,6 +18,8 @@ type Transform interface {
 	Split(record.Record) record.Contents
 	// Plan reads one document. It is quick, makes no call, and gives the same answer every time.
 	Plan(record.Document) Plan
+	// MainItem names the item whose order matters to a document, as a delete of it. It does so even if the document is refused.
+	MainItem(record.Document) change.Write
 }
 
 // Plan is what is to become of one document. With no writes, no error and no call, it is skipped.
@@ -49,6 +51,8 @@ type Traits struct {
 	Tables []string
 	// The kinds of write that it may make.
 	Puts, Merges, Deletes, Updates bool
+	// Unversioned says that it may make a put, a merge or a delete with no version.
+	Unversioned bool
 	// Code says that its writes are known only once its calls are made, so it may make any kind.
 	Code bool
 	// Expands says that one JSON object can give many documents.
@@ -64,7 +68,7 @@ type Traits struct {
 	Calls *Calls
 }
 
-// KeepsBase reports whether merges keep the stamp that lay beneath them. That is needed where an item may get puts too.
+// KeepsBase reports whether every merge keeps a base, as its item may get puts too. Otherwise only one that meets a put does.
 func (t Traits) KeepsBase() bool { return t.Puts && t.Merges }
 
 // DeclaresDeletes reports whether the transform is known to make deletes. Go code only may.

@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -67,25 +68,33 @@ func cover(links []link, result change.Result) {
 	}
 }
 
-// replace writes the last of links, a put or a delete. If that is refused for good, it falls back on the rest.
+// replace writes the last of links, a put or a delete. If that cannot stand for the rest, it falls back on them.
 func (c *chain) replace(ctx context.Context, links []link) {
 	last := links[len(links)-1]
 	if at, why := c.parking(last.Fields); why != nil && !time.Now().Before(at) {
 		conclude(links, change.After(why, 0))
 		return
 	}
+	doubt, err := c.doubtAboutVersion(ctx, last.Change)
+	if err != nil {
+		conclude(links, change.After(err, 0))
+		return
+	}
 	result := c.sendWhole(ctx, last.Change)
 	if retry.ConditionFailed(result.Err) {
+		// A delete that a higher version outranks has no effect, so it must leave no tombstone to turn earlier merges away.
+		needsTombstone := last.Op == change.Delete && !last.Stamp.Outranked(storedIn(result.Err))
 		result = c.turnedAway(ctx, last.Change, result, nil)
+		if needsTombstone && result.Outcome == change.Superseded {
+			result = c.buryAlone(ctx, last.Change, result)
+		}
 	}
-	if last.Op == change.Delete && result.Outcome == change.Superseded {
-		result = c.buryAlone(ctx, last.Change, result)
+	if result.Outcome == change.Written {
+		result.Doubt = cmp.Or(result.Doubt, doubt)
 	}
-	// The guard has compared versions, and so cannot say whether the item is older than this write's position.
-	if c.batch.origin.Late() && last.IfExists && last.Stamp.Version != "" && result.Outcome == change.Written {
-		result.Doubt = existenceUnknown
-	}
-	if result.Outcome != change.Rejected {
+	// A write with no version may have superseded the highest version, and not the lower ones that are later in the stream.
+	standsForAll := result.Outcome != change.Superseded || !c.batch.mixesVersions(last.Change)
+	if result.Outcome != change.Rejected && standsForAll {
 		cover(links, result)
 		return
 	}

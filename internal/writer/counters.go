@@ -6,6 +6,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/writer/guard"
 )
@@ -20,7 +21,7 @@ const (
 
 // Updates leave no stamp in the guard, so a redrive needs these to place a late write among them.
 const (
-	// counterNamesAttribute names the attributes that updates have used as counters.
+	// counterNamesAttribute names the attributes that updates have used as counters, each after the sign of its use: see usesOf.
 	counterNamesAttribute = item.ReservedPrefix + "Counters"
 	// setNamesAttribute names the attributes that updates have set or removed.
 	setNamesAttribute = item.ReservedPrefix + "SetNames"
@@ -40,6 +41,34 @@ func hadOldUpdates(stored item.Item) bool {
 // setByLaterUpdate reports whether an update that is later than the stamp may have set or removed an attribute.
 func setByLaterUpdate(stored item.Item, attribute string, stamp guard.Stamp) bool {
 	return hadOldUpdates(stored) || stamp.Before(lastSetBy(stored)) && slices.Contains(namesIn(stored, setNamesAttribute), attribute)
+}
+
+// usesOf names a sum's counters, each after a sign that says how it is used.
+func usesOf(sum *change.Change) (uses []string) {
+	for sign, amounts := range map[string]item.Item{"+": sum.Add, ">": sum.Max, "<": sum.Min, "|": sum.Union} {
+		for name := range amounts {
+			uses = append(uses, sign+name)
+		}
+	}
+	slices.Sort(uses)
+	return uses
+}
+
+// isCounter reports whether the item has an attribute that updates have used as a counter.
+func isCounter(stored item.Item, attribute string) bool {
+	isOf := func(use string) bool { return use[1:] == attribute }
+	return stored[attribute] != nil && slices.ContainsFunc(namesIn(stored, counterNamesAttribute), isOf)
+}
+
+// dependsOnOrder reports whether other updates have changed one of a late sum's counters in another way, and may be later.
+// Two adds give the same total in any order, but an add and a max do not, nor an add and a set.
+func dependsOnOrder(sum *change.Change, stored item.Item) bool {
+	return slices.ContainsFunc(usesOf(sum), func(use string) bool {
+		name := use[1:]
+		isOther := func(known string) bool { return known[1:] == name && known != use }
+		setLater := sum.Stamp.Before(lastSetBy(stored)) && slices.Contains(namesIn(stored, setNamesAttribute), name)
+		return setLater || slices.ContainsFunc(namesIn(stored, counterNamesAttribute), isOther)
+	})
 }
 
 // noteCounters says that the item has counters, and whether format 2 had made any. stored is nil until the item has been read.

@@ -33,8 +33,9 @@ func (c *chain) delete(ctx context.Context, write *change.Change, condition guar
 	result := c.paced(ctx, withTombstone, write, func(ctx context.Context) error {
 		return w.transact(ctx, w.tombstones.bury(write), action)
 	})
-	if buried(result.Err) && !slices.Contains(retry.FailedActions(result.Err), itemAction) {
+	if buried(result.Err) && !slices.Contains(retry.FailedActions(result.Err), itemAction) && write.Stamp.Version == "" {
 		// A later delete's tombstone is there already. Still delete the item: a slow shard may have put an older one back.
+		// A put with a version cannot have done that, as it checks the tombstone.
 		return deleteAlone()
 	}
 	return result

@@ -49,11 +49,10 @@ func conflictsWithUpdates(write *change.Change, stored item.Item, schema item.Sc
 	if !hasCounters(stored) {
 		return nil
 	}
-	counters := namesIn(stored, counterNamesAttribute)
 	for _, name := range write.SetAttributes(schema) {
 		differs := !same(write.Fields[name], stored[name]) && (stored[name] != nil || indexed(schema, name))
 		// An equal counter proves nothing: 5 may be the sum of later adds, which belong on top of this merge's 5.
-		if slices.Contains(counters, name) && stored[name] != nil || differs && setByLaterUpdate(stored, name, write.Stamp) {
+		if isCounter(stored, name) || differs && setByLaterUpdate(stored, name, write.Stamp) {
 			conflicts = append(conflicts, name)
 		}
 	}

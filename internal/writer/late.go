@@ -31,8 +31,8 @@ const existenceUnknown = "a write with if: exists was applied, though the item m
 
 // turnedAway gives a change that failed its condition its result. overlaid names the attributes that later changes are
 // known to have set.
-func (c *chain) turnedAway(ctx context.Context, write *change.Change, refusal change.Result, overlaid map[string]bool) change.Result {
-	result, attempts := refusal, refusal.Attempts
+func (c *chain) turnedAway(ctx context.Context, write *change.Change, failed change.Result, overlaid map[string]bool) change.Result {
+	result, attempts := failed, failed.Attempts
 	for range c.batch.writer.writes.Attempts {
 		if buried(result.Err) {
 			result = change.Result{Outcome: change.Superseded}
@@ -106,9 +106,7 @@ func (c *chain) putBeforeOutrankedDelete(ctx context.Context, write *change.Chan
 	if err != nil {
 		return change.After(err, 0)
 	}
-	position := write.Stamp
-	position.Version = ""
-	if !position.Precedes(tombstone) {
+	if !write.Stamp.PrecedesInStream(tombstone) {
 		return missed(write)
 	}
 	unconditional := *write
@@ -143,18 +141,17 @@ func (c *chain) mergeIntoCounters(ctx context.Context, write *change.Change, sto
 	return c.sendMerge(ctx, write, write, false)
 }
 
-// mergeBeneath takes on a late run of merges, of which the item has overtaken the first ones. The others go first,
-// and then the overtaken ones from the newest back, so that each yields to what the later ones set.
-// It returns how many it took on.
-func (c *chain) mergeBeneath(ctx context.Context, links []link, refusal change.Result) int {
+// mergeBeneath applies late merges, of which the first ones are older than the item's stamp. The newer ones go first, and then
+// the older ones from the newest back, so that each yields to what the later ones set. It returns how many links it handled.
+func (c *chain) mergeBeneath(ctx context.Context, links []link, failed change.Result) int {
 	if end := slices.IndexFunc(links, func(l link) bool { return l.Op != change.Merge }); end >= 0 {
 		links = links[:end]
 	}
 	overtaken := 0
-	for overtaken < len(links) && links[overtaken].Stamp.Precedes(storedIn(refusal.Err)) {
+	for overtaken < len(links) && links[overtaken].Stamp.Precedes(storedIn(failed.Err)) {
 		overtaken++
 	}
-	if result := c.moveStart(ctx, links[0].Change, storedIn(refusal.Err)); !result.Outcome.Succeeded() {
+	if result := c.moveStart(ctx, links[0].Change, storedIn(failed.Err)); !result.Outcome.Succeeded() {
 		conclude(links, result)
 		return len(links)
 	}
@@ -163,7 +160,7 @@ func (c *chain) mergeBeneath(ctx context.Context, links []link, refusal change.R
 	for i, l := range slices.Backward(links) {
 		if i < overtaken {
 			*l.result = c.placeMerge(ctx, l.Change, overlaid)
-			l.result.Attempts += refusal.Attempts
+			l.result.Attempts += failed.Attempts
 		}
 		if outcome := l.result.Outcome; outcome == change.Written || outcome == change.Superseded {
 			for _, name := range l.SetAttributes(c.batch.schema) {

@@ -14,6 +14,7 @@ import (
 const (
 	addedAfterWrite  = "an update was applied after a later put or merge, which may have been meant to replace its values"
 	addedAfterDelete = "an update was applied after a later delete, so the item is there again"
+	addedOutOfOrder  = "an update was applied to a counter that other updates set, or change in another way, so their order may matter"
 	keptStoredValues = "an update's set attributes differ from the item's, which were kept because a later write may have set them"
 )
 
@@ -34,6 +35,8 @@ func (c *chain) setLate(ctx context.Context, sum *change.Change, stored item.Ite
 		// A debt of format 2 has no stamps, so any stored value may be newer.
 		stamp, stamped := sum.SetBy[name]
 		switch value := sum.Fields[name]; {
+		case isCounter(stored, name): // Its total may have later adds in it, even if it equals the value.
+			doubt = keptStoredValues
 		case same(value, stored[name]):
 		case !stamped || stamp.Precedes(stored) || setByLaterUpdate(stored, name, stamp):
 			doubt = keptStoredValues
@@ -66,6 +69,9 @@ func (c *chain) doubtAboutAdds(ctx context.Context, sum *change.Change, stored i
 	}
 	if sum.Stamp.Precedes(stored) {
 		return addedAfterWrite, nil
+	}
+	if dependsOnOrder(sum, stored) {
+		return addedOutOfOrder, nil
 	}
 	tombstone, err := c.batch.writer.tombstones.of(ctx, sum.Key)
 	if err != nil || !sum.Stamp.Precedes(tombstone) {

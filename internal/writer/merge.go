@@ -90,11 +90,14 @@ func (c *chain) sendMerge(ctx context.Context, write, oldest *change.Change, not
 		if notIntoCounters {
 			e.AndAbsent("#C", hasCountersAttribute)
 		}
-		if w.config.Traits.KeepsBase() {
+		// Even a pipeline that has no puts may meet those of an earlier one.
+		if w.config.Traits.KeepsBase() || expected == guard.AfterPut {
 			e.sets = oldest.Stamp.Base(&e.Condition, expected, c.batch.schema.Key[0].Name)
+		} else {
+			e.AndNotAfterPut()
 		}
 		result := c.sendAction(ctx, write, oldest, types.TransactWriteItem{Update: c.update(&e, fields, write.Remove)})
-		if !w.config.Traits.KeepsBase() || !retry.ConditionFailed(result.Err) || buried(result.Err) {
+		if !retry.ConditionFailed(result.Err) || buried(result.Err) {
 			return result
 		}
 		stored := storedIn(result.Err)

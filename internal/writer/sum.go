@@ -153,7 +153,7 @@ func (c *chain) sumUpdate(sum *change.Change, payment Payment, stored item.Item)
 	if len(typeChecks) > 0 {
 		e.And(strings.Join(typeChecks, " AND "))
 	}
-	e.addNames(counterNamesAttribute, sum.Names())
+	e.addNames(counterNamesAttribute, usesOf(sum))
 
 	if !payment.Origin.Late() {
 		e.addNames(setNamesAttribute, sum.SetAttributes(schema))

@@ -19,6 +19,34 @@ import (
 // ErrVersionUnknown means that a write with a version met an item whose own version Sluice cannot tell.
 var ErrVersionUnknown = errors.New("the stored item has no version in its guard, and its own version cannot be compared")
 
+const unversionedBetween = "a write may have replaced a later one with a lower version, and so any write with no version between the two"
+
+// mixesVersions reports whether a write has a version, is being redriven, and may have been passed by writes that have none.
+func (b *batch) mixesVersions(write *change.Change) bool {
+	redriven := b.origin.Late() && b.origin.Kind != change.FromParcel
+	return redriven && write.Stamp.Version != "" && (b.writer.config.Traits.Unversioned || write.OtherPipeline)
+}
+
+// doubtAboutVersion says what a late write with a version may get wrong if it is made. Versions decide in place of positions,
+// so its success will not show what lay between the two.
+func (c *chain) doubtAboutVersion(ctx context.Context, write *change.Change) (string, error) {
+	if c.batch.origin.Late() && write.IfExists && write.Stamp.Version != "" {
+		return existenceUnknown, nil
+	}
+	if !c.batch.mixesVersions(write) {
+		return "", nil
+	}
+	last, err := c.read(ctx, write.Fields)
+	if last == nil && err == nil {
+		last, err = c.batch.writer.tombstones.of(ctx, write.Key)
+	}
+	// If the write is there already, a redrive may have made it, and have been killed before it could warn.
+	if write.Stamp.IsOn(last) || write.Stamp.PrecedesInStream(last) && !write.Stamp.Precedes(last) {
+		return unversionedBetween, err
+	}
+	return "", err
+}
+
 // sendByStoredVersion makes a write with a version to an item that has none in its guard, such as one that the handler
 // before Sluice wrote. The item's own version attribute decides.
 func (c *chain) sendByStoredVersion(ctx context.Context, write *change.Change, stored item.Item) change.Result {

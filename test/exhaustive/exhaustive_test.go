@@ -10,10 +10,8 @@
 //   - A cold worker knows only the state and its batch. So cases that reach equal states share their runs from there on.
 //     Each case is still judged by itself.
 //
-// To keep `make test` short, sequences of three writes are crashed only on an item that starts out missing, and the rarer
-// families stop at one or two writes. With -full nothing is left out:
-//
-//	go test ./test/exhaustive -full -timeout=3h
+// `make test` runs it with -full, which leaves nothing out. A plain `go test` is a tenth of that: it crashes sequences of
+// three writes only on an item that starts out missing, and the rarer families stop at one or two writes.
 //
 // What a warm worker remembers, and calls that arrive late, are left to test/simulation.
 package exhaustive
@@ -78,6 +76,36 @@ func TestVersions(t *testing.T) {
 	for _, before := range []string{"parked:putV2", "putV1,parked:deleteV2", "failed:putV2", "putV1,failed:deleteV2"} {
 		family{before: before, sequences: upTo(2, versioned), more: exactly(3, versioned)}.run(t)
 	}
+}
+
+// Versions and positions give no one order for three writes if the version falls across a put or a delete that has none.
+// guarantees.md names that limit, and these sequences leave it out.
+func TestVersionsBesideWritesThatHaveNone(t *testing.T) {
+	mixed := []string{"putV1", "putV3", "deleteV1", "deleteV3", "put", "merge", "mergeApart", "delete"}
+	for before, length := range map[string]int{
+		"": 3, "parked:putV2": 2, "failed:putV2": 2, "putV1,failed:putV2": 2, "putV1,failed:deleteV2": 2,
+		"putV2,failed:put": 2, "putV2,failed:merge": 2, "putV2,failed:delete": 2,
+	} {
+		ordered := func(sequences []string) []string {
+			return slices.DeleteFunc(sequences, func(s string) bool { return versionFallsAcrossAWriteWithNone(parse(before + "," + s)) })
+		}
+		family{before: before, sequences: ordered(upTo(length-1, mixed)), more: ordered(exactly(length, mixed))}.run(t)
+	}
+}
+
+func versionFallsAcrossAWriteWithNone(documents []document) bool {
+	var highest, cleared int64
+	for _, d := range documents {
+		switch w := d.Writes[0]; {
+		case w.Version == 0 && isWhole(w):
+			cleared = highest
+		case w.Version != 0 && w.Version < cleared:
+			return true
+		default:
+			highest = max(highest, w.Version)
+		}
+	}
+	return false
 }
 
 // The write that is parked comes under a guarded pipeline, since an unguarded one parks nothing.

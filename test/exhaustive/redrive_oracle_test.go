@@ -46,7 +46,11 @@ func (r redriven) judge(guarded bool) string {
 		return fmt.Sprintf("the redrive says that %d letters still fail, and %d are left", r.stillFailing, len(r.after.letters))
 	}
 	fault := compareItems(r.after.items, want.items)
-	if len(r.warnings) > 0 {
+	switch outranks, inexact := r.outranksLater(delivered); {
+	case len(r.warnings) == 0:
+	case outranks && inexact:
+		fault = ""
+	case !outranks:
 		fault = r.judgeWarning(delivered, placed, fault)
 	}
 	return cmp.Or(fault, compareCounts(r.documents, r.after))
@@ -132,7 +136,14 @@ func (r redriven) mayStay(position int, delivered oneByOne) bool {
 	if retried.outcomes[position] == model.Failed {
 		return true
 	}
+	var highest int64
+	for _, d := range r.documents[:position+1] {
+		highest = max(highest, d.Writes[0].Version)
+	}
+	isOutranked := func(w model.Write) bool { return w.Version != 0 && w.Version < highest }
 	later := r.madeAfter(position, delivered)
+	passedByLower := slices.ContainsFunc(later, isOutranked)
+	later = slices.DeleteFunc(later, isOutranked)
 	if r.deleteBeforeConditionalPut(position, later) {
 		return true
 	}
@@ -149,7 +160,7 @@ func (r redriven) mayStay(position int, delivered oneByOne) bool {
 			return w.Set[shared] != nil && stored[shared] != nil && stored[shared] != w.Set[shared]
 		default:
 			// It would erase counters. Or it must remove the older attributes, and cannot tell them from the newer.
-			return stored[total] != nil || retried.existed[position]
+			return stored[total] != nil || retried.existed[position] || passedByLower
 		}
 	})
 }
@@ -168,8 +179,24 @@ func (r redriven) deleteBeforeConditionalPut(position int, later []model.Write) 
 	return false
 }
 
+// outranksLater reports whether a letter has a higher version than a later write, which is cause for a warning. It is inexact
+// if a write with no version came between the two, as the lower version has erased that.
+func (r redriven) outranksLater(delivered oneByOne) (outranks, inexact bool) {
+	for i := range r.before.letters {
+		version, between := r.documents[i].Writes[0].Version, false
+		outranks = outranks || r.again && version != 0 // The killed redrive may have made it, and so hidden what it replaced.
+		for _, w := range r.madeAfter(i, delivered) {
+			if w.Version != 0 && w.Version < version {
+				outranks, inexact = true, inexact || between
+			}
+			between = between || w.Version == 0
+		}
+	}
+	return outranks, inexact
+}
+
 // judgeWarning accepts a warning only for a redriven update whose item a later write has reached. The update then counts as
-// the last write, except that it keeps the values that are stored. inexact is how the table differs from the exact result.
+// made after that write, except that it keeps the values that are stored. inexact is how the table differs from the exact result.
 func (r redriven) judgeWarning(delivered oneByOne, placed []model.Document, inexact string) string {
 	isUpdating := func(d document) bool { return slices.ContainsFunc(d.Writes, isUpdate) }
 	if r.again && inexact == "" && len(r.before.letters) > 1 && slices.ContainsFunc(r.documents, isUpdating) {
@@ -197,11 +224,22 @@ func (r redriven) judgeWarning(delivered oneByOne, placed []model.Document, inex
 	if inexact == "" {
 		return ""
 	}
-	stored := applyAll(placed).items[theItem]
+	// The letters at the end of the stream are redriven after the update, and so may find the item that it has brought back.
+	for end := len(placed); ; end-- {
+		fault := compareItems(r.after.items, applyAll(withLateUpdates(placed, end, late)).items)
+		if _, isLetter := r.before.letters[end-1]; fault == "" || !isLetter {
+			return fault
+		}
+	}
+}
+
+func withLateUpdates(documents []model.Document, position int, late []model.Write) []model.Document {
+	stored := applyAll(documents[:position]).items[theItem]
+	var updates []model.Document
 	for _, w := range late {
 		w.Set = maps.Clone(w.Set)
 		maps.DeleteFunc(w.Set, func(name string, _ model.Value) bool { return stored[name] != nil })
-		placed = append(placed, model.Document{Writes: []model.Write{w}})
+		updates = append(updates, model.Document{Writes: []model.Write{w}})
 	}
-	return compareItems(r.after.items, applyAll(placed).items)
+	return slices.Concat(documents[:position], updates, documents[position:])
 }

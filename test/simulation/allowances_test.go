@@ -270,7 +270,8 @@ func (o *oracle) dedupeReadings(at int) (all []reading) {
 		// An original whose call fails in a redelivery keeps the id that it took to make its writes, as it may have made some.
 		mayHaveWritten := e.callFailed && e.flaw != breaking && e.redeliveredAt > e.deliveredAt
 		sameID := d.event != "" && e.event == d.event
-		return e.content == d.content && e.in(o.open) || sameID && e.late() && (cutShort || mayHaveWritten || e.shard != d.shard || e.parkedUntil >= d.deliveredAt)
+		underWay := e.shard != d.shard || e.parkedUntil >= d.deliveredAt
+		return e.content == d.content && e.in(o.open) || sameID && e.late() && (cutShort || mayHaveWritten || underWay)
 	}
 	if slices.ContainsFunc(o.history[:at], tookIDBack) {
 		all = append(all, reading{needs: idKept})

@@ -38,10 +38,25 @@ var engine = []string{
 	"internal/counter", "internal/order", "internal/parking", "internal/retry", "internal/writer/guard",
 }
 
+// namedBreak is a break by its file and the start of its description.
+type namedBreak struct{ file, change string }
+
+// subtle are breaks that give a wrong table only in rare cases, so that a weak suite would miss them. Every run starts with them.
+var subtle = []namedBreak{
+	// A parcel keeps only its first document's partition.
+	{"internal/consumer/park.go", "drop p.in = change.AnyPartition"},
+	// A claim ignores its aggregate's label.
+	{"internal/ledger/claim.go", "drop c.labelled = fmt.Sprintf("},
+	// A witness outlives a later call about its item.
+	{"internal/retry/health.go", "drop h.witnesses = slices.DeleteFunc("},
+}
+
 type options struct {
 	root string
 	// broken is the packages to break, and slow those whose tests run last.
-	broken, slow    []string
+	broken, slow []string
+	// first are made before those that the seed chooses.
+	first           []namedBreak
 	seed            uint64
 	count, parallel int
 	only            []int
@@ -51,7 +66,8 @@ type options struct {
 
 func main() {
 	log.SetFlags(0)
-	o := options{broken: engine, slow: []string{"test/exhaustive", "test/simulation"}, leastTimeout: 15 * time.Second}
+	slow := []string{"test/integration", "test/exhaustive", "test/simulation"}
+	o := options{broken: engine, slow: slow, first: subtle, leastTimeout: 15 * time.Second}
 	flag.Uint64Var(&o.seed, "seed", 1, "chooses the breaks")
 	flag.IntVar(&o.count, "count", 100, "how many breaks to make")
 	flag.IntVar(&o.parallel, "parallel", 1, "how many breaks to test at once")
@@ -119,11 +135,10 @@ func run(ctx context.Context, o options, out io.Writer) error {
 	return err
 }
 
-// candidates is the breaks that were named, or else all of them in the seed's order.
+// candidates is the breaks whose numbers were given, or else all of them in the seed's order.
 func (o options) candidates(all []*mutation) (named []*mutation, _ error) {
 	if len(o.only) == 0 {
-		bySeed := func(a, b *mutation) int { return cmp.Compare(hash(o.seed, a.number), hash(o.seed, b.number)) }
-		return slices.SortedFunc(slices.Values(all), bySeed), nil
+		return o.shuffled(all)
 	}
 	for _, number := range o.only {
 		at := slices.IndexFunc(all, func(m *mutation) bool { return m.number == number })
@@ -133,6 +148,23 @@ func (o options) candidates(all []*mutation) (named []*mutation, _ error) {
 		named = append(named, all[at])
 	}
 	return named, nil
+}
+
+func (o options) shuffled(all []*mutation) ([]*mutation, error) {
+	bySeed := func(a, b *mutation) int { return cmp.Compare(hash(o.seed, a.number), hash(o.seed, b.number)) }
+	var first []*mutation
+	rest := slices.SortedFunc(slices.Values(all), bySeed)
+	for _, wanted := range o.first {
+		at := slices.IndexFunc(rest, func(m *mutation) bool {
+			return m.file.name == wanted.file && strings.HasPrefix(m.change, wanted.change)
+		})
+		if at < 0 {
+			return nil, fmt.Errorf("%s has no break %q; its line may have changed", wanted.file, wanted.change)
+		}
+		first = append(first, rest[at])
+		rest = slices.Delete(rest, at, at+1)
+	}
+	return append(first, rest...), nil
 }
 
 type verdict struct {

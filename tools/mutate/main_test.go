@@ -107,6 +107,23 @@ func TestSurvivorsAreTheBreaksThatNoPassingTestCatches(t *testing.T) {
 	}
 }
 
+func TestNamedBreaksComeFirstAndMustExist(t *testing.T) {
+	o := module(t)
+	all, err := findMutations(o.root, o.broken)
+	if err != nil {
+		t.Fatal(err)
+	}
+	o.first = []namedBreak{{"sums/sums.go", "drop total +="}}
+	candidates, err := o.candidates(all)
+	if err != nil || len(candidates) != len(all) || candidates[0].line != 9 {
+		t.Errorf("got %v and %v", candidates, err)
+	}
+	o.first[0].file = "another.go"
+	if _, err := o.candidates(all); err == nil {
+		t.Error("a break that does not exist was accepted")
+	}
+}
+
 func TestSeedChoosesBreaksAndNumberRepeatsOne(t *testing.T) {
 	o := module(t)
 	all, err := findMutations(o.root, o.broken)

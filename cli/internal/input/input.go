@@ -43,7 +43,7 @@ type File struct {
 	Warnings []string
 }
 
-// Open reads the start of a file, and fails at once if it holds no records. Each may have limit bytes.
+// Open reads the start of a file, and fails at once if it has no records. Each may have limit bytes.
 func (o Options) Open(name string, file io.Reader, limit int) (File, error) {
 	content := inflate(bufio.NewReaderSize(file, bufferBytes))
 	magic, _ := content.Peek(4)

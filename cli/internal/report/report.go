@@ -52,7 +52,7 @@ func Read(ctx context.Context, table *jobstatus.Table, job string) (Report, erro
 			r.Redriven++
 			continue
 		case isLoss(f):
-			r.Lost += documentsOf(f)
+			r.Lost += f.Lost
 		case f.Resolution == jobstatus.Dropped:
 			r.Dropped++
 		default:

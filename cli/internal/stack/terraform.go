@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/deployment"
 )
 
-// FromTerraform reads a file that holds what `terraform output -json` prints, or stdin for "-". The
+// FromTerraform reads a file that has what `terraform output -json` prints, or stdin for "-". The
 // module's outputs may be the configuration's own, or all inside one: output "sluice" { value = module.sluice }.
 func FromTerraform(file string) (deployment.Settings, error) {
 	read := os.ReadFile

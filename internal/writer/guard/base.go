@@ -8,8 +8,8 @@ import (
 	"github.com/sluice/sluice/internal/item"
 )
 
-// A merge replaces the stamp of the put beneath it. Where one item can get both, the first merge after a put
-// keeps that stamp as the item's base, so that a write which comes late can be placed on either side of it.
+// A merge replaces the stamp of the put beneath it. So the first merge after a put keeps that stamp as the item's
+// base, and a write that comes late can be placed on either side of it.
 const (
 	baseTime     = item.ReservedPrefix + "BaseAt"
 	baseSequence = item.ReservedPrefix + "BaseSeq"
@@ -74,10 +74,19 @@ func (s Stamp) Base(c *Condition, expected Found, key string) []string {
 	return []string{"#BT=if_not_exists(#BT," + at + ")", "#BS=if_not_exists(#BS," + sequence + ")", "#BM=if_not_exists(#BM,:BM)"}
 }
 
+// AndNotAfterPut adds the clause that the item's stamp, if it has one, is a merge's. Only then can a merge do without a base.
+func (c *Condition) AndNotAfterPut() {
+	c.Names["#M"] = mergedAttribute
+	c.And("(attribute_not_exists(#T) OR attribute_exists(#M))")
+}
+
 // IntoBase makes the stamp the base, for a put that is applied beneath later merges.
 func (s Stamp) IntoBase(attributes item.Item) {
 	attributes[baseTime], attributes[baseSequence] = item.String(s.time), item.String(s.sequence)
 	attributes[baseMerged] = item.Bool(false)
+	if s.Version != "" {
+		attributes[versionAttribute] = item.String(s.Version)
+	}
 }
 
 // IntoStart makes the stamp the item's first write, for a late merge that is older than the merge that created the item.
@@ -85,11 +94,12 @@ func (s Stamp) IntoStart(attributes item.Item) {
 	attributes[baseTime], attributes[baseSequence] = item.String(firstMerge+s.time), item.String(s.sequence)
 }
 
-// ReplacedSince reports whether a put later than the stamp lies beneath the stored item's merges.
+// ReplacedSince reports whether a put lies beneath the stored item's merges that is later than the stamp, and has no lower version.
 func (s Stamp) ReplacedSince(stored item.Item) bool {
 	at := item.Text(stored[baseTime])
 	merged, _ := stored[baseMerged].(*types.AttributeValueMemberBOOL)
-	return merged != nil && !merged.Value && !strings.HasPrefix(at, firstMerge) && s.precedes(at, item.Text(stored[baseSequence]))
+	isPut := merged != nil && !merged.Value && !strings.HasPrefix(at, firstMerge)
+	return isPut && s.precedes(at, item.Text(stored[baseSequence])) && !s.outranks(stored)
 }
 
 // StartedSince reports whether the stored item's first write was a merge later than the stamp.

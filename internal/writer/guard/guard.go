@@ -37,7 +37,8 @@ const (
 	notLater = "#T<:E OR (#S BETWEEN :H AND :S AND #T<:L) OR (#T<=:T AND NOT begins_with(#S,:H))"
 
 	byPosition = "attribute_not_exists(#T) OR " + notLater
-	byVersion  = "attribute_not_exists(#V) OR #V<:V OR (#V=:V AND (" + notLater + "))"
+	// A higher version wins at any position, unless the item's last write (#M) was a merge, which has no version to lose by.
+	byVersion = "(#V<:V AND attribute_not_exists(#M)) OR ((attribute_not_exists(#V) OR #V<=:V) AND (" + byPosition + "))"
 )
 
 // Stamp is a write's place in the order of all writes to its item.
@@ -152,7 +153,7 @@ func (s Stamp) Condition() Condition {
 		":T": item.String(s.time),
 	}
 	if s.Version != "" {
-		expression, names["#V"], values[":V"] = byVersion, versionAttribute, item.String(s.Version)
+		expression, names["#V"], names["#M"], values[":V"] = byVersion, versionAttribute, mergedAttribute, item.String(s.Version)
 	}
 	return Condition{Expression: &expression, Names: names, Values: values}
 }
@@ -180,10 +181,22 @@ func Stamped(stored item.Item) bool { return stored[sequenceAttribute] != nil }
 
 // Precedes reports whether the stored item carries a later stamp, which is when Condition fails.
 func (s Stamp) Precedes(stored item.Item) bool {
-	if s.Version != "" && s.Version != item.Text(stored[versionAttribute]) {
-		return s.Outranked(stored)
+	if s.outranks(stored) && !Merged(stored) {
+		return false
 	}
+	return s.Outranked(stored) || s.PrecedesInStream(stored)
+}
+
+// PrecedesInStream reports whether the stored item's last write is at a later position, whatever its version.
+func (s Stamp) PrecedesInStream(stored item.Item) bool {
 	return s.precedes(item.Text(stored[timeAttribute]), item.Text(stored[sequenceAttribute]))
+}
+
+// IsOn reports whether the stamp is the stored item's own.
+func (s Stamp) IsOn(stored item.Item) bool { return item.Text(stored[sequenceAttribute]) == s.sequence }
+
+func (s Stamp) outranks(stored item.Item) bool {
+	return HasVersion(stored) && s.Version > item.Text(stored[versionAttribute])
 }
 
 // Outranked reports whether the stored item has a higher version than the stamp.

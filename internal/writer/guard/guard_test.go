@@ -27,10 +27,14 @@ func TestConditionAndPrecedesAgreeWithPositions(t *testing.T) {
 		}
 	}
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
-		for range 500 {
-			first, second, versions := draw(), draw(), [][2]string{{"", ""}, {"p1", "p1"}, {"p1", "p2"}, {"p2", "p1"}}[random.IntN(4)]
+		for range 1500 {
+			first, second, some := draw(), draw(), []string{"", "p1", "p2"}
+			versions, merged := [2]string{some[random.IntN(3)], some[random.IntN(3)]}, random.IntN(3) == 0
 			stored := item.Item{"pk": item.String("a"), "sk": item.String("s")}
 			guard.At(first, versions[0]).Into(stored)
+			if merged {
+				guard.At(first, "").IntoMerge(stored)
+			}
 			Must(b.DynamoDB.PutItem(t.Context(), &dynamodb.PutItemInput{TableName: &b.Table, Item: stored}))(t)
 			stamp := guard.At(second, versions[1])
 			condition := stamp.Condition()
@@ -38,7 +42,11 @@ func TestConditionAndPrecedesAgreeWithPositions(t *testing.T) {
 				TableName: &b.Table, Item: stored, ConditionExpression: condition.Expression,
 				ExpressionAttributeNames: condition.Names, ExpressionAttributeValues: condition.Values,
 			})
-			older := versions[1] < versions[0] || versions[1] == versions[0] && second.Compare(first) < 0
+			older := second.Compare(first) < 0
+			// Versions decide if both have one and they differ, but no version lets a write pass a merge.
+			if versions[0] != "" && versions[1] != "" && versions[0] != versions[1] {
+				older = versions[1] < versions[0] || merged && older
+			}
 			if retry.ConditionFailed(err) != older || stamp.Precedes(stored) != older {
 				t.Fatalf("%+v is older than %+v with versions %q: %t; Precedes says %t, and the table %v",
 					second, first, versions, older, stamp.Precedes(stored), err)

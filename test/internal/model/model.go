@@ -38,9 +38,9 @@ type Write struct {
 	If   Condition
 	// Version orders a put or a delete in place of its position. Zero means none.
 	Version int64
-	// Refused says that DynamoDB refuses it for good, for what it holds.
+	// Refused says that DynamoDB refuses it for good, for what it has.
 	Refused bool
-	// Set holds the attributes that a put, a merge or an update sets.
+	// Set has the attributes that a put, a merge or an update sets.
 	Set map[string]Value
 	// The counters of an update.
 	Add, Max, Min map[string]int64
@@ -70,12 +70,28 @@ const (
 // Tables is the state of all tables. The zero value is not usable: see New.
 type Tables struct {
 	Items map[Key]Item
-	// counted holds the items that an update has reached.
+	// counted has the items that an update has reached.
 	counted map[Key]bool
-	// versions holds the highest version of each item, and outlives a delete.
-	versions map[Key]int64
-	// owners holds the documents that have had each dedupe id, in order.
+	// versions has each item's versions, and outlives a delete.
+	versions map[Key]versions
+	// owners has the documents that have had each dedupe id, in order.
 	owners map[string][]owner
+}
+
+// versions are those of an item's last put and last delete. Either is zero if that write had none.
+type versions struct{ put, deleted int64 }
+
+// after gives the versions after a write, and reports whether a higher version stands for that write.
+func (v versions) after(w Write) (next versions, outranked bool) {
+	outranked = w.Version != 0 && w.Version < max(v.put, v.deleted)
+	switch w.Kind {
+	case Put:
+		v.put = w.Version
+	case Delete:
+		v = versions{deleted: w.Version}
+	case Merge, Update:
+	}
+	return v, outranked
 }
 
 type owner struct {
@@ -86,7 +102,7 @@ type owner struct {
 
 // New returns empty tables.
 func New() *Tables {
-	return &Tables{Items: map[Key]Item{}, counted: map[Key]bool{}, versions: map[Key]int64{}, owners: map[string][]owner{}}
+	return &Tables{Items: map[Key]Item{}, counted: map[Key]bool{}, versions: map[Key]versions{}, owners: map[string][]owner{}}
 }
 
 // Expire removes an item as DynamoDB's time to live does, with all that Sluice kept in it.
@@ -145,11 +161,12 @@ func (t *Tables) Clone() *Tables {
 
 func (t *Tables) write(w Write) Outcome {
 	stored, exists := t.Items[w.Key]
+	nextVersions, outranked := t.versions[w.Key].after(w)
 	switch {
 	case w.Refused:
 		return Failed
-	case w.Version != 0 && w.Version < t.versions[w.Key]:
-		return Applied // The higher version stands for it.
+	case outranked:
+		return Applied
 	case !exists && w.If == ExistsSkip:
 		return Missed
 	case !exists && w.If == ExistsFail:
@@ -172,6 +189,6 @@ func (t *Tables) write(w Write) Outcome {
 	if w.Kind == Delete {
 		delete(t.Items, w.Key)
 	}
-	t.versions[w.Key] = max(t.versions[w.Key], w.Version)
+	t.versions[w.Key] = nextVersions
 	return Applied
 }
