@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
@@ -20,7 +21,9 @@ const (
 	itemsPerBulkCall = 25
 	// A call takes no more items once it has this many bytes: as JSON they can be six times as large.
 	bytesPerBulkCall = 128 << 10
-	maxBulkCalls     = 16
+	// maxBulkCalls lets a batch of the default size go at once. Fewer calls do so when they are large, to bound their memory.
+	maxBulkCalls      = 40
+	bulkBytesInFlight = 2 << 20
 	// partitionItemsPerWave still reaches a partition's limit at 75 ms a call.
 	partitionItemsPerWave = 75
 )
@@ -41,12 +44,13 @@ func (b *batch) writeInBulk(ctx context.Context, chains []*chain) []*chain {
 func (b *batch) writeWave(ctx context.Context, chains []*chain) (later []*chain) {
 	// After one failed call the rest go singly, where an outage is noticed.
 	calls, going := errgroup.WithContext(ctx)
-	calls.SetLimit(maxBulkCalls)
+	inFlight := semaphore.NewWeighted(bulkBytesInFlight)
 	taken := map[*scope]int{}
 	for len(chains) > 0 && going.Err() == nil {
 		var group []*chain
+		bytes := 0
 		b.mu.Lock()
-		for bytes := 0; len(chains) > 0 && len(group) < itemsPerBulkCall && bytes < bytesPerBulkCall; chains = chains[1:] {
+		for ; len(chains) > 0 && len(group) < itemsPerBulkCall && bytes < bytesPerBulkCall; chains = chains[1:] {
 			switch c := chains[0]; {
 			case b.table.pace != nil || c.partition.pace != nil:
 			case taken[c.partition] == partitionItemsPerWave:
@@ -57,8 +61,12 @@ func (b *batch) writeWave(ctx context.Context, chains []*chain) (later []*chain)
 			}
 		}
 		b.mu.Unlock()
-		if len(group) > 0 {
-			calls.Go(func() error { return b.writeGroup(ctx, group) })
+		share := int64(max(bytes, bulkBytesInFlight/maxBulkCalls))
+		if len(group) > 0 && inFlight.Acquire(going, share) == nil {
+			calls.Go(func() error {
+				defer inFlight.Release(share)
+				return b.writeGroup(ctx, group)
+			})
 		}
 	}
 	if calls.Wait() != nil {
