@@ -115,11 +115,13 @@ func (t *Task) stateOf(index int) order.State {
 	if t.stage == calling || t.stage == claiming {
 		return order.NotKnown
 	}
-	if t.results == nil {
-		return order.Failed // Its call failed, so this change is only what the pipeline expected to write.
+	// A task whose call has failed has no results. Its changes are only what the pipeline expected to write.
+	result := t.callFailure
+	if t.results != nil {
+		result = t.results[index]
 	}
-	switch outcome := t.results[index].Outcome; {
-	case t.changes[index].MustSettleFirst(t.results[index]):
+	switch outcome := result.Outcome; {
+	case t.changes[index].MustSettleFirst(result):
 		return order.NotKnown
 	case outcome.Succeeded():
 		return order.Applied

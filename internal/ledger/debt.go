@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/counter"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/statustable"
 )
 
@@ -95,6 +96,11 @@ func (l *Ledger) incur(next *mark, from place, debt *counter.Debt) (*types.Put, 
 	}
 	stored := debtItem{Format: statustable.Format, Mark: l.name(), Number: next.LastDebt, Sums: sums}
 	return statustable.PutOf(l.store.Jobs.Table, debtKey(next.Payer), stored, markLifetime)
+}
+
+// OwesUpdatesAt reports whether a position was settled by the commit whose debt is still open.
+func (l *Ledger) OwesUpdatesAt(p record.Position) bool {
+	return l.mark.Debt != nil && l.Covers(p) && p.Compare(l.mark.Debt.From.in(l.shard)) >= 0
 }
 
 // Debt returns the open debt, or nil.

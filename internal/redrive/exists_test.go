@@ -1,7 +1,10 @@
 package redrive_test
 
 import (
+	"io"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/sluice/sluice/internal/emulator"
@@ -47,6 +50,28 @@ func TestLaterPutOrDeleteDoesNotHideAMissThatFails(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestLaterPutDoesNotHideAMissWhoseCallFailedBeforeACrash(t *testing.T) {
+	var refusing atomic.Bool
+	service := http.HandlerFunc(func(reply http.ResponseWriter, call *http.Request) {
+		if document, _ := io.ReadAll(call.Body); refusing.Load() && strings.Contains(string(document), "mustShip") {
+			reply.WriteHeader(http.StatusConflict)
+		}
+	})
+	const pipeline = shipments + `service: {url: "http://127.0.0.1/", method: POST}`
+	Virtual(t, Options{Pipeline: pipeline, Service: service}, func(t *testing.T, b *Bed) {
+		b.Deliver("not JSON") // The shard's first delivery makes a commit of its own.
+		records := b.Records(shipment("mustShip"), placed)
+		refusing.Store(true)
+		b.Fail(b.Commits, front.Fault{Code: front.Denied})
+		Equal(t, "handed back", b.Process(records).HandedBack, 2)
+		refusing.Store(false)
+		b.Calm()
+		Check(t, b.Process(records).Cause)
+		b.WantItems(`{"pk":"a","sk":"s","status":"placed"}`)
+		b.WantCounts("j", 1, 1)
+	})
 }
 
 func TestRedriveSaysWhenALaterPutHidesAMissThatFails(t *testing.T) {

@@ -23,7 +23,8 @@ const (
 type letterState int
 
 const (
-	// notCounted letters lie beyond their shard's mark: the worker may yet count them, as anything.
+	// notCounted letters lie beyond their shard's mark, so the worker may yet count them, as anything. Or the worker has not
+	// finished their commit's debt, and their writes would pass the earlier updates in it.
 	notCounted letterState = iota
 	// open letters count as failed.
 	open
@@ -38,6 +39,8 @@ type knownLetter struct {
 	*dlq.ReceivedLetter
 	state   letterState
 	failure jobstatus.Failure
+	// besideDebt says that the commit that settled it has a debt that is still open.
+	besideDebt bool
 }
 
 // lookUp reads the marks before the failures. The other way round, a letter that is counted in between would look left over.
@@ -53,7 +56,7 @@ func lookUp(ctx context.Context, store ledger.Store, letters []*dlq.ReceivedLett
 			}
 			ledgers[name] = l
 		}
-		known[i] = &knownLetter{ReceivedLetter: letter}
+		known[i] = &knownLetter{ReceivedLetter: letter, besideDebt: ledgers[name].OwesUpdatesAt(letter.Source.Position)}
 		if ledgers[name].Covers(letter.Source.Position) {
 			known[i].state = leftOver
 		}
@@ -82,6 +85,9 @@ func (e *knownLetter) readFailure(ctx context.Context, store ledger.Store) error
 		if e.Counter && time.Since(e.FailedAt) < jobstatus.Lifetime {
 			e.state = notCounted
 		}
+	}
+	if e.besideDebt && e.state != closed {
+		e.state = notCounted
 	}
 	return nil
 }

@@ -52,7 +52,11 @@ func (w *weather) answerTo(document []byte) answer {
 
 // call is the dependency of Go code.
 func (s *simulation) call(ctx context.Context, document []byte) error {
-	switch s.weather.Load().answerTo(document) {
+	answer := s.weather.Load().answerTo(document)
+	if answer != fine {
+		s.failedCalls.Store(string(document), true)
+	}
+	switch answer {
 	case fails:
 		return retry.Again(errors.New("the API is busy"), 0)
 	case defers:

@@ -61,6 +61,8 @@ type simulation struct {
 	weather atomic.Pointer[weather]
 	// callsMended ends the failures of the documents that break their call.
 	callsMended atomic.Bool
+	// failedCalls has the text of each document for which a call of Go code has failed.
+	failedCalls sync.Map
 	// askedToWaitUntil is the end of the latest Retry-After of a maintenance, in epoch milliseconds.
 	askedToWaitUntil atomic.Int64
 	// throttled says that some table has had a low limit.
