@@ -266,13 +266,13 @@ func withPostponed(a account, k key) model.Item {
 func (o *oracle) dedupeReadings(at int) (all []reading) {
 	d := o.history[at]
 	// Each redrive of a failed original takes the id back for it. One that is cut short leaves it so, even for a correction.
-	// A correction may also come before its original has failed: on another shard, or while the original is parked.
+	// A correction may also come before its original has failed: on another shard, or while the original is parked or abandoned.
 	tookIDBack := func(e *document) bool {
 		cutShort := slices.ContainsFunc(o.redrivesCutShort, func(step int) bool { return e.deliveredAt < step && step < d.redeliveredAt })
 		// An original whose call fails in a redelivery keeps the id that it took to make its writes, as it may have made some.
 		mayHaveWritten := e.callFailed && e.flaw != breaking && e.redeliveredAt > e.deliveredAt
 		sameID := d.event != "" && e.event == d.event
-		underWay := e.shard != d.shard || e.parkedUntil >= d.deliveredAt
+		underWay := e.shard != d.shard || e.parkedUntil >= d.deliveredAt || e.abandoned && e.lateUntil >= d.deliveredAt
 		return e.content == d.content && e.in(o.open) || sameID && e.late() && (cutShort || mayHaveWritten || underWay)
 	}
 	if slices.ContainsFunc(o.history[:at], tookIDBack) {
