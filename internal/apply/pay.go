@@ -17,8 +17,8 @@ import (
 )
 
 // Pay makes the sums of a ledger's debt, and notes in the debt which are paid and which refused. Unless the report has a
-// Stop, the debt can then be discharged. The doubts are about late sums.
-func (a *Applier) Pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt) (doubts []change.Doubt, _ Report) {
+// Stop, the debt can then be discharged. origin is the caller's own. If it is late, there may be doubts.
+func (a *Applier) Pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt, origin change.Origin) (doubts []change.Doubt, _ Report) {
 	paying, stop := budget.Sums.Of(ctx)
 	defer stop()
 	if err := a.checkOwedTables(paying, debt); err != nil {
@@ -29,7 +29,7 @@ func (a *Applier) Pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt) 
 	for at, i := range unpaid {
 		sums[at] = debt.Sums[i].Update
 	}
-	payment := writer.Payment{Payer: debt.Payer, Number: debt.Number, Origin: l.Origin(), Obsolete: a.obsoleteDebts()}
+	payment := writer.Payment{Payer: debt.Payer, Number: debt.Number, Origin: origin, Obsolete: a.obsoleteDebts()}
 	results, tables := a.toTables(sums, func(t *table, sums []change.Change) ([]change.Result, writer.Report) {
 		results, report := t.writer.AddSums(paying, t.Schema, sums, payment)
 		report.Fault = offerWriteOff(report.Fault, t.Name)

@@ -268,3 +268,21 @@ func TestItemKeepsTheNumberOfAnOldDebtThatWasPaidJustNow(t *testing.T) {
 		Equal(t, "attributes a day later, when no request can still be on its way", attributes(), withBothNumbers-1)
 	})
 }
+
+func TestRedeliveredPutIsNotRefusedForCountersThatCameAfterIt(t *testing.T) {
+	const pipeline = `routes:
+- {when: {op: put}, writes: [{omit: [op, jobId]}]}
+- {when: {op: add}, writes: [{write: update, set: {pk: a, sk: s}, add: {n: 1}}]}`
+	Virtual(t, Options{Pipeline: pipeline}, func(t *testing.T, b *Bed) {
+		b.Deliver("not JSON") // The shard's first delivery makes a commit of its own.
+		put, add := b.Records(`{"op":"put","jobId":"j","pk":"a","sk":"s","name":"x"}`), b.Records(`{"op":"add","jobId":"j"}`)
+		b.Fail(b.Commits, front.Fault{Code: front.Denied})
+		Equal(t, "handed back", b.Process(put).HandedBack, 1)
+		b.Calm()
+		add[0].Position.Shard = "another"
+		Check(t, b.Process(add).Cause)
+		Check(t, b.Process(put).Cause)
+		b.WantItems(`{"n":1,"name":"x","pk":"a","sk":"s"}`)
+		b.WantCounts("j", 2, 0)
+	})
+}

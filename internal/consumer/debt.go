@@ -29,7 +29,7 @@ func (d *delivery) finishDebt(ctx context.Context, l *ledger.Ledger) error {
 }
 
 func (d *delivery) pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt) error {
-	doubts, report := d.applier.Pay(ctx, l, debt)
+	doubts, report := d.applier.Pay(ctx, l, debt, d.origin)
 	d.doubt(doubts)
 	d.notePacing(report)
 	if report.Stop != nil {

@@ -341,12 +341,12 @@ func TestLongRunOfFailingRecordsIsNoOutage(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		// With a latency, the good ones are under way before the first failure can stop calls.
 		b.Set(front.Conditions{Latency: 5 * time.Millisecond, Script: func(_ context.Context, call front.Call) front.Fault {
-			if b.WritesWith("bad")(call) {
+			if b.WritesWith(`"bad-`)(call) {
 				return serverError
 			}
 			return front.Fault{}
 		}})
-		summary := b.Deliver(append(Many(10, good), Many(200, `{"pk":"bad%d","sk":"s"}`)...)...)
+		summary := b.Deliver(append(Many(10, good), Many(200, `{"pk":"bad-%d","sk":"s"}`)...)...)
 		Equal(t, "outcomes", summary.Outcomes, map[change.Outcome]int{change.Written: 10, change.Exhausted: 200})
 	})
 }

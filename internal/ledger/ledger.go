@@ -67,9 +67,6 @@ func (s Store) Peek(ctx context.Context, shard record.Position) *Ledger {
 	return l
 }
 
-// Origin says whose ledger it is.
-func (l *Ledger) Origin() change.Origin { return l.origin }
-
 // OriginNamed gives the origin whose name a dead letter has stored.
 func OriginNamed(name string) change.Origin {
 	switch {

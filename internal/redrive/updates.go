@@ -131,7 +131,7 @@ func (p *pass) payDebt(ctx context.Context) ([]counter.Fate, error) {
 	if debt == nil {
 		return nil, err
 	}
-	doubts, report := p.applier.Pay(ctx, p.ledger, debt)
+	doubts, report := p.applier.Pay(ctx, p.ledger, debt, fromLetters)
 	p.doubt(doubts...)
 	if report.Stop != nil {
 		return nil, report.Stop

@@ -174,7 +174,8 @@ func writesTo(call front.Call, table string) bool {
 	return last.Table == table && last.Units > 0
 }
 
-// WritesWith matches the writes to the target table whose request has text.
+// WritesWith matches the writes to the target table whose request has text. A stamp has random hex digits, so a word
+// such as bad must come with its quotes.
 func (b *Bed) WritesWith(text string) func(front.Call) bool {
 	return func(call front.Call) bool { return b.Writes(call) && bytes.Contains(call.Body, []byte(text)) }
 }

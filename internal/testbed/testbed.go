@@ -4,12 +4,12 @@ package testbed
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
+	"fmt"
 	"maps"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"slices"
-	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -119,8 +119,8 @@ func (b *Bed) remove(options Options, parkQueue string) {
 	}
 }
 
-// Name is a new name for a resource.
-func Name() string { return "test-" + strings.ToLower(rand.Text()) }
+// Name is a new name for a resource. Its random part is digits, so that it never spells a word that a test looks for in a request.
+func Name() string { return fmt.Sprintf("test-%020d", rand.Uint64()) }
 
 // Restart replaces the worker by a cold one.
 func (b *Bed) Restart() { b.Worker = Must(b.Consumer(b.Log.Logger()))(b.T) }

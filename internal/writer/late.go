@@ -58,6 +58,8 @@ func (c *chain) against(ctx context.Context, write *change.Change, stored item.I
 		return c.deleteBeforeConditionalPut(ctx, write, stored)
 	case overtaken && (!guard.Merged(stored) || stamp.Outranked(stored) || stamp.ReplacedSince(stored) || stamp.IsBase(stored)):
 		return superseded
+	case write.Op == change.Put && !late && !write.OtherPipeline && hasCounters(stored) && stamp.IsOn(stored):
+		return superseded // An earlier delivery made this put, and the counters came after it.
 	case write.Op != change.Merge && hasCounters(stored):
 		return change.After(transform.ErrErasesCounters, 0)
 	case write.IfExists && stored == nil && late && stamp.Version != "":

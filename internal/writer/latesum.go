@@ -18,13 +18,25 @@ const (
 	keptStoredValues = "an update's set attributes differ from the item's, which were kept because a later write may have set them"
 )
 
-// setLate finishes a late sum, whose adds are made. It sets the attributes that no later write can have set, and says in
-// the result's Doubt whether the item may differ from the one-by-one result.
+// setLate finishes a late sum, whose adds are made. The result's Doubt says whether the item may differ from the
+// one-by-one result.
 func (c *chain) setLate(ctx context.Context, sum *change.Change, stored item.Item) change.Result {
 	doubt, err := c.doubtAboutAdds(ctx, sum, stored)
 	if err != nil {
 		return change.Result{Err: err}
 	}
+	result, kept := c.setUnlessOvertaken(ctx, sum, stored)
+	if kept {
+		doubt = keptStoredValues
+	}
+	if result.Outcome == change.Written {
+		result.Doubt = doubt
+	}
+	return result
+}
+
+// setUnlessOvertaken sets those of a sum's attributes that no later write can have set. It reports whether it has kept a stored value.
+func (c *chain) setUnlessOvertaken(ctx context.Context, sum *change.Change, stored item.Item) (_ change.Result, kept bool) {
 	e, lastSet := &expression{Condition: guard.Unchanged(stored)}, lastSetBy(stored)
 	var remove, unnamed []string
 	differs := false
@@ -36,10 +48,10 @@ func (c *chain) setLate(ctx context.Context, sum *change.Change, stored item.Ite
 		stamp, stamped := sum.SetBy[name]
 		switch value := sum.Fields[name]; {
 		case isCounter(stored, name): // Its total may have later adds in it, even if it equals the value.
-			doubt = keptStoredValues
+			kept = true
 		case same(value, stored[name]):
 		case !stamped || stamp.Precedes(stored) || setByLaterUpdate(stored, name, stamp):
-			doubt = keptStoredValues
+			kept = true
 		case value == nil:
 			remove, differs = append(remove, name), true
 		default:
@@ -55,12 +67,12 @@ func (c *chain) setLate(ctx context.Context, sum *change.Change, stored item.Ite
 		e.requireUnchanged(setByAttribute, stored)
 		switch result := c.amend(ctx, sum, e, remove); {
 		case !result.Outcome.Succeeded():
-			return result
+			return result, kept
 		case result.Outcome == change.Superseded && differs: // The worker has written to the item just now.
-			doubt = keptStoredValues
+			kept = true
 		}
 	}
-	return change.Result{Outcome: change.Written, Doubt: doubt}
+	return change.Result{Outcome: change.Written}, kept
 }
 
 func (c *chain) doubtAboutAdds(ctx context.Context, sum *change.Change, stored item.Item) (string, error) {

@@ -152,7 +152,7 @@ func TestColdKeysDoNotWaitForAHotOne(t *testing.T) {
 func TestDeadKeyIsGivenUpOnAsAWhole(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		const records = 5000
-		calls := b.Fail(b.WritesWith("dead"), hotKeyRange)
+		calls := b.Fail(b.WritesWith(`"dead"`), hotKeyRange)
 		summary := b.Deliver(append(Many(records, `{"pk":"dead","sk":"%d"}`), `{"pk":"live","sk":"s"}`)...)
 		Equal(t, "outcomes", summary.Outcomes, map[change.Outcome]int{change.Exhausted: records, change.Written: 1})
 		const windows, writesAtOnce, attempts = 2, 32, 8

@@ -30,7 +30,7 @@ var (
 type Payment struct {
 	Payer  string
 	Number int64
-	// Origin is that of the documents that were summed.
+	// Origin is that of the delivery that pays. A redrive that finishes a shard's debt is late, as its children may have gone on.
 	Origin change.Origin
 	// Obsolete reports whether a payer will never again send the debt of that number, so that items can forget it.
 	Obsolete func(ctx context.Context, payer string, number int64) bool
@@ -59,13 +59,19 @@ func (w *Writer) AddSums(ctx context.Context, schema item.Schema, sums []change.
 // addSum makes a sum's adds once. The steps after that do no harm if they are repeated.
 func (c *chain) addSum(ctx context.Context, sum *change.Change, payment Payment) change.Result {
 	stored, result := c.addOnce(ctx, sum, payment)
-	if result.Outcome != change.Written {
+	if !result.Outcome.Succeeded() {
 		return result
 	}
+	addedEarlier := result.Outcome == change.Superseded
 	c.forgetPayers(ctx, sum, stored, payment)
 	result = c.moveExtremes(ctx, sum, stored)
-	if result.Outcome == change.Written && payment.Origin.Late() {
+	switch {
+	case result.Outcome != change.Written:
+	case payment.Origin.Late():
 		result = c.setLate(ctx, sum, stored)
+	case addedEarlier:
+		// A redrive may have made the adds, and have been killed before it set the other attributes.
+		result, _ = c.setUnlessOvertaken(ctx, sum, stored)
 	}
 	if result.Outcome == change.Rejected {
 		result.Err = fmt.Errorf("the rest of the counter's update was refused after %w: %w", ErrAdded, result.Err)
@@ -73,7 +79,7 @@ func (c *chain) addSum(ctx context.Context, sum *change.Change, payment Payment)
 	return result
 }
 
-// addOnce sends a sum. If it is in the item, by this call or an earlier one, addOnce returns the item.
+// addOnce sends a sum. It is superseded if an earlier call has added it. If it is in the item either way, addOnce returns the item.
 func (c *chain) addOnce(ctx context.Context, sum *change.Change, payment Payment) (item.Item, change.Result) {
 	var before item.Item // the item as it was read after the last refusal
 	for range c.batch.writer.writes.Attempts {
@@ -86,7 +92,7 @@ func (c *chain) addOnce(ctx context.Context, sum *change.Change, payment Payment
 		case err != nil:
 			return nil, change.Result{Err: err}
 		case debtNumber(stored[numberPrefix+payment.Payer]) >= payment.Number:
-			return stored, change.Result{Outcome: change.Written}
+			return stored, change.Result{Outcome: change.Superseded}
 		case !worthAnotherTry(sum, before, stored, result.Err):
 			result.Err = fmt.Errorf("the counter's update was refused: %w", whyRefused(sum, stored, result.Err))
 			return nil, result
