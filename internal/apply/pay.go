@@ -14,10 +14,11 @@ import (
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/writer"
+	"github.com/sluice/sluice/internal/writer/guard"
 )
 
 // Pay makes the sums of a ledger's debt, and notes in the debt which are paid and which refused. Unless the report has a
-// Stop, the debt can then be discharged. origin is the caller's own. If it is late, there may be doubts.
+// Stop, the debt can then be discharged. origin is that of the delivery or redrive that pays, which may not be the ledger's.
 func (a *Applier) Pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt, origin change.Origin) (doubts []change.Doubt, _ Report) {
 	paying, stop := budget.Sums.Of(ctx)
 	defer stop()
@@ -28,8 +29,12 @@ func (a *Applier) Pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt, 
 	sums := make([]change.Change, len(unpaid))
 	for at, i := range unpaid {
 		sums[at] = debt.Sums[i].Update
+		if l.OfShard() {
+			// The debt stores no stamp: whatever comes after the end of its commit is later than all its sums.
+			sums[at].Stamp = guard.At(*l.Mark(), "")
+		}
 	}
-	payment := writer.Payment{Payer: debt.Payer, Number: debt.Number, Origin: origin, Obsolete: a.obsoleteDebts()}
+	payment := writer.Payment{Payer: debt.Payer, Number: debt.Number, Origin: origin, OfShard: l.OfShard(), Obsolete: a.obsoleteDebts()}
 	results, tables := a.toTables(sums, func(t *table, sums []change.Change) ([]change.Result, writer.Report) {
 		results, report := t.writer.AddSums(paying, t.Schema, sums, payment)
 		report.Fault = offerWriteOff(report.Fault, t.Name)

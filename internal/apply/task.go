@@ -261,7 +261,7 @@ func (t *Task) PartInDebt(origin change.Origin) counter.Document {
 			continue
 		}
 		if !origin.Late() {
-			c.Stamp = guard.Stamp{} // Only a late sum is compared with the item's guard, so spare the debt these bytes.
+			c.Stamp = guard.Stamp{} // A shard's mark says where its debt is in the stream, so spare the debt these bytes.
 		}
 		d.Updates = append(d.Updates, c)
 	}

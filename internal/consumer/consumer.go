@@ -34,6 +34,7 @@ type Consumer struct {
 	// Waiting, if set, is told from any goroutine when a batch begins to wait for a dependency.
 	Waiting func(retry.Outage)
 	// Doubting, if set, is told of each doubt about a late write, before that write's document is counted.
+	// Otherwise doubts go to the log.
 	Doubting func(change.Doubt)
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/consumer"
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/item"
@@ -269,20 +270,29 @@ func TestItemKeepsTheNumberOfAnOldDebtThatWasPaidJustNow(t *testing.T) {
 	})
 }
 
-func TestRedeliveredPutIsNotRefusedForCountersThatCameAfterIt(t *testing.T) {
+func TestRedeliveredWriteIsNotRefusedForCountersThatCameAfterIt(t *testing.T) {
 	const pipeline = `routes:
 - {when: {op: put}, writes: [{omit: [op, jobId]}]}
+- {when: {op: delete}, writes: [{write: delete}]}
 - {when: {op: add}, writes: [{write: update, set: {pk: a, sk: s}, add: {n: 1}}]}`
-	Virtual(t, Options{Pipeline: pipeline}, func(t *testing.T, b *Bed) {
-		b.Deliver("not JSON") // The shard's first delivery makes a commit of its own.
-		put, add := b.Records(`{"op":"put","jobId":"j","pk":"a","sk":"s","name":"x"}`), b.Records(`{"op":"add","jobId":"j"}`)
-		b.Fail(b.Commits, front.Fault{Code: front.Denied})
-		Equal(t, "handed back", b.Process(put).HandedBack, 1)
-		b.Calm()
-		add[0].Position.Shard = "another"
-		Check(t, b.Process(add).Cause)
-		Check(t, b.Process(put).Cause)
-		b.WantItems(`{"n":1,"name":"x","pk":"a","sk":"s"}`)
-		b.WantCounts("j", 2, 0)
-	})
+	for op, want := range map[string]string{"put": `{"n":1,"name":"x","pk":"a","sk":"s"}`, "delete": `{"n":1,"pk":"a","sk":"s"}`} {
+		for _, fromBucket := range []bool{false, true} {
+			Virtual(t, Options{Pipeline: pipeline}, func(t *testing.T, b *Bed) {
+				b.Deliver("not JSON") // The shard's first delivery makes a commit of its own.
+				write, add := b.Records(`{"op":"`+op+`","jobId":"j","pk":"a","sk":"s","name":"x"}`), b.Records(`{"op":"add","jobId":"j"}`)
+				b.Fail(b.Commits, front.Fault{Code: front.Denied})
+				Equal(t, "handed back", b.Process(write).HandedBack, 1)
+				b.Calm()
+				add[0].Position.Shard = "another"
+				Check(t, b.Process(add).Cause)
+				if fromBucket {
+					Check(t, b.Worker.ProcessAbandoned(t.Context(), write, consumer.Abandoned{Name: "batch"}).Cause)
+				} else {
+					Check(t, b.Process(write).Cause)
+				}
+				b.WantItems(want)
+				b.WantCounts("j", 2, 0)
+			})
+		}
+	}
 }

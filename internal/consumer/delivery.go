@@ -119,6 +119,8 @@ func (d *delivery) doubt(doubts []change.Doubt) {
 	for _, doubt := range doubts {
 		if d.consumer.Doubting != nil {
 			d.consumer.Doubting(doubt)
+		} else {
+			d.log.doubt(doubt)
 		}
 	}
 }

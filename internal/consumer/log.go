@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/apply"
 	"github.com/sluice/sluice/internal/cause"
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/dlq"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/parking"
@@ -46,6 +47,10 @@ func (l *batchLog) failure(letter dlq.Letter) {
 		why = "other causes"
 	}
 	l.unlogged[why]++
+}
+
+func (l *batchLog) doubt(doubt change.Doubt) {
+	l.out.Warn("an item may differ from the one-by-one result", "table", doubt.Table, "key", doubt.Key.String(), "why", doubt.Why)
 }
 
 func (l *batchLog) pacing(report apply.Report) {

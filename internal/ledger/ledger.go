@@ -67,6 +67,15 @@ func (s Store) Peek(ctx context.Context, shard record.Position) *Ledger {
 	return l
 }
 
+// Reread takes in what others have stored since the ledger was opened.
+func (l *Ledger) Reread(ctx context.Context) error {
+	l.debt = nil
+	return l.readMark(ctx)
+}
+
+// OfShard reports whether it is a shard's own ledger.
+func (l *Ledger) OfShard() bool { return l.origin.Kind == change.FromShard }
+
 // OriginNamed gives the origin whose name a dead letter has stored.
 func OriginNamed(name string) change.Origin {
 	switch {

@@ -3,7 +3,6 @@ package redrive_test
 import (
 	"fmt"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -97,45 +96,3 @@ func TestUpdateOfABatchSaysThatItCameAfterALaterMerge(t *testing.T) {
 		Contains(t, strings.Join(run(b, redrive.Redrive{}).Warnings, ""), "after a later put or merge")
 	})
 }
-
-// abandonInDebt leaves an update owed by a shard whose batch is in the bucket.
-func abandonInDebt(b *Bed, update string) {
-	records := b.Records(update)
-	b.Fail(b.Writes, front.Fault{Code: front.Denied})
-	Equal(b.T, "handed back", b.Process(records).HandedBack, 1)
-	b.Calm()
-	Check(b.T, emulator.Abandon(b.T.Context(), b.Deployment, records))
-	time.Sleep(time.Second)
-}
-
-func deliverToChild(b *Bed, document string) {
-	records := b.Records(document)
-	records[0].Position.Shard = "child"
-	Check(b.T, b.Process(records).Cause)
-}
-
-func TestDebtOfAClosedShardDoesNotOverwriteWhatItsChildHasSet(t *testing.T) {
-	Virtual(t, Options{Pipeline: addsAlone}, func(t *testing.T, b *Bed) {
-		abandonInDebt(b, add("parent"))
-		deliverToChild(b, add("child"))
-		Contains(t, strings.Join(run(b, redrive.Redrive{}).Warnings, ""), "which were kept")
-		wantBasket(b, `"last":"child","n":2`)
-	})
-}
-
-func TestShardFinishesASumThatAKilledRedriveHasOnlyAdded(t *testing.T) {
-	Virtual(t, Options{Pipeline: addsAlone}, func(t *testing.T, b *Bed) {
-		b.Deliver(add("first"))
-		abandonInDebt(b, add("second"))
-		var writes atomic.Int64
-		b.Fail(func(call front.Call) bool { return b.Writes(call) && writes.Add(1) > 1 }, front.Fault{Code: front.Denied})
-		_, err := b.Redrive(redrive.Redrive{})
-		Refused(t, err, "AccessDenied")
-		b.Calm()
-		wantBasket(b, `"last":"first","n":2`)
-		b.Deliver("not JSON")
-		wantBasket(b, `"last":"second","n":2`)
-	})
-}
-
-const addsAlone = `routes: [{writes: [{write: update, set: {pk: a, sk: s, last: "{last}"}, add: {n: 1}}]}]`

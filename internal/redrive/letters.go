@@ -59,8 +59,11 @@ func (p *pass) redriveLetters(ctx context.Context, letters []*dlq.ReceivedLetter
 		return err
 	}
 	for len(known) > 0 {
+		if err := p.payDebtBefore(ctx, known[0]); err != nil {
+			return err
+		}
 		var group []*redrivenLetter
-		for memory := 0; len(known) > 0 && memory < memoryPerGroup; known = known[1:] {
+		for memory := 0; len(known) > 0 && memory < memoryPerGroup && !p.mustPayBefore(known[0]); known = known[1:] {
 			a, err := p.prepare(ctx, known[0])
 			if err != nil {
 				return err

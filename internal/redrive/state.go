@@ -23,8 +23,7 @@ const (
 type letterState int
 
 const (
-	// notCounted letters lie beyond their shard's mark, so the worker may yet count them, as anything. Or the worker has not
-	// finished their commit's debt, and their writes would pass the earlier updates in it.
+	// notCounted letters lie beyond their shard's mark, so the worker may still give them any outcome.
 	notCounted letterState = iota
 	// open letters count as failed.
 	open
@@ -39,9 +38,12 @@ type knownLetter struct {
 	*dlq.ReceivedLetter
 	state   letterState
 	failure jobstatus.Failure
-	// besideDebt says that the commit that settled it has a debt that is still open.
-	besideDebt bool
+	// ledger is that of its origin, and is shared with the other letters from there.
+	ledger *ledger.Ledger
 }
+
+// commitOwesUpdates reports whether the commit that settled the letter has a debt that is still open.
+func (e *knownLetter) commitOwesUpdates() bool { return e.ledger.OwesUpdatesAt(e.Source.Position) }
 
 // lookUp reads the marks before the failures. The other way round, a letter that is counted in between would look left over.
 func lookUp(ctx context.Context, store ledger.Store, letters []*dlq.ReceivedLetter) ([]*knownLetter, error) {
@@ -56,7 +58,7 @@ func lookUp(ctx context.Context, store ledger.Store, letters []*dlq.ReceivedLett
 			}
 			ledgers[name] = l
 		}
-		known[i] = &knownLetter{ReceivedLetter: letter, besideDebt: ledgers[name].OwesUpdatesAt(letter.Source.Position)}
+		known[i] = &knownLetter{ReceivedLetter: letter, ledger: ledgers[name]}
 		if ledgers[name].Covers(letter.Source.Position) {
 			known[i].state = leftOver
 		}
@@ -85,9 +87,6 @@ func (e *knownLetter) readFailure(ctx context.Context, store ledger.Store) error
 		if e.Counter && time.Since(e.FailedAt) < jobstatus.Lifetime {
 			e.state = notCounted
 		}
-	}
-	if e.besideDebt && e.state != closed {
-		e.state = notCounted
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package redrive
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -114,7 +115,7 @@ func (p *pass) incurAndPay(ctx context.Context, sums *counter.Debt, letters []*r
 	if err := p.ledger.IncurForLetters(ctx, sums, failures, data); err != nil {
 		return err
 	}
-	fates, err := p.payDebt(ctx)
+	fates, err := p.payDebt(ctx, p.ledger)
 	for i, fate := range fates {
 		a := letters[i]
 		a.failure.Added.Counters = append(a.failure.Added.Counters, fate.Added...)
@@ -125,18 +126,39 @@ func (p *pass) incurAndPay(ctx context.Context, sums *counter.Debt, letters []*r
 	return err
 }
 
-// payDebt pays and discharges the open debt of redrives, if there is one, and returns what became of its letters.
-func (p *pass) payDebt(ctx context.Context) ([]counter.Fate, error) {
-	debt, err := p.ledger.Debt(ctx)
+// mustPayBefore reports whether a letter's writes would pass earlier updates that its own commit still owes.
+func (p *pass) mustPayBefore(e *knownLetter) bool {
+	return !p.DryRun && (e.state == open || e.state == leftOver) && e.commitOwesUpdates()
+}
+
+// payDebtBefore pays that debt in the worker's place. The worker may never return to it, and later letters must not pass this one.
+func (p *pass) payDebtBefore(ctx context.Context, e *knownLetter) error {
+	for p.mustPayBefore(e) {
+		paying, cancel := context.WithTimeout(ctx, roundTime)
+		_, err := p.payDebt(paying, e.ledger)
+		cancel()
+		if errors.Is(err, ledger.ErrMarkMoved) {
+			err = e.ledger.Reread(ctx)
+		}
+		if err != nil {
+			return fmt.Errorf("making the counter updates that come before dead letter %s: %w", e.ID, err)
+		}
+	}
+	return nil
+}
+
+// payDebt pays and discharges a ledger's open debt, if it has one, and returns what became of its documents.
+func (p *pass) payDebt(ctx context.Context, l *ledger.Ledger) ([]counter.Fate, error) {
+	debt, err := l.Debt(ctx)
 	if debt == nil {
 		return nil, err
 	}
-	doubts, report := p.applier.Pay(ctx, p.ledger, debt, fromLetters)
+	doubts, report := p.applier.Pay(ctx, l, debt, fromLetters)
 	p.doubt(doubts...)
 	if report.Stop != nil {
 		return nil, report.Stop
 	}
-	if _, err := p.ledger.Discharge(ctx, debt); err != nil {
+	if _, err := l.Discharge(ctx, debt); err != nil {
 		return nil, err
 	}
 	return debt.Fates(), nil
@@ -149,7 +171,7 @@ func (p *pass) reopenLedger(ctx context.Context) (err error) {
 	for {
 		p.ledger, err = p.Worker.Ledgers.Open(ctx, record.Position{}, fromLetters)
 		if err == nil {
-			_, err = p.payDebt(ctx)
+			_, err = p.payDebt(ctx, p.ledger)
 		}
 		if !errors.Is(err, ledger.ErrMarkMoved) {
 			return err

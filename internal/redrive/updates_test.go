@@ -236,20 +236,3 @@ func TestRecordWhoseDocumentsMustFollowItsOwnUpdateSaysSo(t *testing.T) {
 		Contains(t, whyNot(b, redrive.Redrive{Mended: Lines(string(Must(letter.Editable())(t)))}), "send them as records of their own")
 	})
 }
-
-func TestLetterIsLeftWhileAnEarlierUpdateIsOwed(t *testing.T) {
-	const pipeline = basket + `- {when: {op: deleteAndLog}, writes: [{write: delete}, {set: {pk: log, sk: "{missing}"}}]}`
-	Virtual(t, Options{Pipeline: pipeline}, func(t *testing.T, b *Bed) {
-		records := b.Records(add("first"), doc(`"op":"deleteAndLog"`))
-		b.Fail(b.WritesWith("first"), front.Fault{Code: front.Denied})
-		Equal(t, "handed back", b.Process(records).HandedBack, 2)
-		b.Calm()
-		mended := basket + `- {when: {op: deleteAndLog}, writes: [{write: delete}]}`
-		b.Deploy(mended)
-		Equal(t, "left", run(b, redrive.Redrive{Force: true}).NotCounted, 1)
-
-		Check(t, b.Process(records).Cause)
-		Equal(t, "refused, as the item has counters", run(b, redrive.Redrive{Force: true}).StillFailing, 1)
-		wantBasket(b, `"last":"first","n":1`)
-	})
-}

@@ -174,8 +174,8 @@ func writesTo(call front.Call, table string) bool {
 	return last.Table == table && last.Units > 0
 }
 
-// WritesWith matches the writes to the target table whose request has text. A stamp has random hex digits, so a word
-// such as bad must come with its quotes.
+// WritesWith matches the writes to the target table whose request has text. Include the JSON quotes around a word
+// like "bad", or it may match the hex digits of a stamp.
 func (b *Bed) WritesWith(text string) func(front.Call) bool {
 	return func(call front.Call) bool { return b.Writes(call) && bytes.Contains(call.Body, []byte(text)) }
 }

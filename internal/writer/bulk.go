@@ -21,7 +21,7 @@ const (
 	itemsPerBulkCall = 25
 	// A call takes no more items once it has this many bytes: as JSON they can be six times as large.
 	bytesPerBulkCall = 128 << 10
-	// maxBulkCalls lets a batch of the default size go at once. Fewer calls do so when they are large, to bound their memory.
+	// 40 calls of 25 items send a default batch of 1,000 at once. bulkBytesInFlight allows fewer when items are large, to bound memory.
 	maxBulkCalls      = 40
 	bulkBytesInFlight = 2 << 20
 	// partitionItemsPerWave still reaches a partition's limit at 75 ms a call.

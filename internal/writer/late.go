@@ -58,10 +58,8 @@ func (c *chain) against(ctx context.Context, write *change.Change, stored item.I
 		return c.deleteBeforeConditionalPut(ctx, write, stored)
 	case overtaken && (!guard.Merged(stored) || stamp.Outranked(stored) || stamp.ReplacedSince(stored) || stamp.IsBase(stored)):
 		return superseded
-	case write.Op == change.Put && !late && !write.OtherPipeline && hasCounters(stored) && stamp.IsOn(stored):
-		return superseded // An earlier delivery made this put, and the counters came after it.
 	case write.Op != change.Merge && hasCounters(stored):
-		return change.After(transform.ErrErasesCounters, 0)
+		return c.againstCounters(ctx, write, stored)
 	case write.IfExists && stored == nil && late && stamp.Version != "":
 		return c.putBeforeOutrankedDelete(ctx, write)
 	case write.IfExists && (stored == nil || stamp.StartedSince(stored)):
@@ -84,6 +82,27 @@ func (c *chain) against(ctx context.Context, write *change.Change, stored item.I
 		result.Doubt = existenceUnknown
 	}
 	return result
+}
+
+// againstCounters refuses a put or a delete of an item with counters, unless an earlier delivery made it before they came.
+func (c *chain) againstCounters(ctx context.Context, write *change.Change, stored item.Item) change.Result {
+	refused := change.After(transform.ErrErasesCounters, 0)
+	// Another pipeline, or a dead letter that was edited, can make a different write with the same stamp.
+	if write.OtherPipeline || c.batch.origin.Kind == change.FromLetter {
+		return refused
+	}
+	stamped := stored
+	if write.Op == change.Delete {
+		tombstone, err := c.batch.writer.tombstones.of(ctx, write.Key)
+		if err != nil {
+			return change.After(err, 0)
+		}
+		stamped = tombstone
+	}
+	if write.Guarded() && write.Stamp.IsOn(stamped) {
+		return change.Result{Outcome: change.Superseded}
+	}
+	return refused
 }
 
 // deleteBeforeConditionalPut leaves a late delete to the operator. The put after it would have been skipped, unless another

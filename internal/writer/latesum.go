@@ -3,6 +3,8 @@ package writer
 import (
 	"context"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
@@ -20,12 +22,13 @@ const (
 
 // setLate finishes a late sum, whose adds are made. The result's Doubt says whether the item may differ from the
 // one-by-one result.
-func (c *chain) setLate(ctx context.Context, sum *change.Change, stored item.Item) change.Result {
-	doubt, err := c.doubtAboutAdds(ctx, sum, stored)
+func (c *chain) setLate(ctx context.Context, sum *change.Change, stored item.Item, payment Payment) change.Result {
+	overtaken := mayBeOvertaken(sum, stored, payment)
+	doubt, err := c.doubtAboutAdds(ctx, sum, stored, overtaken)
 	if err != nil {
 		return change.Result{Err: err}
 	}
-	result, kept := c.setUnlessOvertaken(ctx, sum, stored)
+	result, kept := c.setWhatIsNewest(ctx, sum, stored, overtaken)
 	if kept {
 		doubt = keptStoredValues
 	}
@@ -35,8 +38,29 @@ func (c *chain) setLate(ctx context.Context, sum *change.Change, stored item.Ite
 	return result
 }
 
-// setUnlessOvertaken sets those of a sum's attributes that no later write can have set. It reports whether it has kept a stored value.
-func (c *chain) setUnlessOvertaken(ctx context.Context, sum *change.Change, stored item.Item) (_ change.Result, kept bool) {
+// mayBeOvertaken reports whether a later write may have reached the item. Only for a shard's own debt can the item rule that out.
+func mayBeOvertaken(sum *change.Change, stored item.Item, payment Payment) bool {
+	if !payment.OfShard || sum.Stamp.Precedes(stored) {
+		return true
+	}
+	// A debt's number is the time of its commit, by the clock of the machine that made it.
+	const clockSkew = 15 * time.Minute
+	for attribute, value := range stored {
+		payer, isNumber := strings.CutPrefix(attribute, numberPrefix)
+		laterThan := payment.Number
+		if payer != payment.Payer {
+			laterThan -= clockSkew.Milliseconds()
+		}
+		if isNumber && debtNumber(value) > laterThan {
+			return true
+		}
+	}
+	return false
+}
+
+// setWhatIsNewest sets those of a sum's attributes that no later write can have set. kept says that it left a stored value
+// in place of the sum's.
+func (c *chain) setWhatIsNewest(ctx context.Context, sum *change.Change, stored item.Item, overtaken bool) (_ change.Result, kept bool) {
 	e, lastSet := &expression{Condition: guard.Unchanged(stored)}, lastSetBy(stored)
 	var remove, unnamed []string
 	differs := false
@@ -47,16 +71,19 @@ func (c *chain) setUnlessOvertaken(ctx context.Context, sum *change.Change, stor
 		// A debt of format 2 has no stamps, so any stored value may be newer.
 		stamp, stamped := sum.SetBy[name]
 		switch value := sum.Fields[name]; {
-		case isCounter(stored, name): // Its total may have later adds in it, even if it equals the value.
+		case overtaken && isCounter(stored, name): // Its total may have later adds in it, even if it equals the value.
 			kept = true
 		case same(value, stored[name]):
-		case !stamped || stamp.Precedes(stored) || setByLaterUpdate(stored, name, stamp):
+		case overtaken && (!stamped || stamp.Precedes(stored) || setByLaterUpdate(stored, name, stamp)):
 			kept = true
 		case value == nil:
 			remove, differs = append(remove, name), true
 		default:
 			e.set(name, value)
 			differs = true
+		}
+		if !overtaken && isCounter(stored, name) {
+			e.requireUnchanged(name, stored) // An add leaves no stamp, so the other conditions would not notice one.
 		}
 	}
 	if newest := newestSet(sum); !newest.IsZero() && (lastSet.IsZero() || lastSet.Before(newest)) {
@@ -75,14 +102,14 @@ func (c *chain) setUnlessOvertaken(ctx context.Context, sum *change.Change, stor
 	return change.Result{Outcome: change.Written}, kept
 }
 
-func (c *chain) doubtAboutAdds(ctx context.Context, sum *change.Change, stored item.Item) (string, error) {
+func (c *chain) doubtAboutAdds(ctx context.Context, sum *change.Change, stored item.Item, overtaken bool) (string, error) {
 	if !sum.Guarded() {
 		return "", nil
 	}
 	if sum.Stamp.Precedes(stored) {
 		return addedAfterWrite, nil
 	}
-	if dependsOnOrder(sum, stored) {
+	if overtaken && dependsOnOrder(sum, stored) {
 		return addedOutOfOrder, nil
 	}
 	tombstone, err := c.batch.writer.tombstones.of(ctx, sum.Key)

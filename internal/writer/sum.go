@@ -30,8 +30,11 @@ var (
 type Payment struct {
 	Payer  string
 	Number int64
-	// Origin is that of the delivery that pays. A redrive that finishes a shard's debt is late, as its children may have gone on.
+	// Origin is that of the delivery or redrive that pays. A redrive pays even a shard's own debt as a late write, because
+	// the shard's children may have written to the item since.
 	Origin change.Origin
+	// OfShard says that the debt is a shard's own. That shard goes no further until it is paid, so only others can overtake it.
+	OfShard bool
 	// Obsolete reports whether a payer will never again send the debt of that number, so that items can forget it.
 	Obsolete func(ctx context.Context, payer string, number int64) bool
 }
@@ -62,16 +65,15 @@ func (c *chain) addSum(ctx context.Context, sum *change.Change, payment Payment)
 	if !result.Outcome.Succeeded() {
 		return result
 	}
-	addedEarlier := result.Outcome == change.Superseded
-	c.forgetPayers(ctx, sum, stored, payment)
+	// If the adds were made earlier, that may have been by a redrive that was killed before it set the other attributes.
+	setsLeft := payment.Origin.Late() || result.Outcome == change.Superseded && !setsAreMade(sum, stored, c.batch.schema)
 	result = c.moveExtremes(ctx, sum, stored)
-	switch {
-	case result.Outcome != change.Written:
-	case payment.Origin.Late():
-		result = c.setLate(ctx, sum, stored)
-	case addedEarlier:
-		// A redrive may have made the adds, and have been killed before it set the other attributes.
-		result, _ = c.setUnlessOvertaken(ctx, sum, stored)
+	if result.Outcome == change.Written && setsLeft {
+		result = c.setLate(ctx, sum, stored, payment)
+	}
+	// A doubt may rest on other payers' numbers, which a repeat of this sum must still find.
+	if result.Doubt == "" {
+		c.forgetPayers(ctx, sum, stored, payment)
 	}
 	if result.Outcome == change.Rejected {
 		result.Err = fmt.Errorf("the rest of the counter's update was refused after %w: %w", ErrAdded, result.Err)
@@ -79,7 +81,8 @@ func (c *chain) addSum(ctx context.Context, sum *change.Change, payment Payment)
 	return result
 }
 
-// addOnce sends a sum. It is superseded if an earlier call has added it. If it is in the item either way, addOnce returns the item.
+// addOnce sends a sum and returns the item. The outcome is Written if this call added it, and Superseded if an earlier
+// one did. With any other outcome the item is nil.
 func (c *chain) addOnce(ctx context.Context, sum *change.Change, payment Payment) (item.Item, change.Result) {
 	var before item.Item // the item as it was read after the last refusal
 	for range c.batch.writer.writes.Attempts {
@@ -176,6 +179,12 @@ func (c *chain) sumUpdate(sum *change.Change, payment Payment, stored item.Item)
 	}
 	e.addNames(setNamesAttribute, filled)
 	return c.update(e, schema.KeyAttributes(sum.Fields), nil)
+}
+
+// setsAreMade reports whether the item shows that the sum has nothing left to set or remove.
+func setsAreMade(sum *change.Change, stored item.Item, schema item.Schema) bool {
+	newest := newestSet(sum)
+	return len(sum.SetAttributes(schema)) == 0 || !newest.IsZero() && newest.Text() == lastSetBy(stored).Text()
 }
 
 // newestSet is the stamp of the last document in a sum that sets an attribute, or zero.

@@ -145,8 +145,8 @@ func (o *oracle) mayBeCutOff(d *document, w model.Write) bool {
 // conditionReadings are those of a write that may fail or miss.
 func (o *oracle) conditionReadings(at int, w model.Write, before account) (all options) {
 	d, exists := o.history[at], before.Items[w.Key] != nil
-	// A miss with `else: fail` is a dead letter first, and only its redrive can find a later write that stands for it. But
-	// nothing shows what Go code would have written if its call fails, so a later put may pass it before a redelivery.
+	// A miss with `else: fail` is a dead letter first, and only its redrive can find a later write that stands for it. The
+	// exception is a Go transform whose call failed. Its writes are unknown, so a later put may be made before the redelivery.
 	_, callFailed := o.failedCalls.Load(d.text)
 	fails := w.Refused || w.If == model.ExistsFail && !exists && (d.late() || callFailed && d.redeliveredAt > d.deliveredAt)
 	standsFor := func(e *document) bool { return e.replaces() && e.deliveredAt <= max(d.redeliveredAt, d.lateUntil) }
