@@ -18,7 +18,7 @@ import (
 )
 
 // Pay makes the sums of a ledger's debt, and notes in the debt which are paid and which refused. Unless the report has a
-// Stop, the debt can then be discharged. origin is that of the delivery or redrive that pays, which may not be the ledger's.
+// Stop, the debt can then be discharged. origin says who is paying: a redrive may pay a shard's debt.
 func (a *Applier) Pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt, origin change.Origin) (doubts []change.Doubt, _ Report) {
 	paying, stop := budget.Sums.Of(ctx)
 	defer stop()
@@ -30,7 +30,7 @@ func (a *Applier) Pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt, 
 	for at, i := range unpaid {
 		sums[at] = debt.Sums[i].Update
 		if l.OfShard() {
-			// The debt stores no stamp: whatever comes after the end of its commit is later than all its sums.
+			// A shard's sums are stored without stamps, so use the position of the commit's last document.
 			sums[at].Stamp = guard.At(*l.Mark(), "")
 		}
 	}

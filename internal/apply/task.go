@@ -261,7 +261,7 @@ func (t *Task) PartInDebt(origin change.Origin) counter.Document {
 			continue
 		}
 		if !origin.Late() {
-			c.Stamp = guard.Stamp{} // A shard's mark says where its debt is in the stream, so spare the debt these bytes.
+			c.Stamp = guard.Stamp{} // Leave it out of the debt to save space. Pay takes one from the shard's mark.
 		}
 		d.Updates = append(d.Updates, c)
 	}

@@ -67,7 +67,7 @@ func (s Store) Peek(ctx context.Context, shard record.Position) *Ledger {
 	return l
 }
 
-// Reread takes in what others have stored since the ledger was opened.
+// Reread reads the mark again, and forgets the debt that it had read.
 func (l *Ledger) Reread(ctx context.Context) error {
 	l.debt = nil
 	return l.readMark(ctx)

@@ -93,6 +93,20 @@ func TestRedriveSaysWhenAChildShardHasPassedADebt(t *testing.T) {
 	}
 }
 
+func TestRepeatedRedriveStillSeesThatAChildShardAddedLongAgo(t *testing.T) {
+	Virtual(t, Options{Pipeline: counted}, func(t *testing.T, b *Bed) {
+		abandonInDebt(b, reset)
+		deliverToChild(b, count)
+		time.Sleep(25 * time.Hour) // A sum may now make the item forget the child's number.
+		b.Fail(b.WritesWith("_sluiceSetBy"), front.Fault{Code: "InternalServerError"})
+		_, err := b.Redrive(redrive.Redrive{})
+		Refused(t, err, "InternalServerError")
+		b.Calm()
+		Contains(t, strings.Join(run(b, redrive.Redrive{}).Warnings, ""), "which were kept")
+		b.WantItems(`{"n":1,"pk":"a","resets":1,"sk":"s"}`)
+	})
+}
+
 func TestWorkerLogsTheDoubtOfASumThatItFinishesForAKilledRedrive(t *testing.T) {
 	Virtual(t, Options{Pipeline: counted}, func(t *testing.T, b *Bed) {
 		b.Deliver(add("first"))
@@ -112,12 +126,14 @@ func TestLetterDoesNotPassAnUpdateThatItsCommitOwes(t *testing.T) {
 		b.Fail(sums(b), front.Fault{Code: front.Denied})
 		Equal(t, "handed back", b.Process(records).HandedBack, 2)
 		b.Deploy(basket + `- {when: {op: deleteAndLog}, writes: [{write: delete}]}`)
+		Equal(t, "left to the worker", run(b, redrive.Redrive{Force: true}).NotCounted, 1)
+
+		Check(t, emulator.Abandon(t.Context(), b.Deployment, records))
 		_, err := b.Redrive(redrive.Redrive{Force: true})
 		Refused(t, err, "the counter updates that come before dead letter")
 
 		b.Calm()
 		Equal(t, "refused, as the item has counters", run(b, redrive.Redrive{Force: true}).StillFailing, 1)
-		Check(t, b.Process(records).Cause)
 		wantBasket(b, `"last":"first","n":1`)
 		b.WantCounts("j", 1, 1)
 	})

@@ -58,6 +58,7 @@ func (p *pass) redriveLetters(ctx context.Context, letters []*dlq.ReceivedLetter
 	if err != nil {
 		return err
 	}
+	p.leaveDebtsToTheWorker(known)
 	for len(known) > 0 {
 		if err := p.payDebtBefore(ctx, known[0]); err != nil {
 			return err

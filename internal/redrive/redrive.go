@@ -55,7 +55,7 @@ type Result struct {
 	Redriven int `json:"redriven"`
 	// AlreadyClosed letters had been redriven or dropped before.
 	AlreadyClosed int `json:"alreadySettled"`
-	// StillFailing letters stay in the queue, as do those that their job has not counted yet.
+	// StillFailing letters stay in the queue, as do the NotCounted ones, whose batch the worker has not finished.
 	StillFailing int `json:"stillFailing"`
 	NotCounted   int `json:"notCounted"`
 	Untouched
@@ -88,7 +88,9 @@ type pass struct {
 	before order.Before
 	// ledger has the debt of all redrives.
 	ledger *ledger.Ledger
-	doubts map[change.Doubt]bool
+	// shardsInBucket has the keys of the shards whose abandoned batches are to be redriven.
+	shardsInBucket map[string]bool
+	doubts         map[change.Doubt]bool
 }
 
 // Run makes the pass. The result says how far it got, also with an error.
@@ -180,8 +182,10 @@ func (p *pass) applyInOrder(ctx context.Context, letters []*dlq.ReceivedLetter, 
 	for _, letter := range letters {
 		steps = append(steps, step{letter: letter})
 	}
+	p.shardsInBucket = map[string]bool{}
 	for i := range batches {
 		steps = append(steps, step{batch: &batches[i]})
+		p.shardsInBucket[batches[i].last.ShardKey()] = true
 	}
 	sortByPosition(steps, func(s step) record.Position {
 		if s.batch == nil {

@@ -24,6 +24,7 @@ type letterState int
 
 const (
 	// notCounted letters lie beyond their shard's mark, so the worker may still give them any outcome.
+	// A redrive also gives this state to the letters that it leaves until the worker has paid their commit's debt.
 	notCounted letterState = iota
 	// open letters count as failed.
 	open
@@ -42,8 +43,10 @@ type knownLetter struct {
 	ledger *ledger.Ledger
 }
 
-// commitOwesUpdates reports whether the commit that settled the letter has a debt that is still open.
-func (e *knownLetter) commitOwesUpdates() bool { return e.ledger.OwesUpdatesAt(e.Source.Position) }
+// waitsForDebt reports whether the letter has writes to make that would pass the updates that its own commit still owes.
+func (e *knownLetter) waitsForDebt() bool {
+	return (e.state == open || e.state == leftOver) && e.ledger.OwesUpdatesAt(e.Source.Position)
+}
 
 // lookUp reads the marks before the failures. The other way round, a letter that is counted in between would look left over.
 func lookUp(ctx context.Context, store ledger.Store, letters []*dlq.ReceivedLetter) ([]*knownLetter, error) {

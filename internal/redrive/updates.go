@@ -126,12 +126,20 @@ func (p *pass) incurAndPay(ctx context.Context, sums *counter.Debt, letters []*r
 	return err
 }
 
-// mustPayBefore reports whether a letter's writes would pass earlier updates that its own commit still owes.
-func (p *pass) mustPayBefore(e *knownLetter) bool {
-	return !p.DryRun && (e.state == open || e.state == leftOver) && e.commitOwesUpdates()
+// leaveDebtsToTheWorker leaves the letters whose commit's debt the worker is still trying to pay. The worker pays it exactly,
+// where a redrive would have to allow for later writes. Nothing on that shard can pass those letters meanwhile.
+func (p *pass) leaveDebtsToTheWorker(known []*knownLetter) {
+	for _, e := range known {
+		if e.waitsForDebt() && !p.shardsInBucket[e.Source.ShardKey()] {
+			e.state = notCounted
+		}
+	}
 }
 
-// payDebtBefore pays that debt in the worker's place. The worker may never return to it, and later letters must not pass this one.
+func (p *pass) mustPayBefore(e *knownLetter) bool { return !p.DryRun && e.waitsForDebt() }
+
+// payDebtBefore pays the open debt of a letter's commit, on a shard that has batches in the bucket. Their redrive would pay it
+// anyway, but leaving the letter until then would let their writes pass it.
 func (p *pass) payDebtBefore(ctx context.Context, e *knownLetter) error {
 	for p.mustPayBefore(e) {
 		paying, cancel := context.WithTimeout(ctx, roundTime)

@@ -84,7 +84,8 @@ func (c *chain) against(ctx context.Context, write *change.Change, stored item.I
 	return result
 }
 
-// againstCounters refuses a put or a delete of an item with counters, unless an earlier delivery made it before they came.
+// againstCounters refuses a put or a delete of an item with counters, unless an earlier delivery already made this write,
+// before the item had them.
 func (c *chain) againstCounters(ctx context.Context, write *change.Change, stored item.Item) change.Result {
 	refused := change.After(transform.ErrErasesCounters, 0)
 	// Another pipeline, or a dead letter that was edited, can make a different write with the same stamp.

@@ -33,7 +33,7 @@ type Payment struct {
 	// Origin is that of the delivery or redrive that pays. A redrive pays even a shard's own debt as a late write, because
 	// the shard's children may have written to the item since.
 	Origin change.Origin
-	// OfShard says that the debt is a shard's own. That shard goes no further until it is paid, so only others can overtake it.
+	// OfShard is true for a shard's own debt. The shard waits until it is paid, so any later write came from another shard or a redrive.
 	OfShard bool
 	// Obsolete reports whether a payer will never again send the debt of that number, so that items can forget it.
 	Obsolete func(ctx context.Context, payer string, number int64) bool
@@ -71,8 +71,8 @@ func (c *chain) addSum(ctx context.Context, sum *change.Change, payment Payment)
 	if result.Outcome == change.Written && setsLeft {
 		result = c.setLate(ctx, sum, stored, payment)
 	}
-	// A doubt may rest on other payers' numbers, which a repeat of this sum must still find.
-	if result.Doubt == "" {
+	// Keep the other payers' numbers after a failure or a doubt. A repeat of this sum needs them to see that it was overtaken.
+	if result.Outcome == change.Written && result.Doubt == "" {
 		c.forgetPayers(ctx, sum, stored, payment)
 	}
 	if result.Outcome == change.Rejected {
