@@ -24,7 +24,10 @@ func (t *Task) Failure() ledger.Failure {
 // Otherwise a copy would make some of its writes a second time.
 func (t *Task) Frees() []jobstatus.Owner {
 	// If its call failed, this attempt has taken nothing that needs freeing. An earlier one may have, and may have made writes.
-	if !t.ownership.Owns || t.callFailure.Outcome.Failed() || len(t.Applied()) > 0 || len(t.history.Failure.Added.Counters) > 0 {
+	if !t.ownership.Owns || t.callFailure.Outcome.Failed() {
+		return nil
+	}
+	if t.history.LeftWrites || len(t.Applied()) > 0 || len(t.history.Failure.Added.Counters) > 0 {
 		return nil
 	}
 	return []jobstatus.Owner{t.claimant.Owner}

@@ -64,7 +64,9 @@ type History struct {
 	Label record.Label
 	// Applied is what Task.Applied said when it failed, or was parked.
 	Applied []string
-	// Missed says that one of those writes was skipped for a missing item.
+	// LeftWrites says that an earlier attempt made some writes, also if that was under another pipeline and Applied is empty.
+	LeftWrites bool
+	// Missed says that one of its writes was skipped for a missing item.
 	Missed bool
 	// OnlyUpdatesLeft says that an earlier attempt got as far as its updates, and so has made all its other writes.
 	OnlyUpdatesLeft bool

@@ -140,7 +140,10 @@ func TestLetterDoesNotPassAnUpdateThatItsCommitOwes(t *testing.T) {
 }
 
 func TestLaterBatchDoesNotPassALetterWhoseCommitOwesUpdates(t *testing.T) {
-	const order = `"jobId":"j","pk":"order","sk":"s"`
+	const (
+		placing  = `{"op":"put","jobId":"j","pk":"order","sk":"s","status":"placed"}`
+		shipping = `{"op":"ship","jobId":"j","pk":"order","sk":"s","by":"air"}`
+	)
 	Virtual(t, Options{Pipeline: counted}, func(t *testing.T, b *Bed) {
 		b.Set(front.Conditions{Script: func(_ context.Context, call front.Call) front.Fault {
 			switch {
@@ -151,7 +154,7 @@ func TestLaterBatchDoesNotPassALetterWhoseCommitOwesUpdates(t *testing.T) {
 			}
 			return front.Fault{}
 		}})
-		for _, documents := range [][]string{{`{"op":"put","status":"placed",` + order + `}`, count}, {`{"op":"ship","by":"air",` + order + `}`}} {
+		for _, documents := range [][]string{{placing, count}, {shipping}} {
 			records := b.Records(documents...)
 			Equal(t, "handed back", b.Process(records).HandedBack, len(records))
 			Check(t, emulator.Abandon(t.Context(), b.Deployment, records))

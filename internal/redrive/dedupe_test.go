@@ -2,11 +2,13 @@ package redrive_test
 
 import (
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/sluice/sluice/internal/emulator"
+	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/redrive"
 	. "github.com/sluice/sluice/internal/testbed"
 )
@@ -45,6 +47,21 @@ func TestLetterWithoutAddsFreesItsIDWhenItsCounterRefusesAgain(t *testing.T) {
 		Equal(t, "still failing", run(b, redrive.Redrive{}).StillFailing, 1)
 		b.Deliver(`{"id":"e","to":"a","n":5}`)
 		b.WantItems(`{"pk":"a","sk":"s","sum":5}`, `{"pk":"broken","sk":"s","sum":"text"}`)
+	})
+}
+
+func TestLetterWithWritesKeepsItsIDWhenAForcedRedriveMakesNone(t *testing.T) {
+	const twoPuts = NoHold + `dedupe: {by: id}
+routes: [{writes: [{set: {pk: made, sk: s}, pick: [n]}, {set: {pk: refused, sk: s}, pick: [n]}]}]`
+	Virtual(t, Options{Pipeline: twoPuts}, func(t *testing.T, b *Bed) {
+		b.Fail(b.WritesWith(`"refused"`), front.Fault{Code: front.ServerError})
+		b.DeliverUntilSettled(`{"id":"e","n":1}`)
+		b.Deploy(strings.ReplaceAll(twoPuts, "[n]", "[n, id]"))
+		b.Fail(b.Writes, front.Fault{Code: front.ServerError})
+		Equal(t, "still failing", run(b, redrive.Redrive{Force: true}).StillFailing, 1)
+		b.Calm()
+		b.Deliver(`{"id":"e","n":2}`)
+		b.WantItems(`{"n":1,"pk":"made","sk":"s"}`)
 	})
 }
 

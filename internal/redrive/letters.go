@@ -115,7 +115,7 @@ func (p *pass) prepare(ctx context.Context, e *knownLetter) (*redrivenLetter, er
 }
 
 func (p *pass) historyOf(e *redrivenLetter) apply.History {
-	history := apply.History{Failure: e.failure, OtherPipeline: e.Pipeline != p.applier.Traits.Version}
+	history := apply.History{Failure: e.failure, OtherPipeline: e.Pipeline != p.applier.Traits.Version, LeftWrites: len(e.Applied) > 0}
 	// After jobstatus.Lifetime, a letter looks left over only because its failure has expired.
 	history.AlreadyCounted = e.state == leftOver && time.Since(e.FailedAt) < jobstatus.Lifetime
 	if !history.OtherPipeline {
