@@ -29,9 +29,12 @@ func (a *Applier) Pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt, 
 	sums := make([]change.Change, len(unpaid))
 	for at, i := range unpaid {
 		sums[at] = debt.Sums[i].Update
-		if l.OfShard() {
-			// A shard's sums are stored without stamps, so use the position of the commit's last document.
-			sums[at].Stamp = guard.At(*l.Mark(), "")
+	}
+	if l.OfShard() {
+		// A shard's sums are stored without stamps, so use the position of the commit's last document.
+		stamp := guard.At(*l.Mark(), "")
+		for at := range sums {
+			sums[at].Stamp = stamp
 		}
 	}
 	payment := writer.Payment{Payer: debt.Payer, Number: debt.Number, Origin: origin, OfShard: l.OfShard(), Obsolete: a.obsoleteDebts()}

@@ -79,7 +79,7 @@ func (l *Ledger) markAfter(e *Entry) mark {
 	if len(e.parcels) > 0 {
 		next.Parked = hasParked
 	}
-	if l.origin.Kind == change.FromShard {
+	if l.OfShard() {
 		next.Activity = l.activityAfter(e.documents)
 	}
 	if next.Parcel != nil {

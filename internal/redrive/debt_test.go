@@ -98,7 +98,7 @@ func TestRepeatedRedriveStillSeesThatAChildShardAddedLongAgo(t *testing.T) {
 		abandonInDebt(b, reset)
 		deliverToChild(b, count)
 		time.Sleep(25 * time.Hour) // A sum may now make the item forget the child's number.
-		b.Fail(b.WritesWith("_sluiceSetBy"), front.Fault{Code: "InternalServerError"})
+		b.Fail(b.WritesWith("_sluiceSetBy"), front.Fault{Code: front.ServerError})
 		_, err := b.Redrive(redrive.Redrive{})
 		Refused(t, err, "InternalServerError")
 		b.Calm()
@@ -148,7 +148,7 @@ func TestLaterBatchDoesNotPassALetterWhoseCommitOwesUpdates(t *testing.T) {
 		b.Set(front.Conditions{Script: func(_ context.Context, call front.Call) front.Fault {
 			switch {
 			case b.WritesWith("placed")(call):
-				return front.Fault{Code: "InternalServerError"}
+				return front.Fault{Code: front.ServerError}
 			case sums(b)(call):
 				return front.Fault{Code: front.Denied}
 			}

@@ -83,7 +83,7 @@ func (p *pass) redriveLetters(ctx context.Context, letters []*dlq.ReceivedLetter
 
 func (p *pass) prepare(ctx context.Context, e *knownLetter) (*redrivenLetter, error) {
 	a := &redrivenLetter{knownLetter: e}
-	if e.state != open && e.state != leftOver {
+	if !e.hasWritesToMake() {
 		return a, nil
 	}
 	letter, err := p.received.Read(e.ReceivedLetter)

@@ -43,9 +43,12 @@ type knownLetter struct {
 	ledger *ledger.Ledger
 }
 
+// hasWritesToMake reports whether a redrive applies the letter's documents.
+func (e *knownLetter) hasWritesToMake() bool { return e.state == open || e.state == leftOver }
+
 // waitsForDebt reports whether the letter has writes to make that would pass the updates that its own commit still owes.
 func (e *knownLetter) waitsForDebt() bool {
-	return (e.state == open || e.state == leftOver) && e.ledger.OwesUpdatesAt(e.Source.Position)
+	return e.hasWritesToMake() && e.ledger.OwesUpdatesAt(e.Source.Position)
 }
 
 // lookUp reads the marks before the failures. The other way round, a letter that is counted in between would look left over.
