@@ -11,7 +11,8 @@ var longHelp = kong.Vars{
 	"probe_help": "Also time a marked record through each shard. It writes nothing to your tables, " +
 		"but the stream's other readers get it too, and it is not JSON.",
 	"force_help": "Go on although dead letters or batches in the bucket come from another pipeline than this one, " +
-		"or the pipeline has guard: false, or it merges while some messages are unseen.",
+		"or the pipeline has guard: false, or it merges while some messages are unseen. " +
+		"Also make the counter updates that a letter must follow, if the worker has not made them within 15 s.",
 	"on_conflict_help": "Keep the stored values, or overwrite them, where Sluice cannot tell which are newer: " +
 		"a letter differs from an item that later merges or updates have reached, or the item's own version cannot be compared.",
 	"before_help": "With --parcels: the time of the purge, or how long ago it was, such as 90m. " +

@@ -64,9 +64,9 @@ type History struct {
 	Label record.Label
 	// Applied is what Task.Applied said when it failed, or was parked.
 	Applied []string
-	// LeftWrites says that an earlier attempt made some writes, also if that was under another pipeline and Applied is empty.
+	// LeftWrites says that an earlier attempt wrote to a table. Unlike Applied, it is kept when the pipeline has changed.
 	LeftWrites bool
-	// Missed says that one of its writes was skipped for a missing item.
+	// Missed says that an earlier attempt skipped a write because the item was missing.
 	Missed bool
 	// OnlyUpdatesLeft says that an earlier attempt got as far as its updates, and so has made all its other writes.
 	OnlyUpdatesLeft bool
@@ -75,6 +75,8 @@ type History struct {
 	OnConflict change.OnConflict
 	// OtherPipeline says that it was first processed under another pipeline than today's.
 	OtherPipeline bool
+	// Mended says that it comes from a file of dead letters, which a person may have edited.
+	Mended bool
 	// AlreadyCounted says that another delivery of it has been counted as a success.
 	AlreadyCounted bool
 }

@@ -98,7 +98,9 @@ type Change struct {
 	Redelivered bool
 	// OtherPipeline says that its document was parked, or failed, under another pipeline, which may have made deletes.
 	OtherPipeline bool
-	OnConflict    OnConflict
+	// Mended says that its document comes from a file of dead letters, which a person may have edited.
+	Mended     bool
+	OnConflict OnConflict
 	// ParkAt, if set, is when it stops waiting for a hot key.
 	ParkAt time.Time
 }

@@ -73,7 +73,7 @@ func (l *Ledger) Reread(ctx context.Context) error {
 	return l.readMark(ctx)
 }
 
-// OfShard reports whether it is a shard's own ledger.
+// OfShard reports whether the ledger belongs to a shard, and not to a batch, a parcel or the redrives.
 func (l *Ledger) OfShard() bool { return l.origin.Kind == change.FromShard }
 
 // OriginNamed gives the origin whose name a dead letter has stored.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/redrive"
 	. "github.com/sluice/sluice/internal/testbed"
 )
@@ -31,7 +32,10 @@ func sums(b *Bed) func(front.Call) bool { return b.WritesWith("_sluiceSum") }
 
 // abandonInDebt leaves updates owed by a shard whose batch is in the bucket.
 func abandonInDebt(b *Bed, documents ...string) {
-	records := b.Records(documents...)
+	abandonRecordsInDebt(b, b.Records(documents...))
+}
+
+func abandonRecordsInDebt(b *Bed, records []record.Record) {
 	b.Fail(sums(b), front.Fault{Code: front.Denied})
 	Equal(b.T, "handed back", b.Process(records).HandedBack, len(records))
 	b.Calm()
@@ -107,6 +111,20 @@ func TestRepeatedRedriveStillSeesThatAChildShardAddedLongAgo(t *testing.T) {
 	})
 }
 
+func TestOldDebtLeavesTheSignOfALaterAddForTheNextOldDebt(t *testing.T) {
+	Virtual(t, Options{Pipeline: counted}, func(t *testing.T, b *Bed) {
+		otherParent := b.Records(count)
+		otherParent[0].Position.Shard = "other parent"
+		abandonRecordsInDebt(b, otherParent)
+		time.Sleep(20 * time.Minute)
+		abandonInDebt(b, reset)
+		deliverToChild(b, count)
+		time.Sleep(25 * time.Hour)
+		Contains(t, strings.Join(run(b, redrive.Redrive{}).Warnings, ""), "which were kept")
+		b.WantItems(`{"n":2,"pk":"a","resets":1,"sk":"s"}`)
+	})
+}
+
 func TestWorkerLogsTheDoubtOfASumThatItFinishesForAKilledRedrive(t *testing.T) {
 	Virtual(t, Options{Pipeline: counted}, func(t *testing.T, b *Bed) {
 		b.Deliver(add("first"))
@@ -126,42 +144,87 @@ func TestLetterDoesNotPassAnUpdateThatItsCommitOwes(t *testing.T) {
 		b.Fail(sums(b), front.Fault{Code: front.Denied})
 		Equal(t, "handed back", b.Process(records).HandedBack, 2)
 		b.Deploy(basket + `- {when: {op: deleteAndLog}, writes: [{write: delete}]}`)
-		Equal(t, "left to the worker", run(b, redrive.Redrive{Force: true}).NotCounted, 1)
-
-		Check(t, emulator.Abandon(t.Context(), b.Deployment, records))
 		_, err := b.Redrive(redrive.Redrive{Force: true})
-		Refused(t, err, "the counter updates that come before dead letter")
+		Refused(t, err, "must follow its batch's counter updates", "AccessDenied")
 
 		b.Calm()
+		time.Sleep(time.Second)
 		Equal(t, "refused, as the item has counters", run(b, redrive.Redrive{Force: true}).StillFailing, 1)
 		wantBasket(b, `"last":"first","n":1`)
 		b.WantCounts("j", 1, 1)
 	})
 }
 
+const (
+	placing  = `{"op":"put","jobId":"j","pk":"order","sk":"s","status":"placed"}`
+	shipping = `{"op":"ship","jobId":"j","pk":"order","sk":"s","by":"air"}`
+)
+
+// owingBesideALetter leaves a commit that has made a dead letter of placing, and whose debt for count is open.
+func owingBesideALetter(b *Bed) []record.Record {
+	b.Set(front.Conditions{Script: func(_ context.Context, call front.Call) front.Fault {
+		switch {
+		case b.WritesWith("placed")(call):
+			return front.Fault{Code: front.ServerError}
+		case sums(b)(call):
+			return front.Fault{Code: front.Denied}
+		}
+		return front.Fault{}
+	}})
+	records := b.Records(placing, count)
+	Equal(b.T, "handed back", b.Process(records).HandedBack, len(records))
+	b.Calm()
+	time.Sleep(time.Second)
+	return records
+}
+
+func wantShippedAndCounted(b *Bed) {
+	b.T.Helper()
+	b.WantItems(`{"n":1,"pk":"a","sk":"s"}`, `{"by":"air","pk":"order","sk":"s","status":"placed"}`)
+	b.WantCounts("j", 3, 0)
+}
+
 func TestLaterBatchDoesNotPassALetterWhoseCommitOwesUpdates(t *testing.T) {
-	const (
-		placing  = `{"op":"put","jobId":"j","pk":"order","sk":"s","status":"placed"}`
-		shipping = `{"op":"ship","jobId":"j","pk":"order","sk":"s","by":"air"}`
-	)
 	Virtual(t, Options{Pipeline: counted}, func(t *testing.T, b *Bed) {
-		b.Set(front.Conditions{Script: func(_ context.Context, call front.Call) front.Fault {
-			switch {
-			case b.WritesWith("placed")(call):
-				return front.Fault{Code: front.ServerError}
-			case sums(b)(call):
-				return front.Fault{Code: front.Denied}
-			}
-			return front.Fault{}
-		}})
-		for _, documents := range [][]string{{placing, count}, {shipping}} {
-			records := b.Records(documents...)
-			Equal(t, "handed back", b.Process(records).HandedBack, len(records))
+		for _, records := range [][]record.Record{owingBesideALetter(b), b.Records(shipping)} {
 			Check(t, emulator.Abandon(t.Context(), b.Deployment, records))
 		}
-		b.Calm()
-		Equal(t, "redriven", run(b, redrive.Redrive{}).Redriven, 1)
-		b.WantItems(`{"n":1,"pk":"a","sk":"s"}`, `{"by":"air","pk":"order","sk":"s","status":"placed"}`)
-		b.WantCounts("j", 3, 0)
+		waiting := func(what string) { t.Errorf("it waits for %s", what) }
+		Equal(t, "redriven", run(b, redrive.Redrive{Waiting: waiting}).Redriven, 1)
+		wantShippedAndCounted(b)
 	})
+}
+
+func TestLaterLetterDoesNotPassOneWhoseCommitOwesUpdates(t *testing.T) {
+	lettersOnly := redrive.Filter{Reason: "exhausted"}
+	for name, finish := range map[string]func(*Bed, []record.Record){
+		"the worker pays while the redrive waits": func(b *Bed, records []record.Record) {
+			pay := func(string) { Check(b.T, b.Process(records).Cause) }
+			Equal(b.T, "redriven", run(b, redrive.Redrive{Filter: lettersOnly, Waiting: pay}).Redriven, 2)
+		},
+		"the redrive covers the bucket": func(b *Bed, records []record.Record) {
+			Check(b.T, emulator.Abandon(b.T.Context(), b.Deployment, records))
+			run(b, redrive.Redrive{})
+		},
+		"the redrive is forced": func(b *Bed, _ []record.Record) { run(b, redrive.Redrive{Force: true}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			Virtual(t, Options{Pipeline: counted}, func(t *testing.T, b *Bed) {
+				records := owingBesideALetter(b)
+				b.Fail(b.Writes, front.Fault{Code: front.ServerError})
+				deliverToChild(b, shipping)
+				b.Calm()
+
+				started := time.Now()
+				_, err := b.Redrive(redrive.Redrive{Filter: lettersOnly})
+				Refused(t, err, "the worker has not made them", "leave out --reason")
+				Equal(t, "it waited for 15 s", time.Since(started) >= 15*time.Second, true)
+				b.WantLetters("exhausted", "exhausted")
+				b.WantItems()
+
+				finish(b, records)
+				wantShippedAndCounted(b)
+			})
+		})
+	}
 }

@@ -50,9 +50,28 @@ func TestLetterWithoutAddsFreesItsIDWhenItsCounterRefusesAgain(t *testing.T) {
 	})
 }
 
-func TestLetterWithWritesKeepsItsIDWhenAForcedRedriveMakesNone(t *testing.T) {
-	const twoPuts = NoHold + `dedupe: {by: id}
+const twoPuts = NoHold + `dedupe: {by: id}
 routes: [{writes: [{set: {pk: made, sk: s}, pick: [n]}, {set: {pk: refused, sk: s}, pick: [n]}]}]`
+
+func TestLetterKeepsItsIDOnlyIfAnEarlierRedriveMadeOneOfItsWrites(t *testing.T) {
+	for firstFails, want := range map[string][]string{
+		`"refused"`: {`{"n":1,"pk":"made","sk":"s"}`},
+		`"sk"`:      {`{"n":2,"pk":"made","sk":"s"}`, `{"n":2,"pk":"refused","sk":"s"}`},
+	} {
+		Virtual(t, Options{Pipeline: twoPuts}, func(t *testing.T, b *Bed) {
+			exhaust(b, `{"id":"e","n":1}`)
+			for _, fails := range []func(front.Call) bool{b.WritesWith(firstFails), b.Writes} {
+				b.Fail(fails, front.Fault{Code: front.ServerError})
+				Equal(t, "still failing", run(b, redrive.Redrive{}).StillFailing, 1)
+			}
+			b.Calm()
+			b.Deliver(`{"id":"e","n":2}`)
+			b.WantItems(want...)
+		})
+	}
+}
+
+func TestLetterWithWritesKeepsItsIDWhenAForcedRedriveMakesNone(t *testing.T) {
 	Virtual(t, Options{Pipeline: twoPuts}, func(t *testing.T, b *Bed) {
 		b.Fail(b.WritesWith(`"refused"`), front.Fault{Code: front.ServerError})
 		b.DeliverUntilSettled(`{"id":"e","n":1}`)

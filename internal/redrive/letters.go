@@ -58,13 +58,12 @@ func (p *pass) redriveLetters(ctx context.Context, letters []*dlq.ReceivedLetter
 	if err != nil {
 		return err
 	}
-	p.leaveDebtsToTheWorker(known)
 	for len(known) > 0 {
-		if err := p.payDebtBefore(ctx, known[0]); err != nil {
+		if err := p.finishDebtBefore(ctx, known[0]); err != nil {
 			return err
 		}
 		var group []*redrivenLetter
-		for memory := 0; len(known) > 0 && memory < memoryPerGroup && !p.mustPayBefore(known[0]); known = known[1:] {
+		for memory := 0; len(known) > 0 && memory < memoryPerGroup && !p.waitsForDebt(known[0]); known = known[1:] {
 			a, err := p.prepare(ctx, known[0])
 			if err != nil {
 				return err
@@ -115,7 +114,10 @@ func (p *pass) prepare(ctx context.Context, e *knownLetter) (*redrivenLetter, er
 }
 
 func (p *pass) historyOf(e *redrivenLetter) apply.History {
-	history := apply.History{Failure: e.failure, OtherPipeline: e.Pipeline != p.applier.Traits.Version, LeftWrites: len(e.Applied) > 0}
+	history := apply.History{
+		Failure: e.failure, LeftWrites: len(e.Applied) > 0,
+		OtherPipeline: e.Pipeline != p.applier.Traits.Version, Mended: p.Mended != nil,
+	}
 	// After jobstatus.Lifetime, a letter looks left over only because its failure has expired.
 	history.AlreadyCounted = e.state == leftOver && time.Since(e.FailedAt) < jobstatus.Lifetime
 	if !history.OtherPipeline {

@@ -31,6 +31,7 @@ type Redrive struct {
 	Mended record.Lines
 	DryRun bool
 	// Force applies letters and batches under another pipeline than their own, with no guard, or ahead of unseen ones.
+	// It also pays a debt that the worker has left open for too long.
 	Force bool
 	// OnConflict decides the attributes in which a letter differs from an item that later writes have reached.
 	OnConflict change.OnConflict

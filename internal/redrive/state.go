@@ -24,7 +24,6 @@ type letterState int
 
 const (
 	// notCounted letters lie beyond their shard's mark, so the worker may still give them any outcome.
-	// A redrive also gives this state to the letters that it leaves until the worker has paid their commit's debt.
 	notCounted letterState = iota
 	// open letters count as failed.
 	open
@@ -39,17 +38,12 @@ type knownLetter struct {
 	*dlq.ReceivedLetter
 	state   letterState
 	failure jobstatus.Failure
-	// ledger is that of its origin, and is shared with the other letters from there.
+	// ledger belongs to the shard, batch or parcel that the letter came from. Letters of one origin share it.
 	ledger *ledger.Ledger
 }
 
 // hasWritesToMake reports whether a redrive applies the letter's documents.
 func (e *knownLetter) hasWritesToMake() bool { return e.state == open || e.state == leftOver }
-
-// waitsForDebt reports whether the letter has writes to make that would pass the updates that its own commit still owes.
-func (e *knownLetter) waitsForDebt() bool {
-	return e.hasWritesToMake() && e.ledger.OwesUpdatesAt(e.Source.Position)
-}
 
 // lookUp reads the marks before the failures. The other way round, a letter that is counted in between would look left over.
 func lookUp(ctx context.Context, store ledger.Store, letters []*dlq.ReceivedLetter) ([]*knownLetter, error) {

@@ -3,7 +3,6 @@ package redrive
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -124,35 +123,6 @@ func (p *pass) incurAndPay(ctx context.Context, sums *counter.Debt, letters []*r
 		}
 	}
 	return err
-}
-
-// leaveDebtsToTheWorker leaves the letters whose commit's debt the worker is still trying to pay. The worker pays it exactly,
-// where a redrive would have to allow for later writes. Nothing on that shard can pass those letters meanwhile.
-func (p *pass) leaveDebtsToTheWorker(known []*knownLetter) {
-	for _, e := range known {
-		if e.waitsForDebt() && !p.shardsInBucket[e.Source.ShardKey()] {
-			e.state = notCounted
-		}
-	}
-}
-
-func (p *pass) mustPayBefore(e *knownLetter) bool { return !p.DryRun && e.waitsForDebt() }
-
-// payDebtBefore pays the open debt of a letter's commit, on a shard that has batches in the bucket. Their redrive would pay it
-// anyway, but leaving the letter until then would let their writes pass it.
-func (p *pass) payDebtBefore(ctx context.Context, e *knownLetter) error {
-	for p.mustPayBefore(e) {
-		paying, cancel := context.WithTimeout(ctx, roundTime)
-		_, err := p.payDebt(paying, e.ledger)
-		cancel()
-		if errors.Is(err, ledger.ErrMarkMoved) {
-			err = e.ledger.Reread(ctx)
-		}
-		if err != nil {
-			return fmt.Errorf("making the counter updates that come before dead letter %s: %w", e.ID, err)
-		}
-	}
-	return nil
 }
 
 // payDebt pays and discharges a ledger's open debt, if it has one, and returns what became of its documents.

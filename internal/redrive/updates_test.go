@@ -1,6 +1,7 @@
 package redrive_test
 
 import (
+	"bytes"
 	"context"
 	"strings"
 	"sync"
@@ -234,5 +235,22 @@ func TestRecordWhoseDocumentsMustFollowItsOwnUpdateSaysSo(t *testing.T) {
 		letter := b.Letters()[0]
 		letter.Data = []byte(add("1") + "\n" + merge(`"last":"2"`))
 		Contains(t, whyNot(b, redrive.Redrive{Mended: Lines(string(Must(letter.Editable())(t)))}), "send them as records of their own")
+	})
+}
+
+func TestPutThatAKilledRedriveMadeBeforeAnAddIsRefusedOnlyIfItMayBeEdited(t *testing.T) {
+	Virtual(t, Options{Pipeline: counted}, func(t *testing.T, b *Bed) {
+		exhaust(b, doc(`"op":"put","x":1`))
+		edited := strings.Replace(string(Must(b.Letters()[0].Editable())(t)), `"x":1`, `"x":2`, 1)
+		b.Fail(func(call front.Call) bool { return bytes.Contains(call.Body, []byte(`"redriven"`)) }, front.Fault{Code: front.Denied})
+		_, err := b.Redrive(redrive.Redrive{})
+		Refused(t, err, "AccessDenied")
+		b.Calm()
+		time.Sleep(time.Second)
+		b.Deliver(count)
+		Contains(t, whyNot(b, redrive.Redrive{Mended: Lines(edited)}), "the item holds counters")
+		Equal(t, "redriven", run(b, redrive.Redrive{}).Redriven, 1)
+		b.WantItems(`{"n":1,"pk":"a","sk":"s","x":1}`)
+		b.WantCounts("j", 2, 0)
 	})
 }

@@ -84,12 +84,12 @@ func (c *chain) against(ctx context.Context, write *change.Change, stored item.I
 	return result
 }
 
-// againstCounters refuses a put or a delete of an item with counters, unless an earlier delivery already made this write,
-// before the item had them.
+// againstCounters refuses a put or a delete of an item with counters. The exception is a write that an earlier attempt
+// made before the item had them: it is superseded.
 func (c *chain) againstCounters(ctx context.Context, write *change.Change, stored item.Item) change.Result {
 	refused := change.After(transform.ErrErasesCounters, 0)
 	// Another pipeline, or a dead letter that was edited, can make a different write with the same stamp.
-	if write.OtherPipeline || c.batch.origin.Kind == change.FromLetter {
+	if write.OtherPipeline || write.Mended {
 		return refused
 	}
 	stamped := stored

@@ -38,13 +38,14 @@ func (c *chain) setLate(ctx context.Context, sum *change.Change, stored item.Ite
 	return result
 }
 
-// mayBeOvertaken reports whether a later write may have reached the item. It is always true unless the debt is a shard's own.
+// mayBeOvertaken reports whether a later write may have reached the item.
+// Only for a shard's own debt can the item show that none has.
 func mayBeOvertaken(sum *change.Change, stored item.Item, payment Payment) bool {
 	if !payment.OfShard || sum.Stamp.Precedes(stored) {
 		return true
 	}
 	// A debt's number is the time of its commit, by the clock of the machine that made it.
-	// Clocks differ, so take another payer's debt for a later one unless it is older by this much.
+	// Clocks differ, so another payer's debt is taken for earlier only if it is at least this much older.
 	const clockSkew = 15 * time.Minute
 	for attribute, value := range stored {
 		payer, isNumber := strings.CutPrefix(attribute, numberPrefix)

@@ -65,7 +65,7 @@ func (c *chain) addSum(ctx context.Context, sum *change.Change, payment Payment)
 	if !result.Outcome.Succeeded() {
 		return result
 	}
-	// If the adds were made earlier, that may have been by a redrive that was killed before it set the other attributes.
+	// A redrive may have made the adds, and been killed before it set the other attributes. Set them now.
 	setsLeft := payment.Origin.Late() || result.Outcome == change.Superseded && !setsAreMade(sum, stored, c.batch.schema)
 	result = c.moveExtremes(ctx, sum, stored)
 	if result.Outcome == change.Written && setsLeft {
@@ -253,13 +253,14 @@ func (c *chain) amend(ctx context.Context, sum *change.Change, e *expression, re
 }
 
 // forgetPayers removes the numbers that are no longer needed, so that an item does not grow with every reshard.
+// It keeps those that are higher than the payment's own: they tell any other old debt that a later update has reached the item.
 func (c *chain) forgetPayers(ctx context.Context, sum *change.Change, stored item.Item, payment Payment) {
 	const mostAtOnce = 50
 	e := newExpression()
 	var unchanged, remove []string
 	for attribute, value := range stored {
 		payer, isNumber := strings.CutPrefix(attribute, numberPrefix)
-		if isNumber && len(remove) < mostAtOnce && payment.Obsolete(ctx, payer, debtNumber(value)) {
+		if isNumber && debtNumber(value) < payment.Number && len(remove) < mostAtOnce && payment.Obsolete(ctx, payer, debtNumber(value)) {
 			name, place := e.bind(attribute, value)
 			unchanged, remove = append(unchanged, name+"="+place), append(remove, attribute)
 		}
