@@ -2,8 +2,10 @@ package apply_test
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -124,5 +126,37 @@ func TestDeniedClaimStopsTheBatchAndWritesNothing(t *testing.T) {
 			t.Errorf("%d claims were tried", claims.Load())
 		}
 		b.WantItems()
+	})
+}
+
+func TestWritesThatAreMadeLeaveTheNextRoundItsMemory(t *testing.T) {
+	text := item.String(strings.Repeat("x", 350_000))
+	withCode(t, 100, func(n int) ([]change.Write, error) {
+		time.Sleep(time.Millisecond)
+		w := write(change.Put, "s")
+		w.Fields["text"], w.Fields["n"] = text, item.Number(strconv.Itoa(n))
+		return []change.Write{w}, nil
+	}, func(b *Bed, applier *apply.Applier, tasks []apply.Task) {
+		for range 6 {
+			Check(b.T, applier.Apply(b.T.Context(), tasks, apply.Round{}).Stop)
+		}
+		Equal(b.T, "the last task after six rounds", tasks[99].Outcome, change.Written)
+	})
+}
+
+func TestServiceGetsNoDocumentOfAnItemAfterOneThatRanOutOfTime(t *testing.T) {
+	var called []string
+	service := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		called = append(called, r.URL.Path)
+		if r.URL.Path == "/second" {
+			w.Header().Set("Retry-After", "10")
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+	})
+	Virtual(t, Options{Pipeline: `service: {url: "http://127.0.0.1/{name}"}`, Service: service}, func(t *testing.T, b *Bed) {
+		const document = `{"pk":"a","sk":"s","name":%q}`
+		records := b.Records(fmt.Sprintf(document, "first"), fmt.Sprintf(document, "second"), fmt.Sprintf(document, "third"))
+		Equal(t, "handed back", b.ProcessWithin(5*time.Second, records).HandedBack, 2)
+		Equal(t, "the third was called", slices.Contains(called, "/third"), false)
 	})
 }

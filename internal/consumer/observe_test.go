@@ -15,8 +15,10 @@ import (
 	"github.com/sluice/sluice/internal/consumer"
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
+	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/pipeline"
 	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/retry"
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
@@ -125,4 +127,27 @@ func TestDoctorsProbeSucceedsAndWritesNothing(t *testing.T) {
 		b.WantCounts("probe", 1, 0)
 		b.WantItems()
 	})
+}
+
+func TestSummaryCountsARefusedSumsDocumentsOnce(t *testing.T) {
+	Virtual(t, Options{Pipeline: adds}, func(t *testing.T, b *Bed) {
+		store(b, "text", item.String("x"))
+		records := b.Records(amount("text", "1"), amount("a", "1"), amount("text", "1"))
+		Equal(t, "outcomes", b.Process(records).Outcomes, map[change.Outcome]int{change.Written: 1, change.Rejected: 2})
+		Equal(t, "outcomes of a redelivery", b.Process(records).Outcomes, nil)
+		Equal(t, "letters in the log", strings.Count(b.Log.String(), `"msg":"dead letter"`), 2)
+	})
+}
+
+func TestOutageThatEndsAShortInvocationIsToldOnce(t *testing.T) {
+	for _, timeout := range []time.Duration{500 * time.Millisecond, 10 * time.Second} {
+		Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+			var told []string
+			b.Worker.Waiting = func(outage retry.Outage) { told = append(told, outage.Dependency) }
+			b.Fail(b.Writes, serverError)
+			Equal(t, "it waited", b.ProcessWithin(timeout, b.Records(Many(3, good)...)).Waited, true)
+			Equal(t, "what it was said to wait for", told, []string{"table " + b.Table})
+			Equal(t, "lines in the log", strings.Count(b.Log.String(), "waiting for a dependency"), 1)
+		})
+	}
 }

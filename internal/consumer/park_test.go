@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/emulator"
@@ -387,4 +388,18 @@ func TestDeleteBehindAnAppliedWriteStillGuardsItsRedelivery(t *testing.T) {
 			b.WantItems()
 		})
 	}
+}
+
+func TestOnlyAKeyThatIsKnownToBeHotIsParked(t *testing.T) {
+	const spread = `{"jobId":"j","pk":"%d","sk":"s"}`
+	Virtual(t, Options{Parking: true}, func(t *testing.T, b *Bed) {
+		b.Set(front.Conditions{Latency: 5 * time.Millisecond, Table: b.Table, TableUnits: 30})
+		Equal(t, "outcomes on a slow table", b.Deliver(Many(300, spread)...).Outcomes, map[change.Outcome]int{change.Written: 300})
+	})
+	Virtual(t, Options{Parking: true}, func(t *testing.T, b *Bed) {
+		limit := rate.NewLimiter(30, 30)
+		b.Fail(func(call front.Call) bool { return b.Writes(call) && !limit.Allow() },
+			front.Fault{Code: front.Throttling, Reason: "IndexWriteKeyRangeThroughputExceeded"})
+		Equal(t, "parked for an index key that no write names", b.Deliver(Many(300, spread)...).Outcomes[change.Parked], 0)
+	})
 }

@@ -197,3 +197,27 @@ func TestEachTableHasItsOwnKeyAndHealth(t *testing.T) {
 		b.WantLetters("in table " + other + ", field id is missing")
 	})
 }
+
+func TestDocumentThatIsStuckIsGivenUpOnEarlyOnlyIfNothingElseIsSettled(t *testing.T) {
+	for _, window := range []int{0, 1} {
+		Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+			b.Worker.WindowDocuments = window
+			b.Fail(b.WritesWith("stuck"), front.Fault{Hang: true})
+			records := b.Records(fmt.Sprintf(good, 1), `{"jobId":"j","pk":"stuck","sk":"s"}`, fmt.Sprintf(good, 2))
+			Equal(t, "handed back", b.ProcessWithin(15*time.Second, records).HandedBack, 2)
+			b.WantLetters()
+
+			b.Worker.WindowDocuments = 0
+			b.ProcessWithin(15*time.Second, records[1:])
+			b.WantLetters("an invocation has no time for more attempts")
+		})
+	}
+}
+
+func TestWindowIsSmallerIfItsDocumentsNeedCalls(t *testing.T) {
+	for pipeline, commits := range map[string]int64{"": 1, callsService: 2} {
+		Virtual(t, Options{Pipeline: pipeline, Service: new(weather)}, func(t *testing.T, b *Bed) {
+			Equal(t, "commits", commitsFor(b, Many(1001, good)...), commits)
+		})
+	}
+}

@@ -2,7 +2,9 @@ package ledger_test
 
 import (
 	"errors"
+	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -191,4 +193,29 @@ func TestOutageIsKeptForItsOwnBatch(t *testing.T) {
 		Equal(t, "for the rest of the batch", open(b, "a").Waiting(at("a", 3)), outages)
 		Equal(t, "for the next", open(b, "a").Waiting(at("a", 6)), nil)
 	})
+}
+
+func TestLaneForgetsItsOldestAggregatesOnlyBeyond200Gaps(t *testing.T) {
+	// Aggregates 1 to 3 leave no gap, so they are remembered or forgotten together.
+	for runs, remembered := range map[int]bool{200: true, 201: false} {
+		Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+			ordinals := []int64{1, 2, 3}
+			for run := range runs - 1 {
+				ordinals = append(ordinals, int64(10+2*run))
+			}
+			l, e, name := open(b, "a"), new(ledger.Entry), strings.Repeat("l", 128)
+			for i, ordinal := range ordinals {
+				label, position := record.Label{Lane: name, Ordinal: ordinal}, at("a", i+1)
+				Must(l.Repeats(t.Context(), label, position.Sequence))(t)
+				d := labelled(position, label, true)
+				d.Job = "j"
+				e.Add(d)
+			}
+			Check(t, l.Commit(t.Context(), e))
+			for _, ordinal := range ordinals[:3] {
+				repeats := Must(open(b, "b").Repeats(t.Context(), record.Label{Lane: name, Ordinal: ordinal}, "999"))(t)
+				Equal(t, fmt.Sprint("aggregate ", ordinal, " is remembered"), repeats, remembered)
+			}
+		})
+	}
 }

@@ -179,3 +179,11 @@ func TestParcelOfFormat2IsWrittenOffWithoutItsJobs(t *testing.T) {
 		Equal(t, "parked partitions", parkedPartitions(b), nil)
 	})
 }
+
+func TestParcelForgetsAJobWhoseDocumentsAreAllDrained(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		p := park(b, change.AnyPartition, false, "j", "other")
+		commit(b, drainOf(b, p), plain(at("a", 1)))
+		Equal(t, "the jobs that are left", drainOf(b, p).Parcel().Jobs, map[string]int{"other": 1})
+	})
+}

@@ -139,3 +139,18 @@ func TestOnlyAWholeParcelOfAKnownFormatIsRead(t *testing.T) {
 		Equal(t, fmt.Sprint(err, " says that it is no parcel"), errors.Is(err, parking.ErrNotParcel), true)
 	}
 }
+
+func TestDrainWaitsOutAnOutageOfTheBucket(t *testing.T) {
+	withQueue(t, func(t *testing.T, b *Bed, q *parking.Queue) {
+		sent := largeDocuments()
+		Check(t, q.Send(t.Context(), parking.Parcel{Name: "parcel#a#1"}, sent))
+		p := Must(parking.Decode(*b.TakeParcels()[0].Body))(t)
+		var told []string
+		invocation, stop := context.WithTimeout(t.Context(), 2*time.Minute)
+		defer stop()
+		ctx, _ := retry.WithWatch(invocation, 0, func(outage retry.Outage) { told = append(told, outage.Dependency) })
+		b.FailFirst(20, func(call front.Call) bool { return call.Service == "s3" }, front.Fault{Code: front.ServerError})
+		wantDocuments(t, Must(q.Open(ctx, p))(t), sent)
+		Equal(t, "what it waited for", told, []string{"the bucket"})
+	})
+}

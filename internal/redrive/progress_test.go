@@ -7,10 +7,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+
+	"github.com/sluice/sluice/internal/dlq"
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
+	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/redrive"
+	"github.com/sluice/sluice/internal/statustable"
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
@@ -108,5 +113,33 @@ func TestLettersWhoseUpdatesCannotBeSummedTakeADebtEach(t *testing.T) {
 		Contains(t, whyNot(b, redrive.Redrive{}), "field high is stored as a number")
 		wantBasket(b, `"high":2`)
 		b.WantCounts("j", 2, 1)
+	})
+}
+
+func TestLetterThatAKilledRedriveClosedIsOnlyRemoved(t *testing.T) {
+	Virtual(t, Options{Pipeline: NoHold}, func(t *testing.T, b *Bed) {
+		exhaust(b, Many(2, many)...)
+		b.Fail(Operation("DeleteMessageBatch"), front.Fault{Code: front.Denied})
+		_, err := b.Redrive(redrive.Redrive{})
+		Refused(t, err, "AccessDenied")
+		writes := b.Fail(b.Writes, front.Fault{})
+		time.Sleep(dlq.HiddenFor + time.Second)
+		Equal(t, "the result", run(b, redrive.Redrive{}), redrive.Result{AlreadyClosed: 2})
+		Equal(t, "writes", writes.Load(), 0)
+		b.WantLetters()
+	})
+}
+
+func TestEveryStatusItemOfARedriveExpires(t *testing.T) {
+	Virtual(t, Options{Pipeline: orders}, func(t *testing.T, b *Bed) {
+		exhaust(b, order, cancellation)
+		abandon(b, `{"jobId":"j","id":"other","to":"a","n":1}`)
+		Equal(t, "something remains", run(b, redrive.Redrive{}).Remains(), false)
+		for _, stored := range Must(b.DynamoDB.Scan(t.Context(), &dynamodb.ScanInput{TableName: &b.StatusTable}))(t).Items {
+			expiresIn := time.Until(time.Unix(statustable.Integer(stored["expiresAt"]), 0))
+			if expiresIn < 24*time.Hour || expiresIn > 400*24*time.Hour {
+				t.Errorf("%s expires in %s", item.Text(stored["pk"]), expiresIn)
+			}
+		}
 	})
 }

@@ -254,3 +254,15 @@ func TestPutThatAKilledRedriveMadeBeforeAnAddIsRefusedOnlyIfItMayBeEdited(t *tes
 		b.WantCounts("j", 2, 0)
 	})
 }
+
+func TestLateUpdateYieldsToTheLastSetOfASumAndNotOnlyToItsFirst(t *testing.T) {
+	const pipeline = `routes:
+- {when: {op: early}, writes: [{write: update, set: {pk: a, sk: s, a: 1, b: 1, c: 1, d: 1, e: 1, f: 1, g: 1, h: 1}, add: {n: 1}}]}
+- {writes: [{write: update, set: {pk: a, sk: s, last: "{last}"}, add: {n: "{n}"}}]}`
+	Virtual(t, Options{Pipeline: pipeline}, func(t *testing.T, b *Bed) {
+		b.Deliver(doc(`"op":"early"`), doc(`"last":"late","n":"text"`), doc(`"last":"newest","n":1`))
+		mended := strings.Replace(string(Must(b.Letters()[0].Editable())(t)), `"n":"text"`, `"n":1`, 1)
+		Equal(t, "redriven", run(b, redrive.Redrive{Mended: Lines(mended)}).Redriven, 1)
+		Contains(t, b.Items()[0], `"last":"newest","n":3`)
+	})
+}

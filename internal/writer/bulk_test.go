@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/emulator/front"
 	. "github.com/sluice/sluice/internal/testbed"
 )
@@ -39,6 +40,37 @@ func TestBulkCallsAtOnceAreBoundedByNumberAndByBytes(t *testing.T) {
 				b.Deliver(Many(c.items, `{"pk":"%d","sk":"s","text":"`+strings.Repeat("x", c.bytes)+`"}`)...)
 				Equal(t, "calls at once and writes", []int{int(callsAtOnce.Load()), b.Usage(b.Table).Writes}, []int{c.callsAtOnce, c.items})
 			})
+		})
+	}
+}
+
+func TestPacedWritesStayOutOfBulkCalls(t *testing.T) {
+	for paced, inBulk := range map[string]int{"": 0, "hot": 10} {
+		Virtual(t, Options{Pipeline: "guard: false"}, func(t *testing.T, b *Bed) {
+			recall(b, change.HotKey{Key: paced, Pace: 100})
+			singles := b.Fail(Operation("PutItem"), front.Fault{})
+			b.Deliver(append(Many(10, `{"pk":"hot","sk":"%d"}`), Many(10, `{"pk":"%d","sk":"s"}`)...)...)
+			Equal(t, "items that went in bulk", 20-int(singles.Load()), inBulk)
+		})
+	}
+}
+
+func TestLaterWavesGoInBulkUnlessACallFailsAsInAnOutage(t *testing.T) {
+	for code, singly := range map[string]int64{front.Validation: 25, front.ServerError: 100} {
+		Virtual(t, Options{Pipeline: NoHold + "guard: false"}, func(t *testing.T, b *Bed) {
+			var bulkCalls, singles atomic.Int64
+			b.Set(front.Conditions{Latency: latency, Script: func(_ context.Context, call front.Call) front.Fault {
+				if call.Operation == "PutItem" {
+					singles.Add(1)
+				}
+				if call.Operation == "BatchWriteItem" && bulkCalls.Add(1) == 1 {
+					return front.Fault{Code: code}
+				}
+				return front.Fault{}
+			}})
+			// One key's items go in two waves of three calls.
+			Equal(t, "written", b.Deliver(Many(150, `{"pk":"a","sk":"%d"}`)...).Outcomes[change.Written], 150)
+			Equal(t, "single writes after "+code, singles.Load(), singly)
 		})
 	}
 }

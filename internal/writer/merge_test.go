@@ -2,6 +2,7 @@ package writer_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/sluice/sluice/internal/change"
@@ -86,4 +87,16 @@ func TestRedeliveredMergeThatLaterMergesHavePassedIsNoFailure(t *testing.T) {
 		b.WantItems(doc(`"a":2`))
 		b.WantCounts(record.Unassigned, 1, 0)
 	})
+}
+
+func TestMergesAreCombinedUpToTheLimitOfFields(t *testing.T) {
+	fields := func(prefix string, count int) string { return strings.Join(Many(count, `"`+prefix+`%d":1`), ",") }
+	// Each merge has the two fields of its key as well.
+	for second, want := range map[string]int64{fields("a", 200): 1, fields("b", 198): 1, fields("b", 199): 2} {
+		Virtual(t, Options{Pipeline: "write: merge"}, func(t *testing.T, b *Bed) {
+			calls := b.Fail(b.Writes, front.Fault{})
+			b.Deliver(doc(fields("a", 200)), doc(second))
+			Equal(t, "calls", calls.Load(), want)
+		})
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -159,5 +160,41 @@ func TestDeadKeyIsGivenUpOnAsAWhole(t *testing.T) {
 		if calls.Load() > windows*(writesAtOnce+1)*attempts {
 			t.Errorf("%d calls for a dead key", calls.Load())
 		}
+	})
+}
+
+func TestErrorsAfterAThrottleSpendAttempts(t *testing.T) {
+	Virtual(t, Options{Pipeline: NoHold}, func(t *testing.T, b *Bed) {
+		recall(b, change.HotKey{Key: "a", Pace: 100})
+		var calls atomic.Int64
+		b.Set(front.Conditions{Script: func(_ context.Context, call front.Call) front.Fault {
+			switch {
+			case !b.Writes(call):
+				return front.Fault{}
+			case calls.Add(1) <= 3:
+				return hotKeyRange
+			default:
+				return front.Fault{Code: front.ServerError}
+			}
+		}})
+		b.Deliver(doc(`"a":1`))
+		Equal(t, "calls: three throttles and eight attempts", b.WantLetters("InternalServerError")[0].Attempts, 11)
+	})
+}
+
+func TestOneRoundWritesAllOfAHotKeysItemsWhileItsPaceChanges(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		recall(b, change.HotKey{Key: "hot", Pace: 19})
+		b.Set(front.Conditions{Latency: latency, Table: b.Table, PartitionUnits: 200})
+		Equal(t, "outcomes", slices.Compact(firstRound(b, Many(600, `{"pk":"hot","sk":"%d"}`)...)), []change.Outcome{change.Written})
+	})
+}
+
+func TestOneRoundWritesMoreItemsThanCanWaitAtOnce(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		recall(b, change.HotKey{Pace: 200})
+		calls := b.Fail(b.Writes, front.Fault{})
+		Equal(t, "outcomes", slices.Compact(firstRound(b, Many(1500, `{"pk":"%d","sk":"s"}`)...)), []change.Outcome{change.Written})
+		Equal(t, "calls", calls.Load(), 1500)
 	})
 }

@@ -95,3 +95,13 @@ func TestRoundedTotalIsWorkedOutAgainIfAnotherShardAddsMeanwhile(t *testing.T) {
 		})
 	}
 }
+
+func TestSumThatNoRoundingCanHelpIsSentOnce(t *testing.T) {
+	Virtual(t, Options{Pipeline: sums}, func(t *testing.T, b *Bed) {
+		b.Store(doc(`"n":"text"`))
+		calls := b.Fail(b.Writes, front.Fault{})
+		b.Deliver(doc(`"n":1`))
+		b.WantLetters("is stored as")
+		Equal(t, "calls", calls.Load(), 1)
+	})
+}

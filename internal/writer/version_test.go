@@ -117,3 +117,15 @@ func TestConditionalPutKeepsItsPlaceAmongVersions(t *testing.T) {
 		})
 	}
 }
+
+func TestVersionsOutOfOrderCostTheWorkerOneWriteAndNoRead(t *testing.T) {
+	for _, options := range []Options{{Pipeline: "version: at"}, {Code: versionedCode}} {
+		Virtual(t, options, func(t *testing.T, b *Bed) {
+			reads := func(call front.Call) bool { return call.Operation == "GetItem" && call.Actions[0].Table == b.Table }
+			calls := b.Fail(func(call front.Call) bool { return b.Writes(call) || reads(call) }, front.Fault{})
+			b.Deliver(doc(`"at":2`), doc(`"at":3`), doc(`"at":1`))
+			b.WantItems(doc(`"at":3`))
+			Equal(t, "writes and reads", calls.Load(), 1)
+		})
+	}
+}

@@ -1,0 +1,53 @@
+package apply_test
+
+import (
+	"context"
+	"encoding/json"
+	"testing"
+
+	"github.com/sluice/sluice/internal/apply"
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/emulator"
+	"github.com/sluice/sluice/internal/emulator/front"
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline"
+	"github.com/sluice/sluice/internal/record"
+	. "github.com/sluice/sluice/internal/testbed"
+)
+
+func TestTableThatRefusesWritesIsBlamedOnADocumentOnlyIfAnotherDoesWithoutIt(t *testing.T) {
+	other := Name()
+	// A document is the list of the partition keys that it writes. The key "other" is in the other table.
+	code := &pipeline.Code{Writes: func(_ context.Context, d record.Document) (writes []change.Write, err error) {
+		var document struct{ Keys []string }
+		err = json.Unmarshal(d.Data, &document)
+		for _, key := range document.Keys {
+			w := change.Write{Fields: item.Item{"pk": item.String(key), "sk": item.String("s")}}
+			if key == "other" {
+				w.Table = other
+			}
+			writes = append(writes, w)
+		}
+		return writes, err
+	}}
+	for neighbour, want := range map[string]change.Outcome{
+		`["own"]`: change.Rejected, `["own","other"]`: change.Pending, `["poison"]`: change.Pending,
+	} {
+		Virtual(t, Options{Code: code, Others: map[string]item.Schema{other: emulator.StringKeys}}, func(t *testing.T, b *Bed) {
+			b.Set(front.Conditions{Script: func(_ context.Context, call front.Call) front.Fault {
+				switch {
+				case b.WritesWith("poison")(call):
+					return front.Fault{Code: front.Validation}
+				case call.Operation == "PutItem" && !b.Writes(call):
+					return front.Fault{Code: front.Denied}
+				}
+				return front.Fault{}
+			}})
+			applier := b.Worker.Appliers.Take()
+			tasks := b.Tasks(applier, b.Records(`{"keys":["other"]}`, `{"keys":`+neighbour+`}`))
+			stop := applier.Apply(t.Context(), tasks, apply.Round{}).Stop
+			Equal(t, "the outcome beside "+neighbour, tasks[0].Outcome, want)
+			Equal(t, "the round stops", stop != nil, want == change.Pending)
+		})
+	}
+}
