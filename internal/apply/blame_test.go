@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/internal/apply"
 	"github.com/sluice/sluice/internal/change"
@@ -12,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/pipeline"
 	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/retry"
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
@@ -50,4 +52,31 @@ func TestTableThatRefusesWritesIsBlamedOnADocumentOnlyIfAnotherDoesWithoutIt(t *
 			Equal(t, "the round stops", stop != nil, want == change.Pending)
 		})
 	}
+}
+
+func TestDocumentWithNoWritesDoesNotShowThatOtherTablesAreGood(t *testing.T) {
+	withCode(t, 2, func(n int) ([]change.Write, error) {
+		if n == 0 {
+			return nil, nil
+		}
+		return []change.Write{{Table: "missing", Fields: write(change.Put, "s").Fields}}, nil
+	}, func(b *Bed, applier *apply.Applier, tasks []apply.Task) {
+		Refused(b.T, applier.Apply(b.T.Context(), tasks, apply.Round{}).Stop, "describing table missing")
+		Equal(b.T, "outcomes", outcomes(tasks), []change.Outcome{change.Skipped, change.Pending})
+	})
+}
+
+func TestDeclaredTableThatRefusesWritesIsAlwaysTheDeploymentsFault(t *testing.T) {
+	other := Name()
+	options := Options{
+		Pipeline: "routes: [{when: {pk: a}, writes: [{}]}, {writes: [{table: " + other + "}]}]",
+		Others:   map[string]item.Schema{other: emulator.StringKeys},
+	}
+	Virtual(t, options, func(t *testing.T, b *Bed) {
+		records := b.Records(`{"pk":"a","sk":"s"}`, `{"pk":"b","sk":"s"}`)
+		b.Fail(func(call front.Call) bool { return call.Operation == "PutItem" && !b.Writes(call) }, front.Fault{Code: front.Denied})
+		time.Sleep(time.Hour)
+		Equal(t, "the class of the cause", retry.Classify(b.Process(records).Cause), retry.Deployment)
+		b.WantLetters()
+	})
 }

@@ -1,6 +1,7 @@
 package apply_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -158,5 +159,64 @@ func TestServiceGetsNoDocumentOfAnItemAfterOneThatRanOutOfTime(t *testing.T) {
 		records := b.Records(fmt.Sprintf(document, "first"), fmt.Sprintf(document, "second"), fmt.Sprintf(document, "third"))
 		Equal(t, "handed back", b.ProcessWithin(5*time.Second, records).HandedBack, 2)
 		Equal(t, "the third was called", slices.Contains(called, "/third"), false)
+	})
+}
+
+func TestRefusedWriteOfGoCodeGivesItsDocumentItsKey(t *testing.T) {
+	withCode(t, 1, func(int) ([]change.Write, error) {
+		versioned := write(change.Merge, "refused")
+		versioned.Version = "p1"
+		return []change.Write{write(change.Put, "first"), versioned}, nil
+	}, func(b *Bed, applier *apply.Applier, tasks []apply.Task) {
+		applier.Apply(b.T.Context(), tasks, apply.Round{})
+		Equal(b.T, "the key", tasks[0].Key, item.Key{Partition: "a", Sort: "refused"})
+	})
+}
+
+func TestCallThatIsStuckIsGivenUpOnEarlyOnlyIfTheDeliveryMustAdvance(t *testing.T) {
+	for mustAdvance, want := range map[bool]change.Outcome{true: change.Exhausted, false: change.Pending} {
+		withCode(t, 2, func(n int) ([]change.Write, error) {
+			time.Sleep(time.Duration(1+n) * time.Millisecond)
+			if n == 0 {
+				return nil, retry.Again(errors.New("come back later"), 10*time.Second)
+			}
+			return nil, nil
+		}, func(b *Bed, applier *apply.Applier, tasks []apply.Task) {
+			invocation, stop := context.WithTimeout(b.T.Context(), 6*time.Second)
+			defer stop()
+			watched, _ := retry.WithWatch(invocation, 0, func(retry.Outage) {})
+			report := applier.Apply(watched, tasks, apply.Round{MustAdvance: mustAdvance})
+			Equal(b.T, "the outcome", tasks[0].Outcome, want)
+			if mustAdvance {
+				Check(b.T, report.Stop)
+			} else {
+				Refused(b.T, report.Stop, "come back later")
+			}
+		})
+	}
+}
+
+func TestServicesRateHoldsUpToTheEndOfAnInvocation(t *testing.T) {
+	var calls atomic.Int64
+	service := http.HandlerFunc(func(http.ResponseWriter, *http.Request) { calls.Add(1) })
+	Virtual(t, Options{Pipeline: `service: {url: "http://127.0.0.1/", rate: 2}`, Service: service}, func(t *testing.T, b *Bed) {
+		b.ProcessWithin(10*time.Second, b.Records(Many(100, `{"pk":"%d","sk":"s"}`)...))
+		if made := calls.Load(); made < 10 || made > 20 {
+			t.Errorf("%d calls in an invocation of 10 s, at 2 a second", made)
+		}
+	})
+}
+
+func TestServiceNeverGetsAnItemsOlderDocumentAgainAsAWitness(t *testing.T) {
+	var called []string
+	service := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		called = append(called, r.URL.Path)
+		if r.URL.Path == "/newer" {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	})
+	Virtual(t, Options{Pipeline: `service: {url: "http://127.0.0.1/{name}"}`, Service: service}, func(t *testing.T, b *Bed) {
+		b.Process(b.Records(`{"pk":"a","sk":"s","name":"older"}`, `{"pk":"a","sk":"s","name":"newer"}`))
+		Equal(t, "the documents that it got", slices.Compact(called), []string{"/older", "/newer"})
 	})
 }

@@ -2,15 +2,19 @@ package apply_test
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/internal/apply"
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/retry"
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
@@ -65,6 +69,36 @@ func TestMarkNotesADeleteOnlyIfAnUnsettledWriteOfItsItemComesBeforeIt(t *testing
 			for i, r := range records {
 				Equal(t, fmt.Sprint(story, ": the note covers ", i), open().MayHaveDeletedAfter(r.Position), i <= last)
 			}
+		})
+	}
+}
+
+func TestMergeGoesAsSoonAsItIsKnownThatNothingIsParked(t *testing.T) {
+	denied := retry.Fault(errors.New("access is denied"), "grant it")
+	for name, test := range map[string]struct {
+		// The reads find a parcel until parkedFor has passed, and then end with err.
+		parkedFor time.Duration
+		err       error
+		want      change.Outcome
+	}{
+		"the drain ends":            {parkedFor: 30 * time.Second, want: change.Written},
+		"the drain outlasts 10 min": {parkedFor: 20 * time.Minute, want: change.Written},
+		"the drain outlasts a hold": {parkedFor: 40 * time.Minute, want: change.Exhausted},
+		"the first read fails":      {err: denied},
+		"a read in the wait fails":  {parkedFor: 30 * time.Second, err: denied},
+	} {
+		Virtual(t, Options{Pipeline: "{write: merge, retry: {hold: 30m}}"}, func(t *testing.T, b *Bed) {
+			applier, started := b.Worker.Appliers.Take(), time.Now()
+			tasks := b.Tasks(applier, b.Records(`{"pk":"a","sk":"s"}`))
+			watched, _ := retry.WithWatch(t.Context(), 0, func(retry.Outage) {})
+			report := applier.Apply(watched, tasks, apply.Round{ReadParked: func(context.Context) (change.ParkedPartitions, error) {
+				if time.Since(started) < test.parkedFor {
+					return change.ParkedPartitions{change.AnyPartition: {}}, nil
+				}
+				return nil, test.err
+			}})
+			Equal(t, name+": the outcome", tasks[0].Outcome, test.want)
+			Equal(t, name+": the round stops for the read", errors.Is(report.Stop, denied), test.err != nil)
 		})
 	}
 }

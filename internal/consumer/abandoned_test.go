@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/emulator"
@@ -72,5 +73,16 @@ func TestBatchFromTheBucketWarnsOfAWriteThatMayBeWrong(t *testing.T) {
 		b.Store(`{"pk":"a","sk":"s","v":1}`)
 		result := redriveAbandoned(b, b.Records(`{"pk":"a","sk":"s","v":2}`))
 		Contains(t, strings.Join(result.Warnings, ""), "the item may have been created only after it")
+	})
+}
+
+func TestBatchOfARecreatedStreamIsRedrivenAfterTheOldStreamsWrites(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		b.Deliver(`{"n":1,"pk":"a","sk":"s"}`)
+		time.Sleep(2 * time.Minute)
+		records := b.Records(`{"n":2,"pk":"a","sk":"s"}`)
+		records[0].Position.Sequence = "7"
+		Equal(t, "batches redriven", redriveAbandoned(b, records).Batches.Redriven, 1)
+		b.WantItems(`{"n":2,"pk":"a","sk":"s"}`)
 	})
 }

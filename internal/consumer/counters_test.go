@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/consumer"
 	"github.com/sluice/sluice/internal/emulator"
@@ -31,11 +29,6 @@ const (
 func amount(to, n string) string { return fmt.Sprintf(`{"jobId":"j","to":%q,"n":%s}`, to, n) }
 
 func total(to, sum string) string { return fmt.Sprintf(`{"pk":%q,"sk":"s","sum":%s}`, to, sum) }
-
-func store(b *Bed, to string, sum item.Value) {
-	stored := item.Item{"pk": item.String(to), "sk": item.String("s"), "sum": sum}
-	Must(b.DynamoDB.PutItem(b.T.Context(), &dynamodb.PutItemInput{TableName: &b.Table, Item: stored}))(b.T)
-}
 
 func onShard(records []record.Record, shard int) []record.Record {
 	for i := range records {
@@ -65,7 +58,7 @@ union: {tags: "{tag}"}`
 func TestKillAtAnyCallThenOtherBoundaries(t *testing.T) {
 	for killAt, ended := int64(1), false; !ended; killAt++ {
 		Virtual(t, Options{Pipeline: counts}, func(t *testing.T, b *Bed) {
-			store(b, "text", item.String("x"))
+			b.Store(total("text", `"x"`))
 			records := b.Records(amount("a", "1"), amount("text", "2"), amount("a", "4"), amount("text", "8"), amount("a", "16"))
 			var calls atomic.Int64
 			b.Set(front.Conditions{Script: func(context.Context, front.Call) (fault front.Fault) {
@@ -83,7 +76,7 @@ func TestKillAtAnyCallThenOtherBoundaries(t *testing.T) {
 			b.WantCounts("j", 3, 2)
 			b.WantLetters("rejected: the counter's update was refused: field sum is stored as a string", "rejected")
 
-			store(b, "text", item.Number("0"))
+			b.Store(total("text", "0"))
 			Must(b.Redrive(redrive.Redrive{}))(t)
 			b.WantItems(total("a", "21"), total("all", "5"), total("text", "10"))
 			b.WantCounts("j", 5, 0)
@@ -201,7 +194,7 @@ func TestRedriveOfAnAbandonedBatchKnowsWhatWasAdded(t *testing.T) {
 
 func TestMendedDocumentThatIsPartlyAddedIsNotGuessedAt(t *testing.T) {
 	Virtual(t, Options{Pipeline: counts}, func(t *testing.T, b *Bed) {
-		store(b, "text", item.String("x"))
+		b.Store(total("text", `"x"`))
 		b.Deliver(amount("text", "1"), amount("a", `"2"`))
 		var export []string
 		for _, letter := range b.Letters() {
@@ -295,4 +288,23 @@ func TestRedeliveredWriteIsNotRefusedForCountersThatCameAfterIt(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestDocumentWhoseOnlySumIsRefusedGivesWayToACorrection(t *testing.T) {
+	Virtual(t, Options{Pipeline: "dedupe: {by: n}\nroutes: [{writes: [" + adds + "]}]"}, func(_ *testing.T, b *Bed) {
+		b.Store(total("text", `"x"`))
+		b.Deliver(amount("text", "1"))
+		b.Deliver(amount("a", "1"))
+		b.WantItems(total("a", "1"), total("text", `"x"`))
+	})
+}
+
+func TestRefusedSumThatStartsInTheMiddleOfARecordGetsItsLetter(t *testing.T) {
+	Virtual(t, Options{Pipeline: adds}, func(_ *testing.T, b *Bed) {
+		b.Store(total("text", `"x"`))
+		b.Worker.WindowDocuments = 1
+		b.Deliver(amount("a", "1") + "\n" + amount("text", "1"))
+		b.WantLetters("the counter's update was refused")
+		b.WantCounts("j", 1, 1)
+	})
 }

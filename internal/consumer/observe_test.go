@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -15,7 +16,6 @@ import (
 	"github.com/sluice/sluice/internal/consumer"
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
-	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/pipeline"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
@@ -131,7 +131,7 @@ func TestDoctorsProbeSucceedsAndWritesNothing(t *testing.T) {
 
 func TestSummaryCountsARefusedSumsDocumentsOnce(t *testing.T) {
 	Virtual(t, Options{Pipeline: adds}, func(t *testing.T, b *Bed) {
-		store(b, "text", item.String("x"))
+		b.Store(total("text", `"x"`))
 		records := b.Records(amount("text", "1"), amount("a", "1"), amount("text", "1"))
 		Equal(t, "outcomes", b.Process(records).Outcomes, map[change.Outcome]int{change.Written: 1, change.Rejected: 2})
 		Equal(t, "outcomes of a redelivery", b.Process(records).Outcomes, nil)
@@ -150,4 +150,43 @@ func TestOutageThatEndsAShortInvocationIsToldOnce(t *testing.T) {
 			Equal(t, "lines in the log", strings.Count(b.Log.String(), "waiting for a dependency"), 1)
 		})
 	}
+}
+
+func TestSummaryTellsOfMissedWritesAndOfAnAggregateThatWasPutTwice(t *testing.T) {
+	Virtual(t, Options{Pipeline: "{write: merge, if: exists}"}, func(t *testing.T, b *Bed) {
+		twice := Aggregate(record.Label{Job: "j", Lane: "l", Ordinal: 1}, Many(2, good)...)
+		records := b.Records(twice, twice)
+		summary := b.Process(records)
+		Equal(t, "missed", summary.Missed, 2)
+		Equal(t, "outcomes", summary.Outcomes, map[change.Outcome]int{change.Skipped: 2, change.Duplicate: 1})
+		Equal(t, "the mark", Must(b.Ledgers().View(t.Context(), records[0].Position))(t).Mark.Sequence, records[1].Position.Sequence)
+		b.WantCounts("j", 2, 0)
+	})
+}
+
+func TestOutageIsStoredWhileItLastsAndForgottenWhenItEnds(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		records := b.Records(Many(3, good)...)
+		stored := func() (names []string) {
+			for _, outage := range Must(b.Ledgers().View(t.Context(), records[0].Position))(t).Outages {
+				names = append(names, outage.Dependency)
+			}
+			return names
+		}
+		downFor(20*time.Second).strike(b, b.Writes, serverError)
+		var delivery sync.WaitGroup
+		delivery.Go(func() { Check(t, b.Process(records).Cause) })
+		time.Sleep(10 * time.Second)
+		Equal(t, "during the outage", stored(), []string{"table " + b.Table})
+		delivery.Wait()
+		Equal(t, "afterwards", stored(), nil)
+	})
+}
+
+func TestThrottledSumIsLogged(t *testing.T) {
+	Virtual(t, Options{Pipeline: adds}, func(t *testing.T, b *Bed) {
+		b.FailFirst(1, b.Writes, front.Fault{Code: front.Throughput, Reason: front.HotKeyRange})
+		b.Deliver(amount("busy", "1"))
+		Contains(t, b.Log.String(), `"hottestKeys":[{"key":"busy"`)
+	})
 }

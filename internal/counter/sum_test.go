@@ -186,3 +186,21 @@ func TestTotalIsRoundedOnlyInItsDecimals(t *testing.T) {
 		equal(t, "it is too large", counter.TooLargeToAddTo(stored["n"], item.Number("1")), false)
 	}
 }
+
+func TestSumGrowsByTheStampOfAnAttributeOnlyWhenItIsFirstSet(t *testing.T) {
+	var sum counter.Sum
+	var growth []int
+	for sequence := range 2 {
+		u := update("a", change.Counters{})
+		u.Fields, u.SetBy = item.Item{"name": item.String("x")}, map[string]guard.Stamp{"name": stamp(sequence)}
+		growth = append(growth, sum.Add(&u))
+	}
+	equal(t, "growth", growth, []int{sum.Update().Size + len("name") + len(stamp(0).Text()), 0})
+}
+
+func TestStoredNumberIsToBlameFrom38WholeDigitsOn(t *testing.T) {
+	amount := item.Number(strings.Repeat("9", 38))
+	for digits, blamed := range map[int]bool{37: false, 38: true} {
+		equal(t, "the stored number is too large", counter.TooLargeToAddTo(item.Number(strings.Repeat("7", digits)), amount), blamed)
+	}
+}

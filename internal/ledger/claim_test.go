@@ -2,6 +2,7 @@ package ledger_test
 
 import (
 	"fmt"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -247,6 +248,40 @@ func TestOneOfManyShardsGetsAnID(t *testing.T) {
 			}
 			racing.Wait()
 			Equal(t, "owners", owners.Load(), 1)
+		}
+	})
+}
+
+func TestFullClaimForgetsTheOwnerThatArrivedFirstThoughItClaimedLast(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		for _, days := range []int{2, 3, 4, 5, 6, 7, 8, 1, 9} {
+			Equal(t, "it owns the id", owns(b, sent(days, time.Duration(days)*day, "x")), true)
+		}
+		Equal(t, "a repeat of the second day's owns it", owns(b, sent(10, 2*day, "x")), false)
+	})
+}
+
+func TestAllOfManyFailuresGiveUpTheirIDs(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		claimOf := func(id int, data string, sequence int) ledger.Claimant {
+			return b.Ledgers().Claimant(strconv.Itoa(id), sent(sequence, 0, data), record.Label{}, time.Hour)
+		}
+		const ids = 120
+		var failures []ledger.Failure
+		var stored []jobstatus.Failure
+		for id := range ids {
+			failed, original := plain(at("a", id+1)), claimOf(id, "x", id+1)
+			claim(b, original)
+			failed.Failure = new(failureOf(strconv.Itoa(id)))
+			failed.Failure.Owner = original.Owner
+			commit(b, open(b, "a"), failed)
+			failures = append(failures, ledger.Failure{Failure: failed.Failure.Failure, Frees: []jobstatus.Owner{original.Owner}})
+			stored = append(stored, failed.Failure.Failure)
+		}
+		Check(t, b.Ledgers().FailAgain(t.Context(), failures))
+		Check(t, b.Ledgers().NoteDropped(t.Context(), stored))
+		for id := range ids {
+			Equal(t, fmt.Sprint("an exact repeat takes id ", id), claim(b, claimOf(id, "x", 1000+id)).Owns, true)
 		}
 	})
 }

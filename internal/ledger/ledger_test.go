@@ -219,3 +219,69 @@ func TestLaneForgetsItsOldestAggregatesOnlyBeyond200Gaps(t *testing.T) {
 		})
 	}
 }
+
+func TestLedgerCountsFromOneLaneInSeveralCommits(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		l := open(b, "a")
+		// Aggregate 1 is counted only in part, and 2 whole.
+		for i, whole := range []bool{false, true} {
+			label := record.Label{Lane: "l", Ordinal: int64(i + 1)}
+			Must(l.Repeats(t.Context(), label, strconv.Itoa(i+1)))(t)
+			commit(b, l, labelled(at("a", i+1), label, whole))
+		}
+		for i, repeats := range []bool{false, true} {
+			label := record.Label{Lane: "l", Ordinal: int64(i + 1)}
+			Equal(t, "the same record repeats it", Must(open(b, "a").Repeats(t.Context(), label, strconv.Itoa(i+1)))(t), repeats)
+		}
+	})
+}
+
+func TestOutagesHaveChangedOnlyIfOneIsNewOrHasEnded(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		l, now := open(b, "a"), time.Now()
+		for i, step := range []struct {
+			outages []retry.Outage
+			changed bool
+		}{
+			{nil, false},
+			{[]retry.Outage{{Dependency: "x", Since: now}}, true},
+			{[]retry.Outage{{Dependency: "x", Since: now, Cause: "another error"}}, false},
+			{[]retry.Outage{{Dependency: "y", Since: now}}, true},
+			{[]retry.Outage{{Dependency: "y", Since: now.Add(time.Minute)}}, true},
+			{nil, true},
+		} {
+			Equal(t, fmt.Sprint("step ", i, " changes them"), l.SetWaiting(step.outages, at("a", 1), at("a", 5)), step.changed)
+			Equal(t, fmt.Sprint("the outages after step ", i), l.Waiting(at("a", 1)), step.outages)
+		}
+	})
+}
+
+func TestRedrivenBatchIsCoveredUpToItsLastDocument(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		Check(t, open(b, "a").NoteRedriven(t.Context(), at("a", 5)))
+		inLast := at("a", 5)
+		inLast.Index = 7
+		Equal(t, "covered", []bool{open(b, "a").Covers(inLast), open(b, "a").Covers(at("a", 6))}, []bool{true, false})
+	})
+}
+
+func TestLedgerThatWasPeekedAtRetriesItsCommit(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		l := b.Ledgers().Peek(t.Context(), at("a", 1))
+		b.FailFirst(1, b.Commits, front.Fault{Code: front.ServerError})
+		commit(b, l, plain(at("a", 1)))
+		b.WantCounts("j", 1, 0)
+	})
+}
+
+func TestMarksSpansAndDebtsSayTheirFormat(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		owe(b, adding(1, "x"))
+		formats := map[string]int64{}
+		for _, stored := range Must(b.DynamoDB.Scan(t.Context(), &dynamodb.ScanInput{TableName: &b.StatusTable}))(t).Items {
+			kind, _, _ := strings.Cut(item.Text(stored["pk"]), "#")
+			formats[kind] = statustable.Integer(stored["format"])
+		}
+		Equal(t, "formats", formats, map[string]int64{"mark": statustable.Format, "spans": statustable.Format, "debt": statustable.Format})
+	})
+}

@@ -1,6 +1,8 @@
 package ledger_test
 
 import (
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -186,4 +188,39 @@ func TestParcelForgetsAJobWhoseDocumentsAreAllDrained(t *testing.T) {
 		commit(b, drainOf(b, p), plain(at("a", 1)))
 		Equal(t, "the jobs that are left", drainOf(b, p).Parcel().Jobs, map[string]int{"other": 1})
 	})
+}
+
+func TestParcelWithMoreJobsThanATransactionTakesIsWrittenOffWhole(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		jobs := Many(60, "j%02d")
+		p := park(b, change.AnyPartition, false, jobs...)
+		var commits atomic.Int64
+		b.Fail(func(call front.Call) bool { return b.Commits(call) && commits.Add(1) == 2 }, front.Fault{Code: front.Denied})
+		Refused(t, errorOf(b.Ledgers().WriteOffParcel(t.Context(), p.Name)), "AccessDenied")
+		Equal(t, "lost in the second try", Must(b.Ledgers().WriteOffParcel(t.Context(), p.Name))(t).Left, 11)
+		for _, job := range jobs {
+			b.WantCounts(job, 0, 1)
+		}
+	})
+}
+
+func TestDrainStartsFromThePaceOfItsParcelsKey(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		hot := change.HotKey{Table: "t", Key: strings.Repeat("k", 2000), Pace: 7, ThrottledAt: time.Now()}
+		e, p := entry(plain(at("a", 1))), ledger.NewParcel(hot, change.AnyPartition, change.Parcels{})
+		p.Add(at("a", 1), "j")
+		e.OpenParcel(p)
+		Check(t, open(b, "a").Commit(t.Context(), e))
+		known := drainOf(b, p).HotKeys()[0]
+		Equal(t, "its pace, and its key is cut to fit a write unit", []any{known.Pace, len(known.Key) < 210}, []any{7, true})
+	})
+}
+
+func TestEntryKeepsRoomForItsParcels(t *testing.T) {
+	var e ledger.Entry
+	parcels := 0
+	for ; e.Takes(nil) && parcels < 1000; parcels++ {
+		e.ReserveParcel()
+	}
+	Equal(t, "parcels that fit beside the mark, a debt, a span and one document", parcels, 94)
 }

@@ -96,3 +96,36 @@ func TestUpdateOfABatchSaysThatItCameAfterALaterMerge(t *testing.T) {
 		Contains(t, strings.Join(run(b, redrive.Redrive{}).Warnings, ""), "after a later put or merge")
 	})
 }
+
+func TestForcedRedriveOfABatchWarnsThatItsOldPipelineMayHaveHadNoVersions(t *testing.T) {
+	for pipeline, warnings := range map[string]int{"version: v": 0, "{version: v, omit: other}": 2} {
+		Virtual(t, Options{Pipeline: "version: v"}, func(t *testing.T, b *Bed) {
+			abandon(b, doc(`"v":2`))
+			b.Deliver(doc(`"v":1`))
+			b.Deploy(pipeline)
+			// One is about the pipeline, and one about the item.
+			Equal(t, "warnings", len(run(b, redrive.Redrive{Force: true}).Warnings), warnings)
+			b.WantItems(`{"jobId":"j","pk":"a","sk":"s","v":2}`)
+		})
+	}
+}
+
+func TestBatchThatOutlastsARoundIsRedrivenWhole(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		abandon(b, Many(200, `{"jobId":"j","pk":"hot","sk":"%d"}`)...)
+		Equal(t, "batches redriven at one document a second", run(b, redrive.Redrive{Rate: 1}).Batches.Redriven, 1)
+		b.WantCounts("j", 200, 0)
+	})
+}
+
+func TestRedriveOfABatchSaysWhatItWaitsForAndGivesUpSoon(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		abandon(b, doc(`"a":1`))
+		b.Fail(b.Writes, front.Fault{Code: front.ServerError})
+		var told []string
+		started := time.Now()
+		Equal(t, "dead letters", run(b, redrive.Redrive{Waiting: func(what string) { told = append(told, what) }}).Batches.DeadLetters, 1)
+		Equal(t, "what it waited for", told, []string{"table " + b.Table})
+		Equal(t, "it took less than 30 s", time.Since(started) < 30*time.Second, true)
+	})
+}

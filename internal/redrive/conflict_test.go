@@ -1,6 +1,7 @@
 package redrive_test
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"testing"
@@ -212,6 +213,59 @@ func TestEachDoubtIsToldOnceAndAWarningNamesAHundredItems(t *testing.T) {
 				[]int{told, result.Doubtful, strings.Count(result.Warnings[0], b.Table)}, []int{items, items, 100})
 			Equal(t, "it says that there are more", strings.HasSuffix(result.Warnings[0], " more"), items > 100)
 			Contains(t, result.Warnings[0], ending)
+		})
+	}
+}
+
+func TestLateWriteThatCannotBeComparedStaysInTheQueueAndChangesNothing(t *testing.T) {
+	readsTarget := func(b *Bed) func(front.Call) bool {
+		return func(call front.Call) bool { return call.Operation == "GetItem" && call.Actions[0].Table == b.Table }
+	}
+	movesStart := func(b *Bed) func(front.Call) bool {
+		return func(call front.Call) bool {
+			return b.Writes(call) && !bytes.Contains(call.Body, []byte("_sluiceMerged"))
+		}
+	}
+	for late, failing := range map[string]func(*Bed) func(front.Call) bool{`ranked "v":2`: readsTarget, `merge "a":1`: movesStart} {
+		Virtual(t, Options{Pipeline: everyKind}, func(t *testing.T, b *Bed) {
+			exhaust(b, writes(late)...)
+			b.Deliver(writes(`merge "b":2`)...)
+			b.Fail(failing(b), front.Fault{Code: front.ServerError})
+			Contains(t, whyNot(b, redrive.Redrive{}), "InternalServerError")
+			b.Calm()
+			b.WantItems(`{"b":2,"pk":"a","sk":"s"}`)
+		})
+	}
+}
+
+func TestHigherVersionThatBringsADeletedItemBackSaysSo(t *testing.T) {
+	const pipeline = everyKind + `- {when: {op: rankedDelete}, writes: [{write: delete, version: v}]}`
+	Virtual(t, Options{Pipeline: pipeline}, func(t *testing.T, b *Bed) {
+		exhaust(b, writes(`ranked "v":2`)...)
+		b.Deliver(writes(`rankedDelete "v":1`)...)
+		Contains(t, strings.Join(run(b, redrive.Redrive{}).Warnings, ""), "may have replaced a later one with a lower version")
+		b.WantItems(`{"pk":"a","sk":"s","v":2}`)
+	})
+}
+
+func TestLateWriteThatIsExactGivesNoWarning(t *testing.T) {
+	for _, test := range []struct {
+		late, later []string
+		want        string
+	}{
+		{[]string{`replace "a":1`}, nil, `"a":1`},
+		{[]string{`put "a":1`}, []string{`replace "a":2`}, `"a":2`},
+		{[]string{`merge "a":1`}, []string{`replace "a":2`}, `"a":2`},
+		{[]string{`merge "b":1`, `merge "b":2`}, []string{`merge "b":2`}, `"a":0,"b":2`},
+		{[]string{`merge "b":1`, `merge "b":2`}, []string{`merge "c":3`}, `"a":0,"b":2,"c":3`},
+		{[]string{`merge "b":1`, `delete`, `put "a":1`}, []string{`put "a":2`}, `"a":2`},
+	} {
+		Virtual(t, Options{Pipeline: everyKind}, func(t *testing.T, b *Bed) {
+			b.Deliver(writes(`put "a":0`)...)
+			exhaust(b, writes(test.late...)...)
+			b.Deliver(writes(test.later...)...)
+			Equal(t, fmt.Sprint("the result for ", test.late), run(b, redrive.Redrive{}), redrive.Result{Redriven: len(test.late)})
+			b.WantItems(`{` + test.want + `,"pk":"a","sk":"s"}`)
 		})
 	}
 }

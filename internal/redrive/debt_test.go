@@ -228,3 +228,59 @@ func TestLaterLetterDoesNotPassOneWhoseCommitOwesUpdates(t *testing.T) {
 		})
 	}
 }
+
+func TestDryRunPaysNoDebtAndWaitsForNone(t *testing.T) {
+	Virtual(t, Options{Pipeline: counted}, func(t *testing.T, b *Bed) {
+		owingBesideALetter(b)
+		Equal(t, "letters that pass", run(b, redrive.Redrive{DryRun: true}).Redriven, 1)
+		b.WantItems()
+	})
+}
+
+func TestRedriveGoesOnIfTheWorkerPaysTheSameDebtBesideIt(t *testing.T) {
+	Virtual(t, Options{Pipeline: counted}, func(t *testing.T, b *Bed) {
+		records := owingBesideALetter(b)
+		var raced atomic.Bool
+		b.Fail(func(call front.Call) bool {
+			if sums(b)(call) && !raced.Swap(true) {
+				Check(t, b.Process(records).Cause)
+			}
+			return false
+		}, front.Fault{})
+		Equal(t, "redriven", run(b, redrive.Redrive{Force: true}).Redriven, 1)
+		b.Deliver(shipping)
+		wantShippedAndCounted(b)
+	})
+}
+
+func TestAddOfAShardWhoseClockIsBehindIsStillTakenForLater(t *testing.T) {
+	for before, warned := range map[time.Duration]bool{14 * time.Minute: true, 16 * time.Minute: false} {
+		Virtual(t, Options{Pipeline: counted}, func(t *testing.T, b *Bed) {
+			deliverToChild(b, count)
+			time.Sleep(before)
+			abandonInDebt(b, reset)
+			Equal(t, "the redrive warns", run(b, redrive.Redrive{}).Doubtful == 1, warned)
+		})
+	}
+}
+
+func TestLateSetYieldsToAnUpdateThatComesJustBeforeIt(t *testing.T) {
+	for _, story := range []struct{ owed, meanwhile, want string }{
+		{reset, count, `{"last":"first","n":2,"pk":"a","resets":1,"sk":"s"}`},
+		{add("parent"), add("child"), `{"last":"child","n":3,"pk":"a","sk":"s"}`},
+	} {
+		Virtual(t, Options{Pipeline: counted}, func(t *testing.T, b *Bed) {
+			b.Deliver(add("first"))
+			abandonInDebt(b, story.owed)
+			var writes atomic.Int64
+			b.Fail(func(call front.Call) bool {
+				if b.Writes(call) && writes.Add(1) == 2 {
+					deliverToChild(b, story.meanwhile)
+				}
+				return false
+			}, front.Fault{})
+			Contains(t, strings.Join(run(b, redrive.Redrive{}).Warnings, ""), "which were kept")
+			b.WantItems(story.want)
+		})
+	}
+}

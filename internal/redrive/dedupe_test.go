@@ -1,6 +1,7 @@
 package redrive_test
 
 import (
+	"bytes"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/redrive"
 	. "github.com/sluice/sluice/internal/testbed"
 )
@@ -163,6 +165,47 @@ func TestRepeatTakesThePlaceOfADroppedLetter(t *testing.T) {
 		exhaust(b, order)
 		Equal(t, "dropped", dropAll(b).Dropped, 1)
 		b.Deliver(order, order)
+		b.WantItems(sumOfOrder, `{"n":5,"pk":"order","sk":"s"}`)
+	})
+}
+
+func TestLetterFromAnAggregateFreesItsIDWhenItFailsAgain(t *testing.T) {
+	Virtual(t, Options{Pipeline: orders}, func(t *testing.T, b *Bed) {
+		exhaust(b, Aggregate(record.Label{Job: "j", Lane: "l", Ordinal: 1}, order))
+		b.Fail(b.Writes, front.Fault{Code: front.ServerError})
+		Equal(t, "still failing", run(b, redrive.Redrive{}).StillFailing, 1)
+		b.Calm()
+		dropAll(b)
+		b.Deliver(order)
+		b.WantItems(sumOfOrder, `{"n":5,"pk":"order","sk":"s"}`)
+	})
+}
+
+func TestLetterWithOneWriteFreesItsIDAfterAnInterruptedRedrive(t *testing.T) {
+	Virtual(t, Options{Pipeline: NoHold + "dedupe: {by: id}\npick: [pk, sk, n]"}, func(t *testing.T, b *Bed) {
+		exhaust(b, doc(`"id":"e","n":1`))
+		b.Fail(b.Writes, front.Fault{Code: front.Denied})
+		_, err := b.Redrive(redrive.Redrive{})
+		Refused(t, err, "AccessDenied")
+		time.Sleep(time.Second)
+		b.Fail(b.Writes, front.Fault{Code: front.ServerError})
+		Equal(t, "still failing", run(b, redrive.Redrive{}).StillFailing, 1)
+		b.Calm()
+		b.Deliver(doc(`"id":"e","n":2`))
+		b.WantItems(`{"n":2,"pk":"a","sk":"s"}`)
+	})
+}
+
+func TestDropThatWasKilledStillLetsARepeatTakeTheID(t *testing.T) {
+	Virtual(t, Options{Pipeline: orders}, func(t *testing.T, b *Bed) {
+		exhaust(b, order)
+		b.Fail(func(call front.Call) bool { return bytes.Contains(call.Body, []byte("claim#")) }, front.Fault{Code: front.Denied})
+		_, err := redrive.Drop{Queue: b.Queue(), Ledgers: b.Ledgers(), Confirm: func(int) error { return nil }}.Run(t.Context())
+		Refused(t, err, "AccessDenied")
+		b.Calm()
+		time.Sleep(time.Second)
+		dropAll(b)
+		b.Deliver(order)
 		b.WantItems(sumOfOrder, `{"n":5,"pk":"order","sk":"s"}`)
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/redrive"
+	"github.com/sluice/sluice/internal/retry"
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
@@ -87,4 +88,20 @@ func TestRedriveThatLosesItsLeaseStops(t *testing.T) {
 		run(b, redrive.Redrive{})
 		b.WantCounts("j", 100, 0)
 	})
+}
+
+func TestOnlyAPipelineThatMergesOrDedupesWaitsForAnotherRedrive(t *testing.T) {
+	for pipeline, want := range map[string][]string{"": nil, "write: merge": {"another redrive"}, "dedupe: {by: id}": {"another redrive"}} {
+		Virtual(t, Options{Pipeline: pipeline}, func(t *testing.T, b *Bed) {
+			var other sync.WaitGroup
+			other.Go(func() {
+				Check(t, b.Ledgers().WithLease(t.Context(), func() {}, func(ctx context.Context) error { return retry.Sleep(ctx, time.Minute) }))
+			})
+			time.Sleep(time.Second)
+			var told []string
+			run(b, redrive.Redrive{Waiting: func(what string) { told = append(told, what) }})
+			Equal(t, "what it waited for", told, want)
+			other.Wait()
+		})
+	}
 }

@@ -1,7 +1,9 @@
 package retry_test
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -107,5 +109,61 @@ func TestCallerCanCutADelayShort(t *testing.T) {
 		shorten := func(time.Duration) time.Duration { return time.Millisecond }
 		Must(steady.For("").Run(w.ctx, retry.Call{Try: w.downFor(time.Millisecond), Shorten: shorten}))(t)
 		w.wantTaken(t, time.Millisecond, time.Millisecond)
+	})
+}
+
+func TestProbeThatIsRefusedLetsTheOtherCallsGoAtOnce(t *testing.T) {
+	withWatch(t, time.Hour, func(t *testing.T, w *watched) {
+		var (
+			mu    sync.Mutex
+			ended []time.Time
+			all   sync.WaitGroup
+		)
+		for range 20 {
+			all.Go(func() {
+				Refused(t, steady.Do(w.ctx, func(ctx context.Context) error { return cmp.Or(w.downFor(10*time.Second)(ctx), status(400)) }), "400")
+				mu.Lock()
+				defer mu.Unlock()
+				ended = append(ended, time.Now())
+			})
+		}
+		all.Wait()
+		Equal(t, "all ended within one delay", ended[19].Sub(ended[0]) < 200*time.Millisecond, true)
+	})
+}
+
+func TestCallThatMustNotBeMadeYetTakesNoProbesPlace(t *testing.T) {
+	withWatch(t, 30*time.Second, func(t *testing.T, w *watched) {
+		var deferred sync.WaitGroup
+		defer deferred.Wait()
+		for range 20 {
+			deferred.Go(func() {
+				Refused(t, steady.Do(w.ctx, func(context.Context) error {
+					time.Sleep(time.Millisecond)
+					return retry.Again(errors.New("come back later"), time.Hour)
+				}), "is down")
+			})
+		}
+		time.Sleep(2 * time.Millisecond)
+		var probes int
+		Refused(t, steady.Do(w.ctx, func(ctx context.Context) error {
+			probes++
+			return fail(ctx)
+		}), "is down")
+		Equal(t, "it made at least ten probes in 30 s", probes >= 10, true)
+	})
+}
+
+func TestCallWaitsForAnOutageWithoutItsSlot(t *testing.T) {
+	withWatch(t, time.Hour, func(t *testing.T, w *watched) {
+		inOutage(t, w)
+		slots := make(retry.Slots, 1)
+		slot := &retry.Slot{Of: slots}
+		Check(t, slot.Take(w.ctx))
+		var waiting sync.WaitGroup
+		waiting.Go(func() { Must(steady.Run(w.ctx, retry.Call{Slot: slot, Try: succeed}))(t) })
+		synctest.Wait()
+		Equal(t, "slots taken during the wait", len(slots), 0)
+		waiting.Wait()
 	})
 }

@@ -115,3 +115,12 @@ func TestRefusalNamesATableThatIsNotTheDeploymentsOwn(t *testing.T) {
 	keyless.Table = "own"
 	wantRefusal(t, checkWith(t, transform.Traits{}, keyless), "pk")
 }
+
+func TestSizeOfAMergeIncludesItsBaseOnlyInAPipelineThatAlsoPuts(t *testing.T) {
+	sizeOf := func(write string, puts bool) int {
+		return checkWith(t, transform.Traits{Guard: true, Merges: true, Puts: puts}, parseWrite(write)).Changes[0].Size
+	}
+	put, merge, withBase := sizeOf("put a=1", true), sizeOf("merge a=1", false), sizeOf("merge a=1", true)
+	Equal(t, "a merge's flag", merge-put, len("_sluiceMerged")+1)
+	Equal(t, "a base is larger than a stamp's two values", withBase-merge > 2*12, true)
+}

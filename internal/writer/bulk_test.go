@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/apply"
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/emulator/front"
 	. "github.com/sluice/sluice/internal/testbed"
@@ -73,4 +74,20 @@ func TestLaterWavesGoInBulkUnlessACallFailsAsInAnOutage(t *testing.T) {
 			Equal(t, "single writes after "+code, singles.Load(), singly)
 		})
 	}
+}
+
+func TestBulkCallThatIsDeniedStopsTheBatch(t *testing.T) {
+	Virtual(t, Options{Pipeline: "guard: false"}, func(t *testing.T, b *Bed) {
+		calls := b.Fail(b.Writes, front.Fault{Code: front.Denied})
+		Refused(t, b.Process(b.Records(items("a", 25)...)).Cause, "BatchWriteItem", "AccessDenied")
+		Equal(t, "calls", calls.Load(), 1)
+	})
+}
+
+func TestItemThatIsLeftUnprocessedPacesItsKey(t *testing.T) {
+	Virtual(t, Options{Pipeline: "guard: false"}, func(t *testing.T, b *Bed) {
+		b.FailFirst(1, b.Writes, front.Fault{Entry: func(index int) bool { return index == 0 }})
+		report, _ := reportOn(b, apply.Round{}, items("a", 25)...)
+		Equal(t, "paces", keysOf(report.Paces), []string{"a"})
+	})
 }

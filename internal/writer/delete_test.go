@@ -87,3 +87,12 @@ func TestFlagOfATablesDeletesIsStoredOnceAndReadOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestDeleteThatALaterDeleteHasPassedIsSupersededInOneCall(t *testing.T) {
+	Virtual(t, Options{Pipeline: "{version: v, delete_when: {op: delete}}"}, func(t *testing.T, b *Bed) {
+		b.Deliver(doc(`"op":"delete","v":2`))
+		calls := b.Fail(b.Writes, front.Fault{})
+		Equal(t, "outcomes", b.Deliver(doc(`"op":"delete","v":1`)).Outcomes, map[change.Outcome]int{change.Superseded: 1})
+		Equal(t, "calls", calls.Load(), 1)
+	})
+}

@@ -100,3 +100,14 @@ func TestMergesAreCombinedUpToTheLimitOfFields(t *testing.T) {
 		})
 	}
 }
+
+func TestPlainMergeIsNotCombinedWithAnEarlierOneThatMayMiss(t *testing.T) {
+	const pipeline = "routes: [{when: {a: 1}, writes: [{write: merge, if: exists}]}, {writes: [{write: merge}]}]"
+	Virtual(t, Options{Pipeline: pipeline}, func(t *testing.T, b *Bed) {
+		b.Store(doc(`"c":3`))
+		calls := b.Fail(func(call front.Call) bool { return b.WritesWith(`{"N":"1"}`)(call) && mentions(`{"N":"2"}`)(call) }, front.Fault{})
+		b.Deliver(doc(`"a":1`), doc(`"b":2`))
+		Equal(t, "calls that make both", calls.Load(), 0)
+		b.WantItems(doc(`"a":1,"b":2,"c":3`))
+	})
+}

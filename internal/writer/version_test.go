@@ -24,6 +24,9 @@ func TestStoredVersionDecidesWhereTheGuardIsAbsent(t *testing.T) {
 		{"version: n", `"n":"2026-01-01T12:00:00Z"`, `"n":"2026-01-01T13:00:00+02:00"`, `"n":"2026-01-01T12:00:00Z"`},
 		{"version: m.n", `"m":{"n":90}`, `"m":{"n":9}`, `"m":{"n":90}`},
 		{"version: m[1]", `"m":[0,90]`, `"m":[99,9]`, `"m":[0,90]`},
+		{"version: m[0]", `"m":[90]`, `"m":[9]`, `"m":[90]`},
+		{"version: m[1]", `"m":[90]`, `"m":[0,9]`, `"m":[0,9]`},
+		{"version: m.n", `"m":[90]`, `"m":{"n":9}`, `"m":{"n":9}`},
 		{"version: n\nset: {best: '{n}'}\nomit: n", `"best":90`, `"n":9`, `"best":90`},
 		{"version: n\ndelete_when: {op: delete}", `"n":90`, `"n":9,"op":"delete"`, `"n":90`},
 	} {

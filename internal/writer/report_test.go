@@ -1,0 +1,170 @@
+package writer_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/sluice/sluice/internal/apply"
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/emulator/front"
+	"github.com/sluice/sluice/internal/item"
+	. "github.com/sluice/sluice/internal/testbed"
+	"github.com/sluice/sluice/internal/writer"
+)
+
+// reportOn makes one round, and returns what the writer says of it.
+func reportOn(b *Bed, round apply.Round, documents ...string) (writer.Report, []apply.Task) {
+	applier := b.Worker.Appliers.Take()
+	defer b.Worker.Appliers.Give(applier)
+	tasks := b.Tasks(applier, b.Records(documents...))
+	return applier.Apply(b.T.Context(), tasks, round).Tables[0], tasks
+}
+
+// items gives a partition key so many items.
+func items(key string, count int) []string { return Many(count, `{"pk":"`+key+`","sk":"%d"}`) }
+
+// throttle fails the first calls of some partition keys.
+func throttle(b *Bed, fault front.Fault, times map[string]int) {
+	var mu sync.Mutex
+	b.Set(front.Conditions{Latency: latency, Script: func(_ context.Context, call front.Call) front.Fault {
+		mu.Lock()
+		defer mu.Unlock()
+		if !b.Writes(call) || times[call.Actions[0].Partition] == 0 {
+			return front.Fault{}
+		}
+		times[call.Actions[0].Partition]--
+		return fault
+	}})
+}
+
+func keysOf(paces []change.HotKey) (keys []string) {
+	for _, hot := range paces {
+		keys = append(keys, hot.Key)
+	}
+	return keys
+}
+
+func TestReportNamesTheMostThrottledKeysAndThePacesOfTheBusiest(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		throttle(b, hotKeyRange, map[string]int{"a": 6, "b": 5, "c": 4, "d": 3, "e": 2, "f": 1})
+		documents := items("calm", 30)
+		for i, key := range []string{"a", "b", "c", "d", "e", "f"} {
+			documents = append(documents, items(key, 10+i)...)
+		}
+		report, _ := reportOn(b, apply.Round{}, documents...)
+		var throttled []string
+		for _, hot := range report.HotKeys {
+			throttled = append(throttled, fmt.Sprint(hot.Key, " ", hot.Throttles, "/", hot.Items))
+		}
+		Equal(t, "keys, with throttles and items", throttled, []string{"a 6/10", "b 5/11", "c 4/12", "d 3/13", "e 2/14"})
+		Equal(t, "paces", keysOf(report.Paces), []string{"f", "e", "d", "c", "b"})
+	})
+}
+
+func TestTablesPaceIsReportedAndKeptForTheNextBatch(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		throttle(b, front.Fault{Code: front.RequestLimit, Reason: front.TableCapacity}, map[string]int{"a": 1})
+		for range 2 {
+			report, _ := reportOn(b, apply.Round{}, items("a", 3)...)
+			Equal(t, "paces", keysOf(report.Paces), []string{""})
+		}
+	})
+}
+
+func TestIndexKeyThatNoWriteNamesIsPacedButNotReported(t *testing.T) {
+	for _, schema := range []item.Schema{byOwner, {}} {
+		Virtual(t, Options{Schema: schema}, func(t *testing.T, b *Bed) {
+			limit := rate.NewLimiter(100, 10)
+			calls := b.Fail(func(call front.Call) bool { return b.Writes(call) && !limit.Allow() }, indexThrottle(b))
+			report, tasks := reportOn(b, apply.Round{}, Many(200, `{"pk":"%d","sk":"s"}`)...)
+			Equal(t, "paces", keysOf(report.Paces), nil)
+			Equal(t, "all are written", slices.ContainsFunc(tasks, func(t apply.Task) bool { return t.Outcome != change.Written }), false)
+			Equal(t, "a write is throttled about once", calls.Load() < 260, true)
+		})
+	}
+}
+
+func TestThrottlesWithNoReasonArePutDownToTheTableOnceEightColdKeysHaveOne(t *testing.T) {
+	for name, test := range map[string]struct {
+		keys, itemsEach, throttlesEach int
+		table                          bool
+	}{
+		"seven cold keys":             {7, 1, 1, false},
+		"seven cold keys, three each": {7, 1, 3, false},
+		"eight cold keys":             {8, 10, 1, true},
+		"eight busy keys":             {8, 11, 1, false},
+	} {
+		Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+			times := map[string]int{}
+			var documents []string
+			for _, key := range Many(test.keys, "%d") {
+				times[key], documents = test.throttlesEach, append(documents, items(key, test.itemsEach)...)
+			}
+			throttle(b, front.Fault{Code: front.Throughput}, times)
+			report, _ := reportOn(b, apply.Round{}, documents...)
+			Equal(t, name+": the table is paced", report.TablePace > 0, test.table)
+		})
+	}
+}
+
+func TestThrottleWithNoReasonOnAPacedTableSlowsOnlyABusyKey(t *testing.T) {
+	for count, want := range map[int][]string{1: {""}, 11: {"", "a"}} {
+		Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+			recall(b, change.HotKey{Pace: 1000})
+			throttle(b, front.Fault{Code: front.Throughput}, map[string]int{"a": 1})
+			report, _ := reportOn(b, apply.Round{}, items("a", count)...)
+			Equal(t, "paces", keysOf(report.Paces), want)
+		})
+	}
+}
+
+func TestKeyIsParkedOnlyIfItIsBusyAndSlowAndAdmitsWrites(t *testing.T) {
+	for name, test := range map[string]struct {
+		pace, items, throttles int
+		parks                  bool
+	}{
+		"many items at a slow pace": {pace: 2, items: 11, parks: true},
+		"few items at a slow pace":  {pace: 2, items: 10},
+		"many items at a fast pace": {pace: 1000, items: 200},
+		"many items, throttled":     {pace: 1000, items: 200, throttles: 1, parks: true},
+		"it has admitted nothing":   {items: 20, throttles: 1000},
+	} {
+		Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+			recall(b, change.HotKey{Key: "a", Pace: test.pace})
+			throttle(b, hotKeyRange, map[string]int{"a": test.throttles})
+			_, tasks := reportOn(b, apply.Round{ParkAfter: 50 * time.Millisecond}, items("a", test.items)...)
+			Equal(t, name, slices.ContainsFunc(tasks, func(t apply.Task) bool { return t.Outcome == change.Parked }), test.parks)
+		})
+	}
+}
+
+func TestOneKeyHasOnlySoManyWritesUnderWay(t *testing.T) {
+	for pace, want := range map[int]int64{0: 32, 100: 7} {
+		Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+			recall(b, change.HotKey{Key: "a", Pace: pace})
+			var started atomic.Int64
+			b.Set(front.Conditions{Latency: time.Second, Script: func(_ context.Context, call front.Call) front.Fault {
+				if b.Writes(call) {
+					started.Add(1)
+				}
+				return front.Fault{}
+			}})
+			var round sync.WaitGroup
+			round.Go(func() { reportOn(b, apply.Round{}, items("a", 100)...) })
+			time.Sleep(900 * time.Millisecond)
+			Equal(t, "writes before the first answer", started.Swap(0), want)
+			time.Sleep(time.Second)
+			if next := started.Load(); next < want || next > min(2*want, 32) {
+				t.Errorf("%d writes followed the first %d", next, want)
+			}
+			round.Wait()
+		})
+	}
+}
