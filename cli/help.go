@@ -12,7 +12,7 @@ var longHelp = kong.Vars{
 		"but the stream's other readers get it too, and it is not JSON.",
 	"force_help": "Go on although dead letters or batches in the bucket come from another pipeline than this one, " +
 		"or the pipeline has guard: false, or it merges while some messages are unseen. " +
-		"Also make the counter updates that a letter must follow, if the worker has not made them within 15 s.",
+		"If a letter's batch still has counter updates to make, wait 15 s for the worker, and then make them.",
 	"on_conflict_help": "Keep the stored values, or overwrite them, where Sluice cannot tell which are newer: " +
 		"a letter differs from an item that later merges or updates have reached, or the item's own version cannot be compared.",
 	"before_help": "With --parcels: the time of the purge, or how long ago it was, such as 90m. " +

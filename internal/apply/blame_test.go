@@ -17,7 +17,7 @@ import (
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
-func TestTableThatRefusesWritesIsBlamedOnADocumentOnlyIfAnotherDoesWithoutIt(t *testing.T) {
+func TestTableThatRefusesWritesIsBlamedOnADocumentOnlyIfAnotherSucceedsWithoutThatTable(t *testing.T) {
 	other := Name()
 	// A document is the list of the partition keys that it writes. The key "other" is in the other table.
 	code := &pipeline.Code{Writes: func(_ context.Context, d record.Document) (writes []change.Write, err error) {

@@ -30,8 +30,9 @@ func (t *Task) Frees() []jobstatus.Owner {
 	if t.history.LeftWrites || len(t.Applied()) > 0 || len(t.history.Failure.Added.Counters) > 0 {
 		return nil
 	}
-	// A redrive that fails does not store which writes it made. If an earlier one left the id taken, it may have made some.
-	if redriven := t.history.Failure.Resolution == jobstatus.Open; redriven && t.ownership.Kept && len(t.changes) > 1 {
+	// A redrive does not store which writes it made. If the id was still taken when this redrive began, an earlier redrive
+	// may have made some of the document's writes, so keep the id.
+	if redriven := t.history.Failure.Resolution == jobstatus.Open; redriven && t.ownership.AlreadyOwned && len(t.changes) > 1 {
 		return nil
 	}
 	return []jobstatus.Owner{t.claimant.Owner}

@@ -11,7 +11,7 @@ import (
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
-func TestWarmWorkerDescribesItsTableEveryFiveMinutesAndDoesWithoutAnAnswer(t *testing.T) {
+func TestWarmWorkerDescribesItsTableEveryFiveMinutesAndGoesOnIfThatFails(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		b.Deliver(`{"pk":"a","sk":"s"}`)
 		requests := b.Fail(Operation("DescribeTable"), front.Fault{Code: front.ServerError})

@@ -75,8 +75,6 @@ type History struct {
 	OnConflict change.OnConflict
 	// OtherPipeline says that it was first processed under another pipeline than today's.
 	OtherPipeline bool
-	// Mended says that it comes from a file of dead letters, which a person may have edited.
-	Mended bool
 	// AlreadyCounted says that another delivery of it has been counted as a success.
 	AlreadyCounted bool
 }

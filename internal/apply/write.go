@@ -22,7 +22,7 @@ func (a *Applier) write(ctx context.Context, tasks []Task, ready []judged, round
 	for i, w := range ready {
 		c := &changes[i]
 		*c = *w.write()
-		c.OnConflict, c.OtherPipeline, c.Mended = w.task.history.OnConflict, w.task.history.OtherPipeline, w.task.history.Mended
+		c.OnConflict, c.OtherPipeline = w.task.history.OnConflict, w.task.history.OtherPipeline
 		c.Redelivered = round.Ledger != nil && round.Ledger.MayHaveDeletedAfter(w.task.Document.Position)
 		if w.MayPark && round.ParkAfter > 0 {
 			c.ParkAt = parkAt

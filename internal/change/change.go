@@ -98,9 +98,7 @@ type Change struct {
 	Redelivered bool
 	// OtherPipeline says that its document was parked, or failed, under another pipeline, which may have made deletes.
 	OtherPipeline bool
-	// Mended says that its document comes from a file of dead letters, which a person may have edited.
-	Mended     bool
-	OnConflict OnConflict
+	OnConflict    OnConflict
 	// ParkAt, if set, is when it stops waiting for a hot key.
 	ParkAt time.Time
 }

@@ -95,8 +95,8 @@ func (c Claimant) Repeats(ownersArrival time.Time) bool {
 // Ownership is the answer to a claim.
 type Ownership struct {
 	Owns bool
-	// Kept says that it had the id before this claim.
-	Kept bool
+	// AlreadyOwned says that the document had the id before this call.
+	AlreadyOwned bool
 	// Arrival is that of the owner, whoever it is.
 	Arrival time.Time
 	// Unsure says that it is so old that an owner which it repeats may have been forgotten.
@@ -136,7 +136,7 @@ func (stored claimItem) decide(c Claimant) (Ownership, *claimItem) {
 	isSelf := func(o owner) bool { return o.Name == self.Name || o.Position == self.Position }
 	at := slices.IndexFunc(owners, isSelf)
 	if at >= 0 && !stored.isFreed(owners[at]) {
-		return Ownership{Owns: true, Kept: true, Arrival: owners[at].arrival()}, nil
+		return Ownership{Owns: true, AlreadyOwned: true, Arrival: owners[at].arrival()}, nil
 	}
 	others := slices.DeleteFunc(slices.Clone(owners), isSelf)
 	for _, o := range others {

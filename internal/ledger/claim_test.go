@@ -57,7 +57,7 @@ func TestFirstDocumentOwnsItsIDAtEveryDelivery(t *testing.T) {
 		Equal(t, "the first", claim(b, claimant(b, first)), ledger.Ownership{Owns: true, Arrival: arrival})
 		time.Sleep(3 * day)
 		Equal(t, "its repeat, redriven days later", claim(b, claimant(b, repeat)), ledger.Ownership{Arrival: arrival})
-		Equal(t, "the first again", claim(b, claimant(b, first)), ledger.Ownership{Owns: true, Kept: true, Arrival: arrival})
+		Equal(t, "the first again", claim(b, claimant(b, first)), ledger.Ownership{Owns: true, AlreadyOwned: true, Arrival: arrival})
 
 		part := first
 		part.Position.Part = 1
@@ -226,7 +226,7 @@ func TestClaimOfFormat2KeepsItsOwner(t *testing.T) {
 		Equal(t, "it lasts as long as a letter of a repeat", statustable.Integer(stored["expiresAt"]), time.Now().Add(time.Hour+30*day).Unix())
 		Check(t, b.Status().Update(t.Context(), &dynamodb.UpdateItemInput{Key: key, UpdateExpression: new("REMOVE owners, revision")}))
 
-		Equal(t, "the owner", claim(b, claimant(b, first)), ledger.Ownership{Owns: true, Kept: true, Arrival: first.Position.Arrival})
+		Equal(t, "the owner", claim(b, claimant(b, first)), ledger.Ownership{Owns: true, AlreadyOwned: true, Arrival: first.Position.Arrival})
 		Equal(t, "a repeat owns it", owns(b, sent(2, time.Minute, "x")), false)
 		Equal(t, "a document of the next day owns it", owns(b, sent(3, day, "x")), true)
 		Equal(t, "a repeat owns it afterwards", owns(b, sent(2, time.Minute, "x")), false)

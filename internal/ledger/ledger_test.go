@@ -220,7 +220,7 @@ func TestLaneForgetsItsOldestAggregatesOnlyBeyond200Gaps(t *testing.T) {
 	}
 }
 
-func TestLedgerCountsFromOneLaneInSeveralCommits(t *testing.T) {
+func TestLaneRemembersAPartlyCountedAggregateThroughLaterCommits(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		l := open(b, "a")
 		// Aggregate 1 is counted only in part, and 2 whole.

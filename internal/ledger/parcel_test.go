@@ -204,7 +204,7 @@ func TestParcelWithMoreJobsThanATransactionTakesIsWrittenOffWhole(t *testing.T) 
 	})
 }
 
-func TestDrainStartsFromThePaceOfItsParcelsKey(t *testing.T) {
+func TestParcelKeepsItsKeysPaceAndCutsALongKeyShort(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		hot := change.HotKey{Table: "t", Key: strings.Repeat("k", 2000), Pace: 7, ThrottledAt: time.Now()}
 		e, p := entry(plain(at("a", 1))), ledger.NewParcel(hot, change.AnyPartition, change.Parcels{})

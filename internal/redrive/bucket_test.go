@@ -98,13 +98,14 @@ func TestUpdateOfABatchSaysThatItCameAfterALaterMerge(t *testing.T) {
 }
 
 func TestForcedRedriveOfABatchWarnsThatItsOldPipelineMayHaveHadNoVersions(t *testing.T) {
-	for pipeline, warnings := range map[string]int{"version: v": 0, "{version: v, omit: other}": 2} {
+	for pipeline, warns := range map[string]bool{"version: v": false, "{version: v, omit: other}": true} {
 		Virtual(t, Options{Pipeline: "version: v"}, func(t *testing.T, b *Bed) {
 			abandon(b, doc(`"v":2`))
 			b.Deliver(doc(`"v":1`))
 			b.Deploy(pipeline)
-			// One is about the pipeline, and one about the item.
-			Equal(t, "warnings", len(run(b, redrive.Redrive{Force: true}).Warnings), warnings)
+			warnings := strings.Join(run(b, redrive.Redrive{Force: true}).Warnings, "")
+			Equal(t, "it warns of the pipeline", strings.Contains(warnings, "under another pipeline"), warns)
+			Equal(t, "it warns of the item", strings.Contains(warnings, "any write with no version between the two"), warns)
 			b.WantItems(`{"jobId":"j","pk":"a","sk":"s","v":2}`)
 		})
 	}

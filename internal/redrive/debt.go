@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/ledger"
@@ -13,8 +14,8 @@ import (
 // This file is about a letter whose own commit still has an open debt. The letter's writes must follow that debt's updates,
 // and later letters must follow the letter. So the redrive goes no further until the debt is paid.
 
-var errWorkerOwes = errors.New("the worker has not made them; run this again later. If the batch is in the bucket, " +
-	"leave out --reason, --cause, --id and --from. With --force, the redrive makes them itself")
+var errWorkerOwes = errors.New("the worker has not made those updates, and its log says why. Try again later. " +
+	"If the batch is in the bucket, run without --job, --reason, --cause, --id or --from. Or add --force to make the updates now")
 
 func (p *pass) waitsForDebt(e *knownLetter) bool {
 	return !p.DryRun && e.hasWritesToMake() && e.ledger.OwesUpdatesAt(e.Source.Position)
@@ -22,7 +23,7 @@ func (p *pass) waitsForDebt(e *knownLetter) bool {
 
 // finishDebtBefore returns nil once the letter no longer waits for a debt.
 //
-// It leaves the debt to the worker if it can: the worker pays it exactly, where a redrive must allow for later writes.
+// Prefer the worker, which knows that no later write has come. A redrive does not, and may have to keep stored values.
 // But if Lambda has given up on one of the shard's batches, no worker may ever come.
 func (p *pass) finishDebtBefore(ctx context.Context, e *knownLetter) (err error) {
 	if !p.shardsInBucket[e.Source.ShardKey()] {
@@ -32,9 +33,22 @@ func (p *pass) finishDebtBefore(ctx context.Context, e *knownLetter) (err error)
 		err = p.payForWorker(ctx, e)
 	}
 	if err != nil {
-		return fmt.Errorf("dead letter %s must follow its batch's counter updates: %w", e.ID, err)
+		return fmt.Errorf("dead letter %s cannot be applied before its batch's counter updates: %w", e.ID, err)
 	}
 	return nil
+}
+
+// warnOfDebts tells a dry run where a real one would wait for the worker.
+func (p *pass) warnOfDebts(known []*knownLetter) {
+	for _, e := range known {
+		if !e.hasWritesToMake() || !e.ledger.OwesUpdatesAt(e.Source.Position) || p.shardsInBucket[e.Source.ShardKey()] {
+			continue
+		}
+		warning := "the worker still owes counter updates on " + e.Source.Shard + "; until it makes them, a redrive needs --force"
+		if !slices.Contains(p.result.Warnings, warning) {
+			p.warn("%s", warning)
+		}
+	}
 }
 
 func (p *pass) awaitWorker(ctx context.Context, e *knownLetter) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/redrive"
+	"github.com/sluice/sluice/internal/retry"
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
@@ -145,7 +146,8 @@ func TestLetterDoesNotPassAnUpdateThatItsCommitOwes(t *testing.T) {
 		Equal(t, "handed back", b.Process(records).HandedBack, 2)
 		b.Deploy(basket + `- {when: {op: deleteAndLog}, writes: [{write: delete}]}`)
 		_, err := b.Redrive(redrive.Redrive{Force: true})
-		Refused(t, err, "must follow its batch's counter updates", "AccessDenied")
+		Refused(t, err, "cannot be applied before its batch's counter updates", "AccessDenied")
+		Contains(t, retry.Remedy(err), "sluice write-off")
 
 		b.Calm()
 		time.Sleep(time.Second)
@@ -217,7 +219,7 @@ func TestLaterLetterDoesNotPassOneWhoseCommitOwesUpdates(t *testing.T) {
 
 				started := time.Now()
 				_, err := b.Redrive(redrive.Redrive{Filter: lettersOnly})
-				Refused(t, err, "the worker has not made them", "leave out --reason")
+				Refused(t, err, "the worker has not made those updates", "run without --job, --reason")
 				Equal(t, "it waited for 15 s", time.Since(started) >= 15*time.Second, true)
 				b.WantLetters("exhausted", "exhausted")
 				b.WantItems()
@@ -229,10 +231,14 @@ func TestLaterLetterDoesNotPassOneWhoseCommitOwesUpdates(t *testing.T) {
 	}
 }
 
-func TestDryRunPaysNoDebtAndWaitsForNone(t *testing.T) {
+func TestDryRunOnlyWarnsOfADebtThatTheWorkerOwes(t *testing.T) {
 	Virtual(t, Options{Pipeline: counted}, func(t *testing.T, b *Bed) {
-		owingBesideALetter(b)
-		Equal(t, "letters that pass", run(b, redrive.Redrive{DryRun: true}).Redriven, 1)
+		records := owingBesideALetter(b)
+		result := run(b, redrive.Redrive{DryRun: true})
+		Equal(t, "letters that pass", result.Redriven, 1)
+		Contains(t, strings.Join(result.Warnings, ""), "the worker still owes counter updates on shardId-000000000000")
+		Check(t, emulator.Abandon(t.Context(), b.Deployment, records))
+		Equal(t, "warnings once the batch is in the bucket", run(b, redrive.Redrive{DryRun: true}).Warnings, nil)
 		b.WantItems()
 	})
 }
@@ -248,6 +254,7 @@ func TestRedriveGoesOnIfTheWorkerPaysTheSameDebtBesideIt(t *testing.T) {
 			return false
 		}, front.Fault{})
 		Equal(t, "redriven", run(b, redrive.Redrive{Force: true}).Redriven, 1)
+		Equal(t, "the worker came between", raced.Load(), true)
 		b.Deliver(shipping)
 		wantShippedAndCounted(b)
 	})

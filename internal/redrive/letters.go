@@ -58,6 +58,9 @@ func (p *pass) redriveLetters(ctx context.Context, letters []*dlq.ReceivedLetter
 	if err != nil {
 		return err
 	}
+	if p.DryRun {
+		p.warnOfDebts(known)
+	}
 	for len(known) > 0 {
 		if err := p.finishDebtBefore(ctx, known[0]); err != nil {
 			return err
@@ -114,10 +117,7 @@ func (p *pass) prepare(ctx context.Context, e *knownLetter) (*redrivenLetter, er
 }
 
 func (p *pass) historyOf(e *redrivenLetter) apply.History {
-	history := apply.History{
-		Failure: e.failure, LeftWrites: len(e.Applied) > 0,
-		OtherPipeline: e.Pipeline != p.applier.Traits.Version, Mended: p.Mended != nil,
-	}
+	history := apply.History{Failure: e.failure, OtherPipeline: e.Pipeline != p.applier.Traits.Version, LeftWrites: len(e.Applied) > 0}
 	// After jobstatus.Lifetime, a letter looks left over only because its failure has expired.
 	history.AlreadyCounted = e.state == leftOver && time.Since(e.FailedAt) < jobstatus.Lifetime
 	if !history.OtherPipeline {

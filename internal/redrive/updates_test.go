@@ -3,6 +3,7 @@ package redrive_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -238,21 +239,32 @@ func TestRecordWhoseDocumentsMustFollowItsOwnUpdateSaysSo(t *testing.T) {
 	})
 }
 
-func TestPutThatAKilledRedriveMadeBeforeAnAddIsRefusedOnlyIfItMayBeEdited(t *testing.T) {
-	Virtual(t, Options{Pipeline: counted}, func(t *testing.T, b *Bed) {
-		exhaust(b, doc(`"op":"put","x":1`))
-		edited := strings.Replace(string(Must(b.Letters()[0].Editable())(t)), `"x":1`, `"x":2`, 1)
-		b.Fail(func(call front.Call) bool { return bytes.Contains(call.Body, []byte(`"redriven"`)) }, front.Fault{Code: front.Denied})
-		_, err := b.Redrive(redrive.Redrive{})
-		Refused(t, err, "AccessDenied")
-		b.Calm()
-		time.Sleep(time.Second)
-		b.Deliver(count)
-		Contains(t, whyNot(b, redrive.Redrive{Mended: Lines(edited)}), "the item holds counters")
-		Equal(t, "redriven", run(b, redrive.Redrive{}).Redriven, 1)
-		b.WantItems(`{"n":1,"pk":"a","sk":"s","x":1}`)
-		b.WantCounts("j", 2, 0)
-	})
+func TestPutThatAKilledRedriveMadeIsSupersededByCountersOnlyIfItIsTheSamePut(t *testing.T) {
+	const original, other, fewer, more = `"x":1,"y":1`, `"x":2,"y":1`, `"x":1`, `"x":1,"y":1,"n":1`
+	for _, test := range []struct{ made, repeated string }{
+		{original, original}, {other, other}, {original, other}, {other, original}, {original, fewer}, {fewer, original}, {original, more},
+	} {
+		Virtual(t, Options{Pipeline: counted}, func(t *testing.T, b *Bed) {
+			exhaust(b, doc(`"op":"put",`+original))
+			exported := string(Must(b.Letters()[0].Editable())(t))
+			with := func(fields string) redrive.Redrive {
+				if fields == original {
+					return redrive.Redrive{}
+				}
+				return redrive.Redrive{Mended: Lines(strings.Replace(exported, original, fields, 1))}
+			}
+			b.Fail(func(call front.Call) bool { return bytes.Contains(call.Body, []byte(`"redriven"`)) }, front.Fault{Code: front.Denied})
+			_, err := b.Redrive(with(test.made))
+			Refused(t, err, "AccessDenied")
+			b.Calm()
+			time.Sleep(time.Second)
+			b.Deliver(add("later"))
+			refused := strings.Contains(whyNot(b, with(test.repeated)), "the item holds counters")
+			Equal(t, fmt.Sprint("refused, for ", test), refused, test.made != test.repeated)
+			Equal(t, "a letter is left", len(b.Letters()) == 1, refused)
+			b.WantItems(`{"last":"later","n":1,"pk":"a","sk":"s",` + test.made + `}`)
+		})
+	}
 }
 
 func TestLateUpdateYieldsToTheLastSetOfASumAndNotOnlyToItsFirst(t *testing.T) {

@@ -46,12 +46,12 @@ func TestBulkCallsAtOnceAreBoundedByNumberAndByBytes(t *testing.T) {
 }
 
 func TestPacedWritesStayOutOfBulkCalls(t *testing.T) {
-	for paced, inBulk := range map[string]int{"": 0, "hot": 10} {
+	for paced, singly := range map[string]int{"": 20, "hot": 10} {
 		Virtual(t, Options{Pipeline: "guard: false"}, func(t *testing.T, b *Bed) {
 			recall(b, change.HotKey{Key: paced, Pace: 100})
 			singles := b.Fail(Operation("PutItem"), front.Fault{})
 			b.Deliver(append(Many(10, `{"pk":"hot","sk":"%d"}`), Many(10, `{"pk":"%d","sk":"s"}`)...)...)
-			Equal(t, "items that went in bulk", 20-int(singles.Load()), inBulk)
+			Equal(t, "items, and those that went singly", []int{len(b.Items()), int(singles.Load())}, []int{20, singly})
 		})
 	}
 }

@@ -1,8 +1,10 @@
 package writer
 
 import (
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
@@ -58,6 +60,20 @@ func usesOf(sum *change.Change) (uses []string) {
 func isCounter(stored item.Item, attribute string) bool {
 	isOf := func(use string) bool { return use[1:] == attribute }
 	return stored[attribute] != nil && slices.ContainsFunc(namesIn(stored, counterNamesAttribute), isOf)
+}
+
+// isBeneathUpdates reports whether the item equals a put, once the attributes that updates have changed are left out.
+func isBeneathUpdates(put *change.Change, stored item.Item) bool {
+	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(put.Fields)), maps.Keys(stored)) {
+		fromPut := stored[name]
+		if isCounter(stored, name) || slices.Contains(namesIn(stored, setNamesAttribute), name) {
+			fromPut = nil
+		}
+		if !strings.HasPrefix(name, item.ReservedPrefix) && !same(put.Fields[name], fromPut) {
+			return false
+		}
+	}
+	return true
 }
 
 // dependsOnOrder reports whether other updates have changed one of a late sum's counters in another way, and may be later.

@@ -89,7 +89,8 @@ func (c *chain) against(ctx context.Context, write *change.Change, stored item.I
 func (c *chain) againstCounters(ctx context.Context, write *change.Change, stored item.Item) change.Result {
 	refused := change.After(transform.ErrErasesCounters, 0)
 	// Another pipeline, or a dead letter that was edited, can make a different write with the same stamp.
-	if write.OtherPipeline || write.Mended {
+	mayDiffer := write.OtherPipeline || c.batch.origin.Kind == change.FromLetter
+	if mayDiffer && write.Op == change.Put && !isBeneathUpdates(write, stored) {
 		return refused
 	}
 	stamped := stored

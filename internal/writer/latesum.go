@@ -39,7 +39,7 @@ func (c *chain) setLate(ctx context.Context, sum *change.Change, stored item.Ite
 }
 
 // mayBeOvertaken reports whether a later write may have reached the item.
-// Only for a shard's own debt can the item show that none has.
+// It can return false only for a shard's own debt.
 func mayBeOvertaken(sum *change.Change, stored item.Item, payment Payment) bool {
 	if !payment.OfShard || sum.Stamp.Precedes(stored) {
 		return true

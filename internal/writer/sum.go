@@ -253,7 +253,7 @@ func (c *chain) amend(ctx context.Context, sum *change.Change, e *expression, re
 }
 
 // forgetPayers removes the numbers that are no longer needed, so that an item does not grow with every reshard.
-// It keeps those that are higher than the payment's own: they tell any other old debt that a later update has reached the item.
+// It keeps numbers above this payment's. An old debt that is paid later needs them, to see that a newer update has reached the item.
 func (c *chain) forgetPayers(ctx context.Context, sum *change.Change, stored item.Item, payment Payment) {
 	const mostAtOnce = 50
 	e := newExpression()
