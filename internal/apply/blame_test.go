@@ -1,6 +1,7 @@
 package apply_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"testing"
@@ -78,5 +79,29 @@ func TestDeclaredTableThatRefusesWritesIsAlwaysTheDeploymentsFault(t *testing.T)
 		time.Sleep(time.Hour)
 		Equal(t, "the class of the cause", retry.Classify(b.Process(records).Cause), retry.Deployment)
 		b.WantLetters()
+	})
+}
+
+func TestWriteThatATableTookBeforeItRefusedIsNotBlamed(t *testing.T) {
+	other := Name()
+	code := &pipeline.Code{Writes: func(_ context.Context, d record.Document) ([]change.Write, error) {
+		w := change.Write{Fields: item.Item{"pk": item.String(string(d.Data)), "sk": item.String("s")}}
+		if !bytes.Contains(d.Data, []byte("own")) {
+			w.Table = other
+		}
+		return []change.Write{w}, nil
+	}}
+	Virtual(t, Options{Code: code, Others: map[string]item.Schema{other: emulator.StringKeys}}, func(t *testing.T, b *Bed) {
+		b.Fail(func(call front.Call) bool {
+			refused := bytes.Contains(call.Body, []byte("refused"))
+			if refused {
+				time.Sleep(time.Second)
+			}
+			return refused
+		}, front.Fault{Code: front.Denied})
+		applier := b.Worker.Appliers.Take()
+		tasks := b.Tasks(applier, b.Records(`{"to":"taken"}`, `{"to":"refused"}`, `{"to":"own"}`))
+		Check(t, applier.Apply(t.Context(), tasks, apply.Round{}).Stop)
+		Equal(t, "outcomes", outcomes(tasks), []change.Outcome{change.Written, change.Rejected, change.Written})
 	})
 }

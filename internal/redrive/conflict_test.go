@@ -269,3 +269,16 @@ func TestLateWriteThatIsExactGivesNoWarning(t *testing.T) {
 		})
 	}
 }
+
+func TestLatePutBeneathAMergeIntoAnotherProgramsItemSupersedesOlderLetters(t *testing.T) {
+	Virtual(t, Options{Pipeline: everyKind}, func(t *testing.T, b *Bed) {
+		b.Store(`{"pk":"a","sk":"s"}`)
+		exhaust(b, writes(`merge "old":1`)...)
+		exhaust(b, writes(`put "a":1`)...)
+		b.Deliver(writes(`merge "b":2`)...)
+		onlyThePut := redrive.Redrive{Filter: redrive.Filter{IDs: []string{b.Letters()[1].ID}}, OnConflict: change.Keep}
+		Equal(t, "the put is redriven", run(b, onlyThePut).Redriven, 1)
+		Equal(t, "the older merge is redriven", run(b, redrive.Redrive{}).Redriven, 1)
+		b.WantItems(`{"a":1,"b":2,"pk":"a","sk":"s"}`)
+	})
+}

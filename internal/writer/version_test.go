@@ -132,3 +132,12 @@ func TestVersionsOutOfOrderCostTheWorkerOneWriteAndNoRead(t *testing.T) {
 		})
 	}
 }
+
+func TestPutThatIsSupersededStandsForThoseBeforeIt(t *testing.T) {
+	Virtual(t, Options{Pipeline: "version: at"}, func(t *testing.T, b *Bed) {
+		b.Deliver(doc(`"at":9`))
+		calls := b.Fail(b.Writes, front.Fault{})
+		Equal(t, "outcomes", b.Deliver(doc(`"at":1`), doc(`"at":2`)).Outcomes, map[change.Outcome]int{change.Superseded: 2})
+		Equal(t, "calls", calls.Load(), 1)
+	})
+}
