@@ -2,6 +2,7 @@ package apply
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/counter"
@@ -31,8 +32,10 @@ func (t *Task) Frees() []jobstatus.Owner {
 		return nil
 	}
 	// A redrive does not store which writes it made. If the id was still taken when this redrive began, an earlier redrive
-	// may have made some of the document's writes, so keep the id.
-	if redriven := t.history.Failure.Resolution == jobstatus.Open; redriven && t.ownership.AlreadyOwned && len(t.changes) > 1 {
+	// may have made one of the writes that are exhausted now, so keep the id.
+	redrivenBefore := t.history.Failure.Resolution == jobstatus.Open && t.ownership.AlreadyOwned
+	exhausted := func(r change.Result) bool { return r.Outcome == change.Exhausted }
+	if redrivenBefore && len(t.changes) > 1 && slices.ContainsFunc(t.results, exhausted) {
 		return nil
 	}
 	return []jobstatus.Owner{t.claimant.Owner}

@@ -209,3 +209,18 @@ func TestDropThatWasKilledStillLetsARepeatTakeTheID(t *testing.T) {
 		b.WantItems(sumOfOrder, `{"n":5,"pk":"order","sk":"s"}`)
 	})
 }
+
+func TestLetterWhoseWritesAreAllRefusedFreesItsIDAfterAnInterruptedRedrive(t *testing.T) {
+	Virtual(t, Options{Pipeline: twoPuts}, func(t *testing.T, b *Bed) {
+		exhaust(b, `{"id":"e","n":1}`)
+		b.Fail(b.Writes, front.Fault{Code: front.Denied})
+		_, err := b.Redrive(redrive.Redrive{})
+		Refused(t, err, "AccessDenied")
+		time.Sleep(time.Second)
+		b.Fail(b.Writes, front.Fault{Code: front.Validation})
+		Equal(t, "still failing", run(b, redrive.Redrive{}).StillFailing, 1)
+		b.Calm()
+		b.Deliver(`{"id":"e","n":2}`)
+		b.WantItems(`{"n":2,"pk":"made","sk":"s"}`, `{"n":2,"pk":"refused","sk":"s"}`)
+	})
+}

@@ -30,10 +30,14 @@ func leaveOver(b *Bed, failing, document string) {
 }
 
 func TestLeftOverLetterChangesNothingAndLeavesTheQueue(t *testing.T) {
+	const mergeThenUpdate = NoHold + `routes:
+- {when: {op: both}, writes: [{write: merge, set: {state: merged}}, {write: update, set: {pk: a, sk: s, state: updated}, add: {n: 1}}]}
+- {writes: [{set: {pk: other}}]}`
 	for name, test := range map[string]struct{ pipeline, document, later string }{
-		"a merge that a later one has changed": {everyKind, doc(`"op":"merge","a":1`), doc(`"op":"merge","a":2`)},
-		"a merge that missed its item":         {everyKind, doc(`"op":"amend","a":1`), doc(`"op":"update"`)},
-		"a put beside an add":                  {basket, add("first"), add("second")},
+		"a merge that a later one has changed":    {everyKind, doc(`"op":"merge","a":1`), doc(`"op":"merge","a":2`)},
+		"a merge that missed its item":            {everyKind, doc(`"op":"amend","a":1`), doc(`"op":"update"`)},
+		"a merge that its own update has changed": {mergeThenUpdate, doc(`"op":"both"`), doc(`"op":"other"`)},
+		"a put beside an add":                     {basket, add("first"), add("second")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			Virtual(t, Options{Pipeline: test.pipeline}, func(t *testing.T, b *Bed) {
