@@ -142,8 +142,10 @@ func (t *Task) startWriting() {
 }
 
 func (t *Task) doneBefore(c *change.Change) bool {
-	// What another delivery made of a conditional write is not known, and a second try could find another item.
-	return t.history.OnlyUpdatesLeft || t.historyNames(c) || t.historyNames(everyWrite) || c.IfExists && t.history.AlreadyCounted
+	// Once another delivery has succeeded, some writes must not be made again. A conditional write could find another item.
+	// A write beside an update could overwrite what that update has set, as they have one stamp and the update is not repeated.
+	unrepeatable := t.history.AlreadyCounted && (c.IfExists || t.hasUpdates())
+	return unrepeatable || t.history.OnlyUpdatesLeft || t.historyNames(c) || t.historyNames(everyWrite)
 }
 
 func (t *Task) historyNames(c *change.Change) bool {

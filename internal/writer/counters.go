@@ -45,12 +45,6 @@ func setByLaterUpdate(stored item.Item, attribute string, stamp guard.Stamp) boo
 	return hadOldUpdates(stored) || stamp.Before(lastSetBy(stored)) && slices.Contains(namesIn(stored, setNamesAttribute), attribute)
 }
 
-// setByUpdateAfterMerge also allows for the update of the merge's own document, which has the same stamp but is made after it.
-func setByUpdateAfterMerge(stored item.Item, attribute string, merge guard.Stamp) bool {
-	byOwnUpdate := lastSetBy(stored).Text() == merge.Text() && slices.Contains(namesIn(stored, setNamesAttribute), attribute)
-	return byOwnUpdate || setByLaterUpdate(stored, attribute, merge)
-}
-
 // usesOf names a sum's counters, each after a sign that says how it is used.
 func usesOf(sum *change.Change) (uses []string) {
 	for sign, amounts := range map[string]item.Item{"+": sum.Add, ">": sum.Max, "<": sum.Min, "|": sum.Union} {

@@ -52,7 +52,7 @@ func conflictsWithUpdates(write *change.Change, stored item.Item, schema item.Sc
 	for _, name := range write.SetAttributes(schema) {
 		differs := !same(write.Fields[name], stored[name]) && (stored[name] != nil || indexed(schema, name))
 		// An equal counter proves nothing: 5 may be the sum of later adds, which belong on top of this merge's 5.
-		if isCounter(stored, name) || differs && setByUpdateAfterMerge(stored, name, write.Stamp) {
+		if isCounter(stored, name) || differs && setByLaterUpdate(stored, name, write.Stamp) {
 			conflicts = append(conflicts, name)
 		}
 	}
