@@ -203,15 +203,14 @@ func TestLaneForgetsItsOldestAggregatesOnlyBeyond200Gaps(t *testing.T) {
 			for run := range runs - 1 {
 				ordinals = append(ordinals, int64(10+2*run))
 			}
-			l, e, name := open(b, "a"), new(ledger.Entry), strings.Repeat("l", 128)
+			l, name := open(b, "a"), strings.Repeat("l", 128)
+			var documents []ledger.Document
 			for i, ordinal := range ordinals {
 				label, position := record.Label{Lane: name, Ordinal: ordinal}, at("a", i+1)
 				Must(l.Repeats(t.Context(), label, position.Sequence))(t)
-				d := labelled(position, label, true)
-				d.Job = "j"
-				e.Add(d)
+				documents = append(documents, labelled(position, label, true))
 			}
-			Check(t, l.Commit(t.Context(), e))
+			commit(b, l, documents...)
 			for _, ordinal := range ordinals[:3] {
 				repeats := Must(open(b, "b").Repeats(t.Context(), record.Label{Lane: name, Ordinal: ordinal}, "999"))(t)
 				Equal(t, fmt.Sprint("aggregate ", ordinal, " is remembered"), repeats, remembered)

@@ -181,13 +181,19 @@ func TestLetterFromAnAggregateFreesItsIDWhenItFailsAgain(t *testing.T) {
 	})
 }
 
+// interruptRedrive stops a redrive after it has claimed its dedupe ids, and before it makes a write.
+func interruptRedrive(b *Bed) {
+	b.T.Helper()
+	b.Fail(b.Writes, front.Fault{Code: front.Denied})
+	_, err := b.Redrive(redrive.Redrive{})
+	Refused(b.T, err, "AccessDenied")
+	time.Sleep(time.Second)
+}
+
 func TestLetterWithOneWriteFreesItsIDAfterAnInterruptedRedrive(t *testing.T) {
 	Virtual(t, Options{Pipeline: NoHold + "dedupe: {by: id}\npick: [pk, sk, n]"}, func(t *testing.T, b *Bed) {
 		exhaust(b, doc(`"id":"e","n":1`))
-		b.Fail(b.Writes, front.Fault{Code: front.Denied})
-		_, err := b.Redrive(redrive.Redrive{})
-		Refused(t, err, "AccessDenied")
-		time.Sleep(time.Second)
+		interruptRedrive(b)
 		b.Fail(b.Writes, front.Fault{Code: front.ServerError})
 		Equal(t, "still failing", run(b, redrive.Redrive{}).StillFailing, 1)
 		b.Calm()
@@ -213,10 +219,7 @@ func TestDropThatWasKilledStillLetsARepeatTakeTheID(t *testing.T) {
 func TestLetterWhoseWritesAreAllRefusedFreesItsIDAfterAnInterruptedRedrive(t *testing.T) {
 	Virtual(t, Options{Pipeline: twoPuts}, func(t *testing.T, b *Bed) {
 		exhaust(b, `{"id":"e","n":1}`)
-		b.Fail(b.Writes, front.Fault{Code: front.Denied})
-		_, err := b.Redrive(redrive.Redrive{})
-		Refused(t, err, "AccessDenied")
-		time.Sleep(time.Second)
+		interruptRedrive(b)
 		b.Fail(b.Writes, front.Fault{Code: front.Validation})
 		Equal(t, "still failing", run(b, redrive.Redrive{}).StillFailing, 1)
 		b.Calm()

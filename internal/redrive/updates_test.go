@@ -232,10 +232,7 @@ func TestLetterWhoseAddsAreUnderWayCannotBeDropped(t *testing.T) {
 
 func TestRecordWhoseDocumentsMustFollowItsOwnUpdateSaysSo(t *testing.T) {
 	Virtual(t, Options{Pipeline: basket}, func(t *testing.T, b *Bed) {
-		b.Deliver("\xff")
-		letter := b.Letters()[0]
-		letter.Data = []byte(add("1") + "\n" + merge(`"last":"2"`))
-		Contains(t, whyNot(b, redrive.Redrive{Mended: Lines(string(Must(letter.Editable())(t)))}), "send them as records of their own")
+		Contains(t, whyNot(b, mendedInto(b, add("1"), merge(`"last":"2"`))), "send them as records of their own")
 	})
 }
 
