@@ -18,10 +18,11 @@ const (
 	Put Op = iota
 	Merge
 	Delete
-	Update // of counters
+	Update   // of counters
+	Transact // a Function, which decides other writes
 )
 
-func (o Op) String() string { return [...]string{"put", "merge", "delete", "update"}[o] }
+func (o Op) String() string { return [...]string{"put", "merge", "delete", "update", "transaction"}[o] }
 
 // The limits keep an expression under DynamoDB's 4 KB.
 const (
@@ -39,15 +40,23 @@ type Write struct {
 	// Unset lists the attributes that could not be computed, each with the reason. The write does without
 	// them, unless one is the table's key.
 	Unset map[string]error
+	// Remove names attributes that a merge removes, even if Fields has them.
+	Remove []string
+	// KeyOnly leaves out all of Fields but the table's key, which only the engine knows.
+	KeyOnly bool
 	// Version is sortable text, or empty.
 	Version string
 	// IfExists skips the write unless its item is there.
 	IfExists bool
-	// MissFails makes the document a dead letter where IfExists would skip the write.
+	// MissFails makes the document a dead letter where IfExists, or the If of its Dependence, would skip the write.
 	MissFails bool
 	// VersionAttribute says where Version is found in an item that another program wrote.
 	VersionAttribute VersionAttribute
 	Counters
+	// Dependence is nil unless the write must read its item.
+	Dependence *Dependence
+	// Function is all that a Transact has.
+	Function Function
 }
 
 // VersionAttribute says where an item keeps its version. It is needed only for an item that has no guard to compare with.
@@ -81,7 +90,7 @@ type Change struct {
 	Key   item.Key
 	// Fields has the key attributes too, and for a delete nothing else. A put's include its stamp.
 	Fields item.Item
-	// Remove names the index keys that a merge or an update sets to null.
+	// Remove names the attributes that a merge removes, and the index keys that a merge or an update sets to null.
 	Remove []string
 	// Size is in bytes as DynamoDB counts them, the stamp included.
 	Size int
@@ -93,6 +102,9 @@ type Change struct {
 	Counters
 	// SetBy gives, for each attribute that a sum sets or removes, the stamp of the document whose value it is.
 	SetBy map[string]guard.Stamp
+	// Dependence and Function are set only in a transaction.
+	Dependence *Dependence
+	Function   Function
 
 	// Redelivered says that a later delete of its item may have been applied in an earlier delivery.
 	Redelivered bool
@@ -155,12 +167,8 @@ const (
 
 // Write is what a transform would ask for to get this change again.
 func (c *Change) Write() Write {
-	fields := maps.Clone(c.Fields)
-	for _, name := range c.Remove {
-		fields[name] = item.Null()
-	}
 	return Write{
-		Op: c.Op, Table: c.Table, Fields: fields, Counters: c.Counters,
+		Op: c.Op, Table: c.Table, Fields: c.Fields, Remove: c.Remove, Counters: c.Counters,
 		Version: c.Stamp.Version, VersionAttribute: c.VersionAttribute, IfExists: c.IfExists, MissFails: c.MissFails,
 	}
 }

@@ -19,6 +19,7 @@ type write struct {
 	Version          string   `json:"version,omitempty"`
 	VersionPath      []string `json:"versionPath,omitempty"`
 	VersionNotStored bool     `json:"versionNotStored,omitzero"`
+	Remove           []string `json:"remove,omitempty"`
 	// The rest is DynamoDB's typed JSON.
 	Item  jsontext.Value `json:"item"`
 	Add   jsontext.Value `json:"add,omitzero"`
@@ -35,7 +36,7 @@ func (s *write) typed(w *change.Write) map[*jsontext.Value]*item.Item {
 func storedWrite(w change.Write) (s write, err error) {
 	s = write{
 		Table: w.Table, Merge: w.Op == change.Merge, Delete: w.Op == change.Delete, Update: w.Op == change.Update,
-		IfExists: w.IfExists, MissFails: w.MissFails,
+		IfExists: w.IfExists, MissFails: w.MissFails, Remove: w.Remove,
 		Version: w.Version, VersionPath: w.VersionAttribute.Path, VersionNotStored: w.VersionAttribute.NotStored,
 	}
 	for text, values := range s.typed(&w) {
@@ -47,7 +48,7 @@ func storedWrite(w change.Write) (s write, err error) {
 }
 
 func (s *write) read() (w change.Write, err error) {
-	w = change.Write{Table: s.Table, Version: s.Version, IfExists: s.IfExists, MissFails: s.MissFails}
+	w = change.Write{Table: s.Table, Version: s.Version, IfExists: s.IfExists, MissFails: s.MissFails, Remove: s.Remove}
 	w.VersionAttribute = change.VersionAttribute{Path: s.VersionPath, NotStored: s.VersionNotStored}
 	switch {
 	case s.Merge:

@@ -3,6 +3,8 @@ package transform
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/internal/change"
@@ -25,9 +27,11 @@ type Tables func(name string) (Table, error)
 
 // Checked is a document's writes, fit for their tables.
 type Checked struct {
-	// Changes has for each item at most one update, and one other change. It is empty if Refusal is set.
+	// Changes is empty if Refusal is set. Outside a transaction, it has for each item at most one update, and one other change.
 	Changes []change.Change
-	Refusal error
+	// Transaction says that some of the changes depend on what is stored. They are then all made in order, together or not at all.
+	Transaction bool
+	Refusal     error
 	// Key is that of the write that was refused, or else of the first, as far as it is known.
 	Key item.Key
 }
@@ -38,27 +42,34 @@ func (t Traits) Check(at record.Position, writes []change.Write, tables Tables) 
 	if len(writes) > MaxWrites {
 		return Checked{Refusal: fmt.Errorf("the document makes %d writes, over the limit of %d", len(writes), MaxWrites)}, nil
 	}
+	transaction := slices.ContainsFunc(writes, func(w change.Write) bool { return w.Op == change.Transact || w.Dependence != nil })
+	if transaction && !t.Guard {
+		return Checked{Refusal: errUnguardedTransaction}, nil
+	}
 	changes := make([]change.Change, 0, len(writes))
 	for _, w := range writes {
+		if w.Op == change.Transact {
+			changes = append(changes, change.Change{Op: w.Op, Function: w.Function})
+			continue
+		}
 		table, err := tables(w.Table)
 		if err != nil {
 			return Checked{}, err
 		}
-		c, err := t.conform(at, w, table)
-		if err == nil {
+		c, err := t.Conform(at, w, table)
+		if transaction {
+			changes = append(changes, c)
+		} else if err == nil {
 			changes, err = t.fold(changes, c, table.Schema)
 		}
 		if err != nil {
-			if w.Table != "" {
-				err = fmt.Errorf("in table %s, %w", w.Table, err)
-			}
-			return Checked{Refusal: err, Key: c.Key}, nil
+			return Checked{Refusal: InTable(w.Table, err), Key: c.Key}, nil
 		}
 	}
 	if len(changes) == 0 {
 		return Checked{}, nil
 	}
-	if err := checkCounterBytes(changes); err != nil {
+	if err := CheckCounterBytes(changes); err != nil {
 		return Checked{Refusal: err, Key: changes[0].Key}, nil //nolint:nilerr // A refusal is the result; the error is for tables.
 	}
 	for i := range changes {
@@ -69,13 +80,24 @@ func (t Traits) Check(at record.Position, writes []change.Write, tables Tables) 
 			}
 		}
 	}
-	return Checked{Changes: changes, Key: changes[0].Key}, nil
+	return Checked{Changes: changes, Transaction: transaction, Key: changes[0].Key}, nil
 }
 
-// conform gives keys their table's types, and drops what a write does not store.
-func (t Traits) conform(at record.Position, w change.Write, table Table) (c change.Change, err error) {
+var errUnguardedTransaction = errors.New("with guard: false no write can depend on what is stored, as a redelivery would see later writes")
+
+// InTable adds to a write's refusal the table that it names, if any.
+func InTable(name string, refusal error) error {
+	if name == "" {
+		return refusal
+	}
+	return fmt.Errorf("in table %s, %w", name, refusal)
+}
+
+// Conform makes the change of one write, which is not a Transact. It gives keys their table's types, and drops what the write
+// does not store. With an error, the change still has its key if that is valid.
+func (t Traits) Conform(at record.Position, w change.Write, table Table) (c change.Change, err error) {
 	c = change.Change{Op: w.Op, Table: table.Name, VersionAttribute: w.VersionAttribute, IfExists: w.IfExists && w.Op != change.Delete}
-	c.MissFails = c.IfExists && w.MissFails
+	c.Dependence, c.MissFails = w.Dependence, w.MissFails && (c.IfExists || w.Dependence != nil)
 	if t.Guard {
 		c.Stamp = guard.At(at, w.Version)
 	}
@@ -97,12 +119,15 @@ func (t Traits) conform(at record.Position, w change.Write, table Table) (c chan
 	if err := t.checkKind(w); err != nil {
 		return c, err
 	}
-	if c.Op == change.Delete {
+	if c.Op == change.Delete || w.KeyOnly {
 		c.Fields = table.KeyAttributes(c.Fields)
+	}
+	if err := dropOverridden(c.Fields, w, table.Schema); err != nil {
+		return c, err
 	}
 	removed, err := table.ConformIndexes(c.Fields)
 	if c.Op != change.Put {
-		c.Remove = removed
+		c.Remove = append(removed, w.Remove...)
 	}
 	if err == nil && c.Op == change.Update {
 		c.Counters, err = conformCounters(w.Counters, c.Fields)
@@ -118,14 +143,29 @@ func (t Traits) conform(at record.Position, w change.Write, table Table) (c chan
 	return c, err
 }
 
+// dropOverridden takes out of fields the attributes that the write removes, sets once or appends to.
+func dropOverridden(fields item.Item, w change.Write, schema item.Schema) error {
+	names := w.Remove
+	if d := w.Dependence; d != nil {
+		names = slices.Concat(names, slices.Sorted(maps.Keys(d.Once)), slices.Sorted(maps.Keys(d.Append)))
+	}
+	for _, name := range names {
+		if slices.ContainsFunc(schema.Key, func(key item.KeyAttribute) bool { return key.Name == name }) {
+			return &item.FieldError{Field: name, Problem: "is the table's key, so it cannot be in remove, once or append"}
+		}
+		delete(fields, name)
+	}
+	return nil
+}
+
 func (t Traits) checkKind(w change.Write) error {
 	whole := w.Op == change.Put || w.Op == change.Delete
 	switch {
 	case !t.Guard && (!whole || w.IfExists && w.Op == change.Put || w.Version != ""):
 		return errors.New("with guard: false a write is a plain put or delete, with no version and no condition")
-	case !whole && w.Version != "":
+	case !whole && w.Version != "" && (w.Op == change.Update || w.Dependence == nil || !w.Dependence.ByAttribute):
 		return fmt.Errorf("a %s cannot have a version: the fields of a lower one that comes late could be neither applied nor dropped", w.Op)
-	case w.Op == change.Update && w.IfExists:
+	case w.Op == change.Update && w.IfExists && w.Dependence == nil:
 		return errors.New("an update cannot depend on its item's existence: its adds are summed with those of other documents")
 	case w.Op != change.Update && len(w.Add)+len(w.Max)+len(w.Min)+len(w.Union) > 0:
 		return fmt.Errorf("a %s has no counters: use an update", w.Op)

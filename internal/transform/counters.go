@@ -110,7 +110,8 @@ func measureUpdate(c change.Change) (int, error) {
 	return item.Measure(all, 0)
 }
 
-func checkCounterBytes(changes []change.Change) error {
+// CheckCounterBytes refuses a document whose updates are too large for a debt.
+func CheckCounterBytes(changes []change.Change) error {
 	size := 0
 	for _, c := range changes {
 		if c.Op == change.Update {

@@ -51,6 +51,8 @@ type Traits struct {
 	Tables []string
 	// The kinds of write that it may make.
 	Puts, Merges, Deletes, Updates bool
+	// Transacts says that a document's writes may depend on what is stored.
+	Transacts bool
 	// Unversioned says that it may make a put, a merge or a delete with no version.
 	Unversioned bool
 	// Code says that its writes are known only once its calls are made, so it may make any kind.
@@ -73,6 +75,9 @@ type Traits struct {
 
 // KeepsBase reports whether every merge keeps a base, as its item may get puts too. Otherwise only one that meets a put does.
 func (t Traits) KeepsBase() bool { return t.Puts && t.Merges }
+
+// Unrepeatable reports whether a document may have writes that must not be made twice.
+func (t Traits) Unrepeatable() bool { return t.Updates || t.Transacts }
 
 // DeclaresDeletes reports whether the transform is known to make deletes. Go code only may.
 func (t Traits) DeclaresDeletes() bool { return t.Deletes && !t.Code }
