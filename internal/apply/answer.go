@@ -45,7 +45,7 @@ func (a *Applier) takeAnswer(ctx context.Context, t *Task, answer answer) error 
 	case len(t.changes) > 0 && checked.Key != t.Key:
 		t.failCall(change.Unfit(errors.New("the service's reply would change the table's key")))
 	default:
-		t.called = true
+		t.called, a.transactions.seen = true, a.transactions.seen || checked.Transaction
 		t.take(checked)
 	}
 	return nil

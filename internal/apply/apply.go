@@ -27,10 +27,11 @@ type Applier struct {
 	// Parcels is what the last read of the open parcels found. It saves the next one from reading them all again.
 	Parcels []change.OpenParcel
 
-	ledgers   ledger.Store
-	rate      *rate.Limiter
-	callRate  *rate.Limiter // nil until the first call
-	deferrals deferrals
+	ledgers      ledger.Store
+	rate         *rate.Limiter
+	callRate     *rate.Limiter // nil until the first call
+	deferrals    deferrals
+	transactions transactions
 }
 
 // Round is what one call to Apply must know of its delivery.
@@ -48,6 +49,10 @@ type Round struct {
 	ReadParcels func(context.Context) ([]change.OpenParcel, error)
 	// NoneParked says that neither the shard nor its ancestors have an open parcel.
 	NoneParked bool
+	// PreparedOnly has the round make no call and no claim, because those of an earlier round have failed.
+	PreparedOnly bool
+	// Commits is nil if the first task cannot have a commit of its own.
+	Commits Committer
 }
 
 // Report says what a round ran into.
@@ -55,6 +60,10 @@ type Report struct {
 	Tables []writer.Report
 	// Stop is why another round would not help the tasks that are still pending, or nil.
 	Stop error
+	// Unprepared says that Stop is only about a call or a claim. Further rounds can still help the tasks that have had theirs.
+	Unprepared bool
+	// Committed is the number of the first tasks that the round has settled itself, as transactions. Their debt is not yet paid.
+	Committed int
 }
 
 // Apply makes one round over tasks, which must be in shard order, and takes each as far as it can.
@@ -66,8 +75,26 @@ func (a *Applier) Apply(ctx context.Context, tasks []Task, round Round) Report {
 	if err != nil {
 		return Report{Stop: retry.ErrOutOfTime}
 	}
-	callErr := a.call(ctx, taken, round)
-	claimErr := a.claim(ctx, taken)
+	var report Report
+	var unprepared error
+	if !round.PreparedOnly {
+		callErr := a.call(ctx, taken, round)
+		claimErr := a.claim(ctx, taken)
+		unprepared = cmp.Or(claimErr, callErr)
+	}
+	if taken[0].stage == transacting && round.Commits != nil {
+		report.Committed, report.Stop = a.transact(ctx, taken, round)
+	} else {
+		report = a.writeAll(ctx, taken, round)
+	}
+	if report.Stop == nil && unprepared != nil {
+		report.Stop, report.Unprepared = unprepared, true
+	}
+	return report
+}
+
+// writeAll sends the writes that come before the first transaction, as far as the order table lets them go.
+func (a *Applier) writeAll(ctx context.Context, taken []Task, round Round) Report {
 	ready, orderErr := a.readyWrites(ctx, taken, &round)
 	report := a.write(ctx, taken, ready, round)
 	concludeWritten(taken)
@@ -76,7 +103,7 @@ func (a *Applier) Apply(ctx context.Context, tasks []Task, round Round) Report {
 		concludeWritten(taken)
 	}
 	// A wait for parked writes comes first: if it used up the time, the writes can only say that they ran out of it.
-	report.Stop = cmp.Or(orderErr, report.Stop, claimErr, callErr)
+	report.Stop = cmp.Or(orderErr, report.Stop)
 	return report
 }
 

@@ -129,5 +129,5 @@ func (a *Applier) claimOne(ctx context.Context, t *Task) error {
 
 func (t *Task) skipAsRepeat() {
 	t.stage, t.changes, t.results, t.Result = concluded, nil, nil, change.SkippedFor(change.Repeated)
-	t.callFailure = change.Result{}
+	t.callFailure, t.transaction = change.Result{}, false
 }

@@ -55,7 +55,7 @@ func (a *Applier) readyWrites(ctx context.Context, tasks []Task, round *Round) (
 	awaitsDrain := round.ReadParcels != nil
 	if awaitsDrain && waitsForParked(&tasks[0], writes, verdicts) {
 		verdicts, stop = a.awaitDrain(ctx, &window, writes, *round)
-		if _, holdEnded := errors.AsType[*retry.ExhaustedError](stop); holdEnded && errors.Is(stop, ErrBehindParked) {
+		if outlastedDrain(stop) {
 			awaitsDrain, stop = false, nil
 		}
 	}
@@ -125,8 +125,11 @@ func (a *Applier) windowOf(tasks []Task, round Round) (order.Window, []judged) {
 	writes := make([]judged, 0, len(tasks))
 	for i := range tasks {
 		t := &tasks[i]
-		if state, anyItem := t.unknownWrites(); anyItem {
+		if state, anyItem := a.unknownWrites(t); anyItem {
 			window.Writes, writes = append(window.Writes, order.Write{State: state, Document: i}), append(writes, judged{task: t})
+		}
+		if t.transaction {
+			continue
 		}
 		// A document's updates are made after its other writes, whichever it named first.
 		for _, updates := range [...]bool{false, true} {
@@ -142,8 +145,11 @@ func (a *Applier) windowOf(tasks []Task, round Round) (order.Window, []judged) {
 }
 
 // unknownWrites reports whether the task may write to items that it has not named, in this delivery or in another.
-func (t *Task) unknownWrites() (_ order.State, anyItem bool) {
+func (a *Applier) unknownWrites(t *Task) (_ order.State, anyItem bool) {
 	switch {
+	// Go code that has given transactions may give one for this document too, if a redelivery's call succeeds.
+	case t.transaction, a.Traits.Code && a.transactions.seen && t.callFailure.Outcome == change.Exhausted:
+		return order.Transacting, true
 	case t.stage == calling:
 		return order.NotKnown, true
 	case t.callFailure.Outcome.Failed() && len(t.changes) == 0:
@@ -183,6 +189,12 @@ func waitsForParked(t *Task, writes []judged, verdicts []order.Verdict) bool {
 		}
 	}
 	return false
+}
+
+// outlastedDrain reports whether awaitDrain has ended because its hold has.
+func outlastedDrain(err error) bool {
+	_, holdEnded := errors.AsType[*retry.ExhaustedError](err)
+	return holdEnded && errors.Is(err, ErrBehindParked)
 }
 
 // awaitDrain is for a delivery that cannot park. It waits until no parked write is in the first task's way, as for a

@@ -35,7 +35,7 @@ func (p *Pool) Take() *Applier {
 	config := writer.Config{Client: status.Client, StatusTable: status.Name, Traits: p.Transform.Traits()}
 	return &Applier{
 		Transform: p.Transform, Traits: config.Traits, Tables: newTables(p.Ledgers.Target, config),
-		ledgers: p.Ledgers, rate: p.Rate, deferrals: newDeferrals(),
+		ledgers: p.Ledgers, rate: p.Rate, deferrals: newDeferrals(), transactions: transactions{limit: mostInCommit},
 	}
 }
 

@@ -35,6 +35,8 @@ type table struct {
 	describedAt time.Time
 }
 
+func (t *table) isFresh() bool { return time.Since(t.describedAt) < schemaLifetime }
+
 func newTables(own string, config writer.Config) *Tables {
 	return &Tables{Own: own, config: config, known: map[string]*table{}}
 }
@@ -71,7 +73,7 @@ func (ts *Tables) schema(name string) item.Schema { return ts.known[name].Schema
 func (ts *Tables) find(ctx context.Context, name string) (*table, error) {
 	name = cmp.Or(name, ts.Own)
 	t := ts.known[name]
-	if t != nil && time.Since(t.describedAt) < schemaLifetime {
+	if t != nil && t.isFresh() {
 		return t, nil
 	}
 	if refusal := ts.refused[name]; refusal != nil {

@@ -22,10 +22,11 @@ import (
 type stage int
 
 const (
-	concluded stage = iota // nothing: it has its result
-	calling                // its transform's call
-	claiming               // the claim on its dedupe id
-	writing                // its writes
+	concluded   stage = iota // nothing: it has its result
+	calling                  // its transform's call
+	claiming                 // the claim on its dedupe id
+	writing                  // its writes
+	transacting              // in place of that, the commit that makes them
 )
 
 // Task is a document on its way to the tables.
@@ -38,6 +39,8 @@ type Task struct {
 	change.Result
 	// Memory estimates the bytes that the task takes.
 	Memory int
+	// Actions is the number that its writes add to its commit, if they are made in that.
+	Actions int
 
 	stage   stage
 	history History
@@ -51,6 +54,9 @@ type Task struct {
 	// results has one for each change, from the stage of writing on. An update's is Written once the order table lets it go,
 	// although it is made only after the document's commit.
 	results []change.Result
+	// transaction says that its writes depend on what is stored. Once they are drafted, changes has only the updates that it owes.
+	transaction bool
+	drafted     drafted
 
 	// identity is its dedupe id, if it has one. claimant and ownership belong to that.
 	identity  string
@@ -77,6 +83,8 @@ type History struct {
 	OtherPipeline bool
 	// AlreadyCounted says that another delivery of it has been counted as a success.
 	AlreadyCounted bool
+	// Forgotten says that the status table no longer knows whether that is so.
+	Forgotten bool
 }
 
 // Concluded is a task that needs no work.
@@ -102,7 +110,7 @@ func (a *Applier) Prepare(ctx context.Context, d record.Document, plan transform
 	case history.AlreadyCounted && t.claimant != nil:
 		t.skipAsRepeat() // That delivery has judged whether it is a repeat.
 	case plan.Call != nil:
-		t.stage, t.Key, t.changes = calling, checked.Key, checked.Changes
+		t.stage, t.Key, t.changes, t.transaction = calling, checked.Key, checked.Changes, checked.Transaction
 		t.Memory += memoryOf(t.changes)
 	case plan.Unmatched:
 		t.Result = change.SkippedFor(change.Unmatched)
@@ -123,6 +131,7 @@ func memoryOf(changes []change.Change) (bytes int) {
 // take gives the task its writes.
 func (t *Task) take(checked transform.Checked) {
 	t.Key, t.changes, t.Memory = checked.Key, checked.Changes, t.Memory+memoryOf(checked.Changes)
+	t.transaction = checked.Transaction
 	if t.claimant != nil && len(t.changes) > 0 {
 		t.stage = claiming
 	} else {
@@ -132,6 +141,10 @@ func (t *Task) take(checked transform.Checked) {
 
 // startWriting leaves out the writes that the document's history says are done.
 func (t *Task) startWriting() {
+	if t.transaction {
+		t.startTransaction()
+		return
+	}
 	t.stage, t.results = writing, make([]change.Result, len(t.changes))
 	for i := range t.changes {
 		if c := &t.changes[i]; c.Op != change.Update && t.doneBefore(c) {
@@ -213,14 +226,15 @@ func (t *Task) NoteFailing(failingLetters map[change.Target]bool) {
 		if t.results != nil {
 			result = t.results[i]
 		}
-		if result.Outcome == change.Exhausted && c.Op != change.Update {
+		if result.Outcome == change.Exhausted && (c.Op != change.Update || c.Dependence != nil) {
 			failingLetters[c.Target()] = true
 		}
 	}
 }
 
-// Missed is the number of its writes that were skipped because their item did not exist.
-func (t *Task) Missed() (writes int) {
+// Missed is the number of its writes that their condition has skipped.
+func (t *Task) Missed() int {
+	writes := t.drafted.missed
 	for _, result := range t.results {
 		if result.Skip == change.Missed {
 			writes++
@@ -235,6 +249,10 @@ func (t *Task) Doubts() (doubts []change.Doubt) {
 		perhapsRepeat = "a document was applied that is so old that dedupe may have forgotten a copy of it"
 		perhapsMissed = "a document's updates were made, though a later put or delete hides whether its write with else: fail would have failed"
 	)
+	doubts = slices.Clone(t.drafted.doubts)
+	if t.ownership.Unsure && t.drafted.first != (change.Target{}) {
+		doubts = append(doubts, change.Doubt{Target: t.drafted.first, Why: perhapsRepeat})
+	}
 	for i, result := range t.results {
 		why, c := result.Doubt, &t.changes[i]
 		if c.MissFails && result.Outcome == change.Superseded && t.Outcome.Succeeded() && t.hasUpdates() && !t.doneBefore(c) {

@@ -81,26 +81,44 @@ func (d *delivery) process(ctx context.Context, open func(context.Context) (wind
 
 // finish applies and settles a window, round by round. It returns what is left of it, and why.
 func (d *delivery) finish(work, bookkeeping context.Context, w window) (window, error) {
+	var unprepared error
 	for {
-		report := d.applier.Apply(work, w.tasks, d.round(w))
+		round := d.round(w)
+		round.PreparedOnly = unprepared != nil
+		report := d.applier.Apply(work, w.tasks, round)
 		d.notePacing(report)
-		settled, err := d.settle(bookkeeping, w)
+		if report.Unprepared {
+			unprepared, report.Stop = report.Stop, nil
+		}
+		settled, err := d.settleAfter(bookkeeping, w, report)
 		w = w.after(settled)
+		stop := cmp.Or(report.Stop, unprepared, retry.ErrOutOfTime)
 		switch {
 		case len(w.tasks) == 0:
 			return w, nil
 		case errors.Is(err, errNotParked) && report.Stop == nil && work.Err() == nil:
 			w.unpark()
 		case errors.Is(err, errNotParked): // A failed parking queue does not stop a shard, so report what did.
-			return w, cmp.Or(report.Stop, retry.ErrOutOfTime)
+			return w, stop
 		case err != nil || report.Stop != nil || settled == 0 || work.Err() != nil:
-			return w, cmp.Or(err, report.Stop, retry.ErrOutOfTime)
+			return w, cmp.Or(err, stop)
 		}
 	}
 }
 
+// settleAfter settles what a round has left with an outcome. It counts what the round itself has committed, once that has no debt.
+func (d *delivery) settleAfter(ctx context.Context, w window, report apply.Report) (int, error) {
+	if report.Committed > 0 {
+		if err := d.finishDebt(ctx, d.ledger); err != nil {
+			return 0, err
+		}
+	}
+	settled, err := d.settle(ctx, w.after(report.Committed))
+	return report.Committed + settled, err
+}
+
 func (d *delivery) round(w window) apply.Round {
-	round := apply.Round{Origin: d.origin, MustAdvance: !d.advanced}
+	round := apply.Round{Origin: d.origin, MustAdvance: !d.advanced, Commits: committer{d, w.places}}
 	switch d.origin.Kind {
 	case change.FromShard:
 		round.Ledger, round.ParkAfter = d.ledger, d.parkAfter(w)

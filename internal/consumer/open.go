@@ -78,7 +78,7 @@ func (d *delivery) openAbandoned(ctx context.Context) (windows, error) {
 	if r.settledThrough == nil && markInside {
 		r.settledThrough = mark
 	}
-	if !d.applier.Traits.Updates && !shard.HasHadDebts() {
+	if !d.applier.Traits.Unrepeatable() && !shard.KeepsSpans() {
 		return r, nil
 	}
 	if err := d.finishDebt(ctx, shard); err != nil {

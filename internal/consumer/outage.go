@@ -36,9 +36,11 @@ func (d *delivery) announce(outage retry.Outage) {
 	}
 }
 
-// setOutages tells the ledger what its next commit is to store, and reports whether that has changed.
-func (d *delivery) setOutages() bool {
-	outages := slices.DeleteFunc(d.watch.Outages(), func(o retry.Outage) bool { return o.Dependency == statustable.Dependency })
+// setOutages tells the ledger what its next commit is to store, and reports whether that has changed. That commit's
+// success will show that the status table is up, and any other dependencies that it needs.
+func (d *delivery) setOutages(needed ...string) bool {
+	needed = append(needed, statustable.Dependency)
+	outages := slices.DeleteFunc(d.watch.Outages(), func(o retry.Outage) bool { return slices.Contains(needed, o.Dependency) })
 	return d.ledger.SetWaiting(outages, d.first, d.last)
 }
 

@@ -106,7 +106,7 @@ func (k *packer) take(t *apply.Task, entry *ledger.Entry) bool {
 	at := slices.IndexFunc(k.parcels, func(p *parcel) bool { return p.hot.Is(hot) })
 	if at < 0 {
 		at, k.parcels = len(k.parcels), append(k.parcels, &parcel{hot: hot, kinds: map[change.Target][]change.ParkedKind{}})
-		entry.ReserveParcel()
+		entry.Reserve(1)
 	}
 	p := k.parcels[at]
 	p.documents, p.changes = append(p.documents, t.Parked()), append(p.changes, changes...)

@@ -48,20 +48,32 @@ func (d *delivery) settleChunk(ctx context.Context, w window) (int, error) {
 	if c.size == 0 {
 		return 0, queueErr
 	}
-	for i := range c.size {
-		d.doubt(w.tasks[i].Doubts())
-	}
-	d.setOutages()
-	if err := d.ledger.Commit(ctx, c.entry); err != nil {
+	if err := d.commit(ctx, c, w.tasks[:c.size]); err != nil {
 		return 0, cmp.Or(queueErr, err)
 	}
-	d.advanced, d.parcels = true, append(d.parcels, c.opened...)
-	d.watch.Advanced()
-	d.summarise(c, w.tasks[:c.size])
 	if err := d.finishDebt(ctx, d.ledger); err != nil {
 		return 0, err
 	}
 	return c.size, queueErr
+}
+
+// commit settles a chunk's tasks, whose parcels and dead letters must be in their queues.
+func (d *delivery) commit(ctx context.Context, c chunk, tasks []apply.Task) error {
+	for i := range tasks {
+		d.doubt(tasks[i].Doubts())
+	}
+	if c.entry.Writes != nil {
+		d.setOutages(apply.CommitDependency)
+	} else {
+		d.setOutages()
+	}
+	if err := d.ledger.Commit(ctx, c.entry); err != nil {
+		return err
+	}
+	d.advanced, d.parcels = true, append(d.parcels, c.opened...)
+	d.watch.Advanced()
+	d.summarise(c, tasks)
+	return nil
 }
 
 func (d *delivery) summarise(c chunk, tasks []apply.Task) {
@@ -99,14 +111,15 @@ type chunk struct {
 
 // chunk takes as many tasks as fit in one transaction and have at most maxLetters dead letters.
 func (d *delivery) chunk(w window, maxLetters int) chunk {
-	// With counters, each commit stores its span. A Go transform does not declare its counters. Assume that it has some once
-	// this shard has had a debt, or once a document fails, as we may not have seen that document's writes.
+	// With counters or transactions, each commit stores its span. A Go transform does not declare those. Assume that it has some
+	// once this shard has had one, or once a document fails, as we may not have seen that document's writes.
 	traits := d.applier.Traits
 	c := chunk{entry: &ledger.Entry{Pipeline: d.version}, outcomes: map[change.Outcome]int{}, packer: d.newPacker(w.tasks)}
-	c.entry.KeepsSpan = traits.Updates && (!traits.Code || d.ledger.HasHadDebts())
+	c.entry.KeepsSpan = traits.Unrepeatable() && (!traits.Code || d.ledger.KeepsSpans())
 	for ; c.size < len(w.tasks); c.size++ {
 		t, at := &w.tasks[c.size], w.places[c.size]
 		document := ledger.Document{Document: t.PartInDebt(d.origin), Label: at.label, Last: at.last, Skip: t.Skip}
+		c.entry.Reserve(t.Actions)
 		full := !c.entry.Takes(document.Updates) || c.packer.full()
 		if full || t.Outcome.Failed() && len(c.letters) == maxLetters {
 			break
@@ -125,7 +138,7 @@ func (d *delivery) chunk(w window, maxLetters int) chunk {
 			c.entry.Pass(document.Position)
 			continue
 		case t.Outcome.Failed():
-			c.entry.KeepsSpan = traits.Updates
+			c.entry.KeepsSpan = traits.Unrepeatable()
 			document.Failure, c.letters = new(t.Failure()), append(c.letters, d.letter(t))
 		}
 		c.entry.Add(document)

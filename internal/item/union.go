@@ -79,3 +79,13 @@ func (s *Set) Value() Value {
 
 // Compare orders two numbers, or two strings, as DynamoDB does.
 func Compare(a, b Value) int { return strings.Compare(sortable(a), sortable(b)) }
+
+// Union returns a new set with the members of two of one kind. The first may be nil.
+func Union(stored, members Value) Value {
+	var union Set
+	if stored != nil {
+		union.Add(stored)
+	}
+	union.Add(members)
+	return union.Value()
+}

@@ -25,6 +25,11 @@ func (t *Table) Resolve(ctx context.Context, failures []Failure, to Resolution) 
 	return nil
 }
 
+// ResolveWith closes open failures as redriven, in one transaction with their writes. It fails its condition if any is closed.
+func (t *Table) ResolveWith(ctx context.Context, failures []Failure, writes Rider) error {
+	return t.TransactWith(ctx, t.resolving(failures, Redriven), writes)
+}
+
 func (t *Table) resolving(failures []Failure, to Resolution) (actions []types.TransactWriteItem) {
 	byShard := map[string]Increments{}
 	for _, f := range failures {

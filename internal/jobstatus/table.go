@@ -49,3 +49,27 @@ func (t *Table) Transact(ctx context.Context, actions []types.TransactWriteItem)
 	})
 	return t.Failed("writing", err)
 }
+
+// Rider is writes to the user's tables that are made in a transaction of the status table.
+type Rider struct {
+	Actions []types.TransactWriteItem
+	// Send makes the attempts. The status table's own policy and pace would take the rider's failures for that table's.
+	Send func(ctx context.Context, try func(context.Context) error) error
+}
+
+// TransactWith is Transact with a rider, whose actions come last.
+func (t *Table) TransactWith(ctx context.Context, actions []types.TransactWriteItem, rider Rider) error {
+	var last error
+	return rider.Send(ctx, func(ctx context.Context) error {
+		t.relieve(ctx, actions, last)
+		_, last = t.Client.TransactWriteItems(ctx, &dynamodb.TransactWriteItemsInput{TransactItems: append(t.spill(actions), rider.Actions...)})
+		return last
+	})
+}
+
+// AlwaysTrue is an action that needs the table to be up, and nothing else.
+func (t *Table) AlwaysTrue() types.TransactWriteItem {
+	return types.TransactWriteItem{ConditionCheck: &types.ConditionCheck{
+		TableName: &t.Name, Key: statustable.Key("witness", "witness"), ConditionExpression: new("attribute_exists(pk) OR attribute_not_exists(pk)"),
+	}}
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/jobstatus"
 	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/statustable"
 )
@@ -21,6 +22,7 @@ var ErrMarkMoved = errors.New("another invocation moved the shard's mark; if thi
 type transaction struct {
 	actions []types.TransactWriteItem
 	err     error
+	rider   *jobstatus.Rider
 }
 
 func (t *transaction) add(actions ...types.TransactWriteItem) {
@@ -34,7 +36,7 @@ func (t *transaction) put(put *types.Put, err error) {
 
 // Commit stores an entry and moves the mark over it. If the entry has updates, the ledger then has a debt.
 func (l *Ledger) Commit(ctx context.Context, e *Entry) error {
-	var tx transaction
+	tx := transaction{rider: e.Writes}
 	next, debt, jobs, shardKey := l.markAfter(e), e.tally.Debt(), l.store.Jobs, l.shard.ShardKey()
 	if debt != nil {
 		if err := l.takeOverPayer(ctx, &next); err != nil {
@@ -44,10 +46,11 @@ func (l *Ledger) Commit(ctx context.Context, e *Entry) error {
 		tx.put(l.incur(&next, placeOf(*e.from), debt))
 	}
 	parksUpdates := slices.ContainsFunc(e.parcels, func(p Parcel) bool { return p.Footprint.HasUpdates() })
-	if parksUpdates {
-		next.LastDebt = max(next.LastDebt, 1) // The debt will be the parcel's, but the shard has counters all the same.
+	unrepeatable := debt != nil || parksUpdates || e.Writes != nil
+	if unrepeatable {
+		next.LastDebt = max(next.LastDebt, 1) // Even with no debt of its own: see KeepsSpans.
 	}
-	if (debt != nil || e.KeepsSpan || parksUpdates) && l.origin.Kind != change.FromParcel {
+	if (unrepeatable || e.KeepsSpan) && l.origin.Kind != change.FromParcel {
 		tx.put(l.putSpan(spanItem{From: placeOf(*e.from), Through: next.place}))
 	}
 	tx.add(jobs.CountActions(shardKey, e.counts)...)
@@ -114,7 +117,12 @@ func (l *Ledger) commit(ctx context.Context, next mark, others transaction) erro
 			ConditionExpression: put.ConditionExpression, ExpressionAttributeValues: put.ExpressionAttributeValues,
 		}}
 	}
-	err = l.store.Jobs.Transact(ctx, append([]types.TransactWriteItem{move}, others.actions...))
+	actions := append([]types.TransactWriteItem{move}, others.actions...)
+	if others.rider != nil {
+		err = l.store.Jobs.TransactWith(ctx, actions, *others.rider)
+	} else {
+		err = l.store.Jobs.Transact(ctx, actions)
+	}
 	if err == nil {
 		l.mark, l.proposed = next, ""
 	}

@@ -65,7 +65,7 @@ func storedFailure(b *Bed, id string) jobstatus.Failure {
 
 func TestDocumentsWithUpdatesAreCountedWhenTheirDebtEnds(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
-		Equal(t, "a new shard has had debts", open(b, "a").HasHadDebts(), false)
+		Equal(t, "a new shard has had debts", open(b, "a").KeepsSpans(), false)
 		missed, failed := adding(3, "x"), plain(at("a", 4))
 		missed.Notes, failed.Failure = counter.Missed, new(failureOf("4"))
 		debt := owe(b, adding(1, "x", "y"), plain(at("a", 2)), missed, failed)
@@ -80,7 +80,7 @@ func TestDocumentsWithUpdatesAreCountedWhenTheirDebtEnds(t *testing.T) {
 		b.WantCounts("j", 3, 1)
 		Equal(t, "skips", Must(b.Status().Status(t.Context(), "j"))(t).Skipped, jobstatus.Skips{Missed: 1})
 		Equal(t, "a debt is left", debtOf(b, winner) != nil || debtOf(b, open(b, "a")) != nil, false)
-		Equal(t, "it has had debts", open(b, "a").HasHadDebts(), true)
+		Equal(t, "it has had debts", open(b, "a").KeepsSpans(), true)
 		Equal(t, "refusals", Must(open(b, "a").Refusals(t.Context(), at("a", 1)))(t), nil)
 	})
 }

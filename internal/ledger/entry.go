@@ -17,6 +17,8 @@ type Entry struct {
 	KeepsSpan bool
 	// Pipeline is the version that made the documents' writes.
 	Pipeline string
+	// Writes, if set, are those of its documents, and are made in the commit itself.
+	Writes *jobstatus.Rider
 
 	from, through *record.Position
 	latestArrival time.Time
@@ -27,7 +29,7 @@ type Entry struct {
 	lanes    map[string]map[int64]aggregate
 	failures []Failure
 	parcels  []Parcel
-	// documents is the sum over jobs. reserved is the number of actions that failures and parcels will take.
+	// documents is the sum over jobs. reserved is the number of actions that failures, parcels and Writes will take.
 	documents, reserved int
 }
 
@@ -52,8 +54,8 @@ func (e *Entry) Takes(updates []change.Change) bool {
 	return actions <= statustable.MaxActions && e.tally.Takes(updates)
 }
 
-// ReserveParcel keeps room for one parcel.
-func (e *Entry) ReserveParcel() { e.reserved++ }
+// Reserve keeps room for the actions of parcels, or of Writes.
+func (e *Entry) Reserve(actions int) { e.reserved += actions }
 
 // OpenParcel has the commit open a parcel, which must be in the queue already.
 func (e *Entry) OpenParcel(p Parcel) { e.parcels = append(e.parcels, p) }

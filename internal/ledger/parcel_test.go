@@ -259,7 +259,7 @@ func TestEntryKeepsRoomForItsParcels(t *testing.T) {
 	var e ledger.Entry
 	parcels := 0
 	for ; e.Takes(nil) && parcels < 1000; parcels++ {
-		e.ReserveParcel()
+		e.Reserve(1)
 	}
 	Equal(t, "parcels that fit beside the mark, a debt, a span and one document", parcels, 94)
 }

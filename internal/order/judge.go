@@ -13,11 +13,12 @@ type State int
 
 // The states.
 const (
-	Unsent   State = iota // It asks for a verdict.
-	Applied               // It succeeded. An update is then owed until its document is settled.
-	Parked                // It is going into a parcel.
-	Failed                // It failed, or its document did.
-	NotKnown              // Its document waits for a call or for its dedupe id, or its result must be stored first: see MustSettleFirst.
+	Unsent      State = iota // It asks for a verdict.
+	Applied                  // It succeeded. An update is then owed until its document is settled.
+	Parked                   // It is going into a parcel.
+	Failed                   // It failed, or its document did.
+	NotKnown                 // Its document waits for a call or for its dedupe id, or its result must be stored first: see MustSettleFirst.
+	Transacting              // It stands for a transaction that is not settled.
 )
 
 // Write is one write of the window.
@@ -173,6 +174,8 @@ func (j *judge) attributes(c *change.Change) []string { return c.Attributes(j.Sc
 func (j *judge) note(write Write, verdict Verdict) {
 	obstacle := None
 	switch {
+	case write.State == Transacting:
+		obstacle = Uncommitted
 	case write.State == NotKnown, verdict.WaitsFor != None:
 		obstacle = Undecided
 	case write.State == Parked, verdict.Parks:

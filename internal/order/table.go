@@ -16,11 +16,14 @@ const (
 	conditional             // a put or a merge with if: exists
 	update                  // of counters
 	unguarded               // a put or a delete with guard: false
+	transaction             // any read or write of an item that is made in a commit
 	kinds
 )
 
 func kindOf(c *change.Change) kind {
 	switch {
+	case c.Op == change.Transact:
+		return transaction
 	case c.Op == change.Update:
 		return update
 	case !c.Guarded():
@@ -55,6 +58,8 @@ const (
 	OwedLateUpdate
 	// Undecided waits for its call, its dedupe id or another obstacle, so it may yet be sent.
 	Undecided
+	// Uncommitted is a transaction, even one that has failed. Until its commit it may be run again, and read any item.
+	Uncommitted
 	// ParkedWrite is a guarded put, merge or delete with no condition, in a parcel whose drain may not look for tombstones.
 	ParkedWrite
 	// ParkedCheckedWrite is the same in a parcel whose drain looks for tombstones.
@@ -86,32 +91,35 @@ const (
 //
 // A guarded put passes most obstacles: it replaces the whole item, and its stamp turns the earlier write away.
 // A merge leaves the earlier write's attributes missing, and a conditional write would find no item, so they wait.
+// A transaction must see all that came before it, so it passes nothing.
 var rules = [obstacles][kinds]rule{
 	// A delete erases the item's stamp, so only a tombstone can turn the parked put away. An unguarded write leaves no
 	// stamp at all. After an update, the parked put would be refused for erasing counters.
-	ParkedWrite: {put: pass, remove: wait, merge: wait, conditional: wait, update: wait, unguarded: wait},
+	ParkedWrite: {put: pass, remove: wait, merge: wait, conditional: wait, update: wait, unguarded: wait, transaction: wait},
 	// A parked put may outrank a delete that has a version, and that delete's tombstone would still turn a parked merge away.
-	ParkedCheckedWrite: {put: pass, remove: waitIfVersioned, merge: wait, conditional: wait, update: wait, unguarded: wait},
+	ParkedCheckedWrite: {put: pass, remove: waitIfVersioned, merge: wait, conditional: wait, update: wait, unguarded: wait, transaction: wait},
 
 	// A condition must be judged on the item as it was at its own position. Without a guard, the last write to arrive wins.
-	ParkedStrictWrite: {put: wait, remove: wait, merge: wait, conditional: wait, update: wait, unguarded: wait},
+	ParkedStrictWrite: {put: wait, remove: wait, merge: wait, conditional: wait, update: wait, unguarded: wait, transaction: wait},
 	// Quiet documents often add to the same total as a hot key's, and must not be parked for that.
-	ParkedUpdate: {put: wait, remove: wait, merge: wait, conditional: wait, update: commute, unguarded: wait},
+	ParkedUpdate: {put: wait, remove: wait, merge: wait, conditional: wait, update: commute, unguarded: wait, transaction: wait},
 
 	// A redrive always looks for tombstones. An update waits only where a letter is known to be in its way.
-	FailingLetter: {put: pass, remove: pass, merge: wait, conditional: wait, update: wait, unguarded: pass},
-	UnseenLetter:  {put: pass, remove: pass, merge: wait, conditional: wait, update: pass, unguarded: pass},
+	FailingLetter: {put: pass, remove: pass, merge: wait, conditional: wait, update: wait, unguarded: pass, transaction: wait},
+	UnseenLetter:  {put: pass, remove: pass, merge: wait, conditional: wait, update: pass, unguarded: pass, transaction: wait},
 
 	// If a merge passed the failed write and the worker died, the redelivered write would find the merge's stamp, and count as
 	// applied. If a delete passed it, it would create the item again. An update is made after the commit that stores the failure.
-	UnstoredFailure: {put: pass, remove: wait, merge: wait, conditional: wait, update: pass, unguarded: pass},
+	UnstoredFailure: {put: pass, remove: wait, merge: wait, conditional: wait, update: pass, unguarded: pass, transaction: wait},
 
 	// A put or a delete must find the counters, to be refused. A merge that shares an attribute must be made after the
 	// update, or the older value would win. In a redrive any merge waits, or its stamp would make the update look out of date.
-	OwedUpdate:     {put: wait, remove: wait, merge: share, conditional: wait, update: pass, unguarded: wait},
-	OwedLateUpdate: {put: wait, remove: wait, merge: wait, conditional: wait, update: pass, unguarded: wait},
+	OwedUpdate:     {put: wait, remove: wait, merge: share, conditional: wait, update: pass, unguarded: wait, transaction: wait},
+	OwedLateUpdate: {put: wait, remove: wait, merge: wait, conditional: wait, update: pass, unguarded: wait, transaction: wait},
 
-	Undecided: {put: wait, remove: wait, merge: wait, conditional: wait, update: wait, unguarded: wait},
+	Undecided: {put: wait, remove: wait, merge: wait, conditional: wait, update: wait, unguarded: wait, transaction: wait},
+	// A transaction must not see what comes after it.
+	Uncommitted: {put: wait, remove: wait, merge: wait, conditional: wait, update: wait, unguarded: wait, transaction: wait},
 }
 
 // obstacleOf is the obstacle that a parked write is.

@@ -92,8 +92,8 @@ const oldestWithCounters = jobstatus.Lifetime - 8*24*time.Hour
 
 func (p *pass) checkNoCounters(ctx context.Context, shard record.Position) error {
 	l, err := p.Worker.Ledgers.OpenShard(ctx, shard)
-	if traits := p.applier.Traits; err == nil && (l.HasHadDebts() || traits.Updates && !traits.Code) {
-		return errors.New("the status table may no longer say which of its adds were made; check its counters by hand")
+	if traits := p.applier.Traits; err == nil && (l.KeepsSpans() || traits.Unrepeatable() && !traits.Code) {
+		return errors.New("the status table may no longer say which of its adds were made, or transactions committed; check its items by hand")
 	}
 	return err
 }
@@ -119,7 +119,7 @@ func (p *pass) whollyOfJob(records []record.Record) bool {
 }
 
 func (p *pass) redriveBatch(ctx context.Context, b batch) error {
-	if p.before.UnseenLetters && p.applier.Traits.Merges {
+	if p.before.UnseenLetters && (p.applier.Traits.Merges || p.applier.Traits.Transacts) {
 		p.leave(b.Abandoned, errors.New("it may merge, and older dead letters may be among the messages that were not seen"))
 		return nil
 	}

@@ -29,8 +29,9 @@ const (
 var (
 	errTooOld = fmt.Errorf("it failed more than %.0f days ago, so a later delete of its item may be forgotten",
 		writer.OldestRedrive.Hours()/24)
-	// A letter's updates are made after all its other writes, so none of those can follow an update.
-	errWaitsForItself = errors.New("one of its documents must follow an earlier one's update or dedupe id; send them as records of their own")
+	// A letter's updates are made after all its other writes, so none of those can follow an update. A transaction closes its letter.
+	errWaitsForItself = errors.New("one of its documents is a transaction, or must follow an earlier one's update or dedupe id; " +
+		"send them as records of their own")
 )
 
 // redrivenLetter is a letter that is being redriven.
@@ -120,6 +121,7 @@ func (p *pass) historyOf(e *redrivenLetter) apply.History {
 	history := apply.History{Failure: e.failure, OtherPipeline: e.Pipeline != p.applier.Traits.Version, LeftWrites: len(e.Applied) > 0}
 	// After jobstatus.Lifetime, a letter looks left over only because its failure has expired.
 	history.AlreadyCounted = e.state == leftOver && time.Since(e.FailedAt) < jobstatus.Lifetime
+	history.Forgotten = e.state == leftOver && !history.AlreadyCounted
 	if !history.OtherPipeline {
 		history.Applied, history.OnlyUpdatesLeft = e.Applied, len(e.failure.Added.Counters) > 0 && e.failure.Added.Fits(e.data)
 		history.Missed = history.OnlyUpdatesLeft && e.failure.Added.Missed
@@ -198,10 +200,17 @@ func (p *pass) round(ctx context.Context, letters []*redrivenLetter) (progressed
 	}
 	ctx, cancel := context.WithTimeout(ctx, roundTime)
 	defer cancel()
-	report := p.applier.Apply(ctx, tasks, apply.Round{Origin: fromLetters, MustAdvance: true, Before: p.before})
+	round := apply.Round{Origin: fromLetters, MustAdvance: true, Before: p.before}
+	if c := p.committerFor(letters); len(c.letters) > 0 && &c.letters[0].tasks[0] == places[0] {
+		round.Commits = c
+	}
+	report := p.applier.Apply(ctx, tasks, round)
 	for i, place := range places {
 		progressed = progressed || place.Outcome != tasks[i].Outcome
 		*place = tasks[i]
+	}
+	if errors.Is(report.Stop, errClosedMeanwhile) {
+		return true, nil
 	}
 	return progressed, report.Stop
 }

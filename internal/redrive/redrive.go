@@ -116,7 +116,7 @@ func (r *Redrive) Run(ctx context.Context) (Result, error) {
 // runAlone keeps out a second redrive where that would matter. Each would see only a part of the queue, and so could apply
 // no merge. With dedupe, one could free an id while the other is writing its document.
 func (p *pass) runAlone(ctx context.Context) error {
-	if traits := p.applier.Traits; p.DryRun || !traits.Merges && traits.DedupeFor == 0 {
+	if traits := p.applier.Traits; p.DryRun || !traits.Merges && !traits.Transacts && traits.DedupeFor == 0 {
 		return p.run(ctx)
 	}
 	return p.Worker.Ledgers.WithLease(ctx, func() { p.waitingFor(retry.Outage{Dependency: "another redrive"}) }, p.run)

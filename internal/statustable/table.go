@@ -15,6 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pace"
 	"github.com/sluice/sluice/internal/retry"
 )
 
@@ -33,7 +34,18 @@ type Table struct {
 	Name   string
 	Retry  retry.Policy
 
-	limit *limit
+	limit *pace.Limit
+}
+
+// New returns a table that is safe for concurrent use. Its copies share one pace.
+func New(client *dynamodb.Client, name string, policy retry.Policy) Table {
+	return Table{Client: client, Name: name, Retry: policy, limit: new(pace.Limit)}
+}
+
+// Write makes a call that costs about units write units, with its retries and at the table's pace.
+func (t Table) Write(ctx context.Context, units, rank int, call retry.Call) error {
+	_, err := t.limit.Run(ctx, t.Retry, units, rank, call)
+	return err
 }
 
 // Once is the table with one attempt for each call. Those calls neither wait for an outage nor count as evidence of one.

@@ -74,10 +74,7 @@ func (t Traits) Check(at record.Position, writes []change.Write, tables Tables) 
 	}
 	for i := range changes {
 		if c := &changes[i]; c.Op == change.Put && t.Guard {
-			c.Stamp.Into(c.Fields)
-			if c.IfExists {
-				guard.NoteConditional(c.Fields)
-			}
+			c.Stamp.IntoPut(c.Fields, c.IfExists)
 		}
 	}
 	return Checked{Changes: changes, Transaction: transaction, Key: changes[0].Key}, nil
@@ -182,7 +179,7 @@ func (t Traits) measure(c change.Change) (int, error) {
 		if fields := len(c.Fields) + len(c.Remove); fields > change.MaxMergeFields {
 			return 0, fmt.Errorf("the merge sets %d fields, over the limit of %d", fields, change.MaxMergeFields)
 		}
-		extra = c.Stamp.MergedSize(t.KeepsBase())
+		extra = c.Stamp.MergedSize(t.KeepsBase()) + len(strings.Join(c.Remove, ""))
 	case c.IfExists:
 		extra = c.Stamp.Size() + guard.ConditionalSize
 	case t.Guard:

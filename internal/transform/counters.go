@@ -25,7 +25,8 @@ var ErrErasesCounters = errors.New(
 var ErrUnsummable = errors.New(
 	"two updates of one item use an attribute in different ways, name too many, or add up to more than 38 digits")
 
-func sum(a, b *change.Change) (change.Change, error) {
+// Sum makes one update of two, which are for one item.
+func Sum(a, b *change.Change) (change.Change, error) {
 	var s counter.Sum
 	s.Add(a)
 	if !s.Takes(b) {

@@ -19,7 +19,7 @@ func (t Traits) fold(changes []change.Change, next change.Change, schema item.Sc
 	switch {
 	case update < 0:
 	case next.Op == change.Update:
-		changes[update], err = sum(&changes[update], &next)
+		changes[update], err = Sum(&changes[update], &next)
 		return changes, err
 	case next.Op != change.Merge:
 		return nil, ErrErasesCounters

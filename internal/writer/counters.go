@@ -33,11 +33,12 @@ const (
 	oldUpdatesAttribute = item.ReservedPrefix + "OldUpdates"
 )
 
-func hasCounters(stored item.Item) bool { return stored[hasCountersAttribute] != nil }
+// HasCounters reports whether an update has reached the item.
+func HasCounters(stored item.Item) bool { return stored[hasCountersAttribute] != nil }
 
 // hadOldUpdates reports whether updates may have changed any of the item's attributes, at any position.
 func hadOldUpdates(stored item.Item) bool {
-	return hasCounters(stored) && !same(stored[oldUpdatesAttribute], item.Bool(false))
+	return HasCounters(stored) && !same(stored[oldUpdatesAttribute], item.Bool(false))
 }
 
 // setByLaterUpdate reports whether an update that is later than the stamp may have set or removed an attribute.

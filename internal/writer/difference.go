@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/writer/guard"
 )
 
 // difference is how an overtaken change and its item differ, by attribute.
@@ -34,7 +35,7 @@ func differenceOf(write *change.Change, stored item.Item, schema item.Schema, ov
 		case slices.Contains(withUpdates, name):
 			d.conflicts = append(d.conflicts, name)
 		case same(ours, theirs):
-		case theirs == nil && !indexed(schema, name):
+		case theirs == nil && !mayBeRemoved(stored, schema, name):
 			d.lacking = append(d.lacking, name)
 		case allNewer && write.Op == change.Put && theirs != nil:
 		default:
@@ -46,7 +47,7 @@ func differenceOf(write *change.Change, stored item.Item, schema item.Schema, ov
 
 // conflictsWithUpdates lists the attributes of a late merge that an update may have changed after it.
 func conflictsWithUpdates(write *change.Change, stored item.Item, schema item.Schema) (conflicts []string) {
-	if !hasCounters(stored) {
+	if !HasCounters(stored) {
 		return nil
 	}
 	for _, name := range write.SetAttributes(schema) {
@@ -60,7 +61,21 @@ func conflictsWithUpdates(write *change.Change, stored item.Item, schema item.Sc
 	return conflicts
 }
 
-// indexed reports whether an attribute is an index's key. Only those can be missing because a merge removed them.
+// removedAttribute names the attributes that merges have removed since the last put, but for index keys.
+// It is a stored format: see docs/formats.md.
+const removedAttribute = item.ReservedPrefix + "Removed"
+
+// mayBeRemoved reports whether the item may lack an attribute because a write has removed it.
+func mayBeRemoved(stored item.Item, schema item.Schema, name string) bool {
+	return indexed(schema, name) || guard.Transacted(stored) || slices.Contains(namesIn(stored, removedAttribute), name)
+}
+
+// namesToNote leaves index keys out of the attributes that a merge removes. Any merge may remove those, by a null.
+func namesToNote(removed []string, schema item.Schema) []string {
+	return slices.DeleteFunc(slices.Clone(removed), func(name string) bool { return indexed(schema, name) })
+}
+
+// indexed reports whether an attribute is an index's key.
 func indexed(schema item.Schema, name string) bool {
 	return slices.ContainsFunc(schema.Indexed, func(a item.KeyAttribute) bool { return a.Name == name })
 }

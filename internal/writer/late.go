@@ -65,7 +65,7 @@ func (c *chain) against(ctx context.Context, write *change.Change, stored item.I
 		return c.deleteBeforeConditionalPut(ctx, write, stored)
 	case putIsLater, overtaken && (stamp.Outranked(stored) || stamp.IsBase(stored)):
 		return superseded
-	case write.Op != change.Merge && hasCounters(stored):
+	case write.Op != change.Merge && HasCounters(stored):
 		return c.againstCounters(ctx, write, stored)
 	case write.IfExists && stored == nil && late && stamp.Version != "":
 		return c.putBeforeOutrankedDelete(ctx, write)
@@ -120,7 +120,7 @@ func (c *chain) deleteBeforeConditionalPut(ctx context.Context, write *change.Ch
 	switch {
 	case write.OnConflict == change.Keep:
 		return change.Result{Outcome: change.Superseded}
-	case hasCounters(stored):
+	case HasCounters(stored):
 		return change.After(transform.ErrErasesCounters, 0)
 	case write.OnConflict == change.Overwrite:
 		return c.delete(ctx, write, guard.Unchanged(stored))
@@ -240,6 +240,9 @@ func (c *chain) beneath(ctx context.Context, write *change.Change, stored item.I
 		return change.After(fmt.Errorf("the guard turned this %s away and it was not applied: %w", write.Op, ErrOvertaken), 0)
 	case len(d.conflicts) > 0 && write.OnConflict == change.Leave:
 		return conflictError(write, stored, d.conflicts)
+	case guard.Transacted(stored) && write.OnConflict == change.Leave:
+		// Equal values prove nothing: the transaction may have added its 5 to nothing, where this write's 5 should have been.
+		return change.After(fmt.Errorf("%w, so this %s was not applied; a transaction did not see it", ErrOvertaken, write.Op), 0)
 	case len(d.conflicts) > 0 && write.Op == change.Delete && write.OnConflict == change.Overwrite:
 		return c.delete(ctx, write, guard.Unchanged(stored))
 	}
@@ -272,9 +275,11 @@ func (c *chain) setBeneath(ctx context.Context, write *change.Change, stored ite
 	if asBase {
 		write.Stamp.IntoBase(fields)
 	}
-	if len(fields)+len(remove) == len(c.batch.schema.Key) {
+	e := &expression{Condition: guard.Unchanged(stored)}
+	e.addNames(removedAttribute, namesToNote(write.Remove, c.batch.schema))
+	if len(fields)+len(remove)+len(e.adds) == len(c.batch.schema.Key) {
 		return change.Result{Outcome: change.Superseded}
 	}
-	update := c.update(&expression{Condition: guard.Unchanged(stored)}, fields, remove)
+	update := c.update(e, fields, remove)
 	return c.sendAction(ctx, write, write, types.TransactWriteItem{Update: update})
 }

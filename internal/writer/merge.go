@@ -90,6 +90,7 @@ func (c *chain) sendMerge(ctx context.Context, write, oldest *change.Change, not
 		if notIntoCounters {
 			e.AndAbsent("#C", hasCountersAttribute)
 		}
+		e.addNames(removedAttribute, namesToNote(write.Remove, c.batch.schema))
 		// Even a pipeline that has no puts may meet those of an earlier one.
 		if w.config.Traits.KeepsBase() || expected == guard.AfterPut {
 			e.sets = oldest.Stamp.Base(&e.Condition, expected, c.batch.schema.Key[0].Name)
@@ -101,7 +102,7 @@ func (c *chain) sendMerge(ctx context.Context, write, oldest *change.Change, not
 			return result
 		}
 		stored := storedIn(result.Err)
-		if oldest.Stamp.Precedes(stored) || write.IfExists && stored == nil || notIntoCounters && hasCounters(stored) {
+		if oldest.Stamp.Precedes(stored) || write.IfExists && stored == nil || notIntoCounters && HasCounters(stored) {
 			return result
 		}
 		expected = expected.For(stored)

@@ -63,7 +63,7 @@ func (c *chain) sendWhole(ctx context.Context, write *change.Change) change.Resu
 	result := c.sendWholeIf(ctx, write, condition)
 	for range c.batch.writer.writes.Attempts {
 		stored := storedIn(result.Err)
-		if stored == nil || guard.HasVersion(stored) || hasCounters(stored) || buried(result.Err) || write.Stamp.Precedes(stored) {
+		if stored == nil || guard.HasVersion(stored) || HasCounters(stored) || buried(result.Err) || write.Stamp.Precedes(stored) {
 			return result
 		}
 		result = c.sendByStoredVersion(ctx, write, stored)

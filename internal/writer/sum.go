@@ -205,19 +205,13 @@ func newestSet(sum *change.Change) (newest guard.Stamp) {
 
 // whyRefused names the attribute, where the item shows that one of its own values is the cause.
 func whyRefused(sum *change.Change, stored item.Item, refusal error) error {
-	blame := func(name, problem string) error {
-		return fmt.Errorf("%w; %w", &item.FieldError{Field: name, Problem: problem}, ErrStoredValue)
-	}
-	for _, amounts := range []item.Item{sum.Add, sum.Max, sum.Min, sum.Union} {
-		for _, name := range slices.Sorted(maps.Keys(amounts)) {
-			if stored[name] != nil && counter.TypeOf(stored[name]) != counter.TypeOf(amounts[name]) {
-				return blame(name, fmt.Sprintf("is stored as %s, and the update brings %s", item.Kind(stored[name]), item.Kind(amounts[name])))
-			}
-		}
+	if err := counter.CheckTypes(stored, sum.Counters); err != nil {
+		return fmt.Errorf("%w; %w", err, ErrStoredValue)
 	}
 	for _, name := range slices.Sorted(maps.Keys(sum.Add)) {
 		if counter.TooLargeToAddTo(stored[name], sum.Add[name]) {
-			return blame(name, "is stored as a number so large that the total would need more than 38 digits before the point")
+			const problem = "is stored as a number so large that the total would need more than 38 digits before the point"
+			return fmt.Errorf("%w; %w", &item.FieldError{Field: name, Problem: problem}, ErrStoredValue)
 		}
 	}
 	if _, tooLarge := item.Measure(stored, sum.Size); tooLarge != nil {

@@ -50,22 +50,37 @@ func (t *tombstones) learn(ctx context.Context, changes []change.Change, origin 
 		mayFollow = mayFollow || mayFollowDelete(&changes[i], origin)
 	}
 	switch {
-	case deletes && !t.flagWritten:
-		flag := t.flagKey()
-		flag["expiresAt"] = expiry(2 * tombstoneLifetime)
-		err := t.policy.Do(ctx, func(ctx context.Context) error {
-			_, err := t.config.Client.PutItem(ctx, &dynamodb.PutItemInput{TableName: &t.config.StatusTable, Item: flag})
-			return err
-		})
-		t.exist, t.flagWritten = true, err == nil
-		return err
-	// Go code may make its first delete at any time, on another shard, so its flag is read again for each batch.
-	case mayFollow && !t.exist && (!t.flagRead || t.config.Traits.Code):
-		flag, err := t.get(ctx, t.flagKey())
-		t.exist, t.flagRead = len(flag) > 0, err == nil
-		return err
+	case deletes:
+		return t.writeFlag(ctx)
+	case mayFollow:
+		return t.readFlag(ctx)
+	default:
+		return nil
 	}
-	return nil
+}
+
+func (t *tombstones) writeFlag(ctx context.Context) error {
+	if t.flagWritten {
+		return nil
+	}
+	flag := t.flagKey()
+	flag["expiresAt"] = expiry(2 * tombstoneLifetime)
+	err := t.policy.Do(ctx, func(ctx context.Context) error {
+		_, err := t.config.Client.PutItem(ctx, &dynamodb.PutItemInput{TableName: &t.config.StatusTable, Item: flag})
+		return err
+	})
+	t.exist, t.flagWritten = true, err == nil
+	return err
+}
+
+func (t *tombstones) readFlag(ctx context.Context) error {
+	// Go code may make its first delete at any time, on another shard, so its flag is read again for each batch.
+	if t.exist || t.flagRead && !t.config.Traits.Code {
+		return nil
+	}
+	flag, err := t.get(ctx, t.flagKey())
+	t.exist, t.flagRead = len(flag) > 0, err == nil
+	return err
 }
 
 // of reads an item's tombstone, which is empty if there is none.
@@ -73,7 +88,7 @@ func (t *tombstones) of(ctx context.Context, key item.Key) (item.Item, error) {
 	if !t.exist {
 		return item.Item{}, nil
 	}
-	return t.get(ctx, t.key(key))
+	return t.get(ctx, TombstoneKey(change.Target{Table: t.table, Key: key}))
 }
 
 func (t *tombstones) get(ctx context.Context, key item.Item) (item.Item, error) {
@@ -100,8 +115,9 @@ func (b *batch) mayBeBuried(c *change.Change) bool {
 	return mayFollowDelete(c, b.origin) && (b.writer.tombstones.exist || unflagged)
 }
 
-func (t *tombstones) key(key item.Key) item.Item {
-	sum := sha256.Sum256([]byte(t.table + "\x00" + key.Encoded()))
+// TombstoneKey is the key of an item's tombstone in the status table.
+func TombstoneKey(of change.Target) item.Item {
+	sum := sha256.Sum256([]byte(of.Table + "\x00" + of.Key.Encoded()))
 	return item.Item{"pk": item.String("tombstone#" + hex.EncodeToString(sum[:16])), "sk": item.String("tombstone")}
 }
 
@@ -113,13 +129,19 @@ func expiry(lifetime time.Duration) item.Value {
 	return item.Number(strconv.FormatInt(time.Now().Add(lifetime).Unix(), 10))
 }
 
-// bury is the action that stores a delete's tombstone. It fails if a later delete has left one.
-func (t *tombstones) bury(c *change.Change) types.TransactWriteItem {
-	tombstone, condition := t.key(c.Key), c.Stamp.Condition()
+// TombstoneOf is the item that a delete leaves in the status table.
+func TombstoneOf(c *change.Change) item.Item {
+	tombstone := TombstoneKey(c.Target())
 	c.Stamp.Into(tombstone)
 	tombstone["expiresAt"] = expiry(tombstoneLifetime)
+	return tombstone
+}
+
+// bury is the action that stores a delete's tombstone. It fails if a later delete has left one.
+func (t *tombstones) bury(c *change.Change) types.TransactWriteItem {
+	condition := c.Stamp.Condition()
 	return types.TransactWriteItem{Put: &types.Put{
-		TableName: &t.config.StatusTable, Item: tombstone,
+		TableName: &t.config.StatusTable, Item: TombstoneOf(c),
 		ConditionExpression: condition.Expression, ExpressionAttributeNames: condition.Names, ExpressionAttributeValues: condition.Values,
 	}}
 }
@@ -128,7 +150,7 @@ func (t *tombstones) bury(c *change.Change) types.TransactWriteItem {
 func (t *tombstones) check(c *change.Change) types.TransactWriteItem {
 	condition := c.Stamp.Condition()
 	return types.TransactWriteItem{ConditionCheck: &types.ConditionCheck{
-		TableName: &t.config.StatusTable, Key: t.key(c.Key),
+		TableName: &t.config.StatusTable, Key: TombstoneKey(c.Target()),
 		ConditionExpression: condition.Expression, ExpressionAttributeNames: condition.Names, ExpressionAttributeValues: condition.Values,
 	}}
 }

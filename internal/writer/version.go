@@ -49,20 +49,40 @@ func (c *chain) doubtAboutVersion(ctx context.Context, write *change.Change) (st
 // sendByStoredVersion makes a write with a version to an item that has none in its guard, such as one that the handler
 // before Sluice wrote. The item's own version attribute decides.
 func (c *chain) sendByStoredVersion(ctx context.Context, write *change.Change, stored item.Item) change.Result {
-	paths := versionPaths(write)
-	outranked, err := outrankedBy(stored, write, paths)
-	switch {
-	case err != nil && write.OnConflict == change.Leave:
-		return change.After(fmt.Errorf("%w: %w", ErrVersionUnknown, err), 1)
-	case err != nil && write.OnConflict == change.Keep, outranked:
+	switch outranked, err := OutrankedByOwnVersion(write, stored, write.OnConflict); {
+	case err != nil:
+		return change.After(err, 1)
+	case outranked:
 		return change.Result{Outcome: change.Superseded, Attempts: 1}
 	}
 	// The other handler may still be running.
 	e := expression{Condition: c.condition(write, write.Stamp)}
-	for _, path := range paths {
+	for _, path := range versionPaths(write) {
 		e.requireUnchanged(path[0], stored)
 	}
 	return c.sendWholeIf(ctx, write, e.Condition)
+}
+
+// OutrankedByOwnVersion reports whether an item that has no version in its guard has a higher one than the write in an attribute.
+// If the two cannot be compared, it goes by the operator's choice, or fails.
+func OutrankedByOwnVersion(write *change.Change, stored item.Item, choice change.OnConflict) (bool, error) {
+	if stored == nil || guard.HasVersion(stored) || write.VersionAttribute.NotStored {
+		return false, nil
+	}
+	outranked, err := outrankedBy(stored, write, versionPaths(write))
+	if err != nil && choice == change.Leave {
+		return false, fmt.Errorf("%w: %w", ErrVersionUnknown, err)
+	}
+	return outranked || err != nil && choice == change.Keep, nil
+}
+
+// OwnVersion is the version that an item has in the attribute which the write names. It is empty if there is none.
+func OwnVersion(write *change.Change, stored item.Item) string {
+	version, err := item.Version(valueAt(stored, write.VersionAttribute.Path))
+	if err != nil {
+		return ""
+	}
+	return version.Sortable()
 }
 
 // versionPaths lists where an item may have the write's version: where the transform says, or else in each of the write's

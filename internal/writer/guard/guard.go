@@ -100,12 +100,8 @@ func (s Stamp) Into(attributes item.Item) {
 	}
 }
 
-// ConditionalSize is the number of bytes that NoteConditional adds.
+// ConditionalSize is the number of bytes that a put's if: exists adds.
 const ConditionalSize = len(conditionalAttribute) + 1
-
-// NoteConditional notes in a put that it has if: exists. Unlike other puts, it does not make an earlier delete needless:
-// after that delete it would have been skipped.
-func NoteConditional(attributes item.Item) { attributes[conditionalAttribute] = item.Bool(true) }
 
 // Conditional reports whether the stored item's last put had if: exists.
 func Conditional(stored item.Item) bool { return stored[conditionalAttribute] != nil }

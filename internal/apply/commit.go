@@ -1,0 +1,148 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/transact"
+)
+
+// CommitDependency names the outage of commits that carry writes. They need the status table and the user's tables at once.
+const CommitDependency = "transactions with the status table"
+
+// commitError is the failure of a commit's own call, for any reason but that its ledger has moved.
+type commitError struct {
+	error
+	attempts int
+	// conflict says that another write has reached one of its items. changed has those that are known to differ, as they are
+	// now. That is nil for one that DynamoDB has not returned.
+	conflict bool
+	changed  map[transact.Address]item.Item
+}
+
+// mayBeOfOneItem reports whether a commit of fewer documents might succeed.
+func (e *commitError) mayBeOfOneItem() bool {
+	return change.After(e.error, 0).Outcome.Failed()
+}
+
+// commit makes a proposal's writes in the commit of its tasks that succeed. Its failures' reads are checked in the same call.
+func (a *Applier) commit(ctx context.Context, p proposal, round Round) error {
+	actions, units := p.draft.Actions(len(p.tasks), a.Tables.config.StatusTable), map[string]int{}
+	rider := jobstatus.Rider{Send: func(ctx context.Context, try func(context.Context) error) error {
+		return a.send(ctx, actions, len(p.tasks) == 1, try)
+	}}
+	for _, action := range actions {
+		rider.Actions = append(rider.Actions, action.TransactWriteItem)
+		if !action.Tombstone {
+			units[action.Table] += action.Units
+		} else if action.ConditionCheck == nil {
+			if err := a.Tables.known[action.Table].writer.NoteDeletes(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	for table, cost := range units {
+		a.Tables.known[table].writer.ChargeRate(cost) // A commit that is cancelled costs as much.
+	}
+	switch {
+	case p.succeeded > 0:
+		return round.Commits.Commit(ctx, p.tasks[:p.succeeded], rider)
+	case len(actions) > 0:
+		return a.ledgers.Jobs.TransactWith(ctx, nil, rider)
+	default:
+		return nil
+	}
+}
+
+// send makes a commit's attempts. Only one for a lone document spends all that the policy allows, or waits for an outage:
+// for several, the caller does better to try fewer.
+func (a *Applier) send(ctx context.Context, actions []transact.Action, lone bool, try func(context.Context) error) error {
+	policy, units := a.Traits.Retry.For(CommitDependency), 0
+	blame := retry.Unclear
+	if !lone {
+		// The second attempt finds out whether a first one that got no answer has succeeded.
+		policy.Attempts, blame = min(policy.Attempts, 2), retry.Record
+	}
+	for _, action := range actions {
+		units += action.Units
+	}
+	var last error
+	attempts, err := a.transactions.pace.Run(ctx, policy, units, 0, retry.Call{
+		Witness: a.witness(actions),
+		Blame:   func(error) retry.Blame { return blame },
+		Try: func(ctx context.Context) error {
+			last = try(ctx)
+			if conflictIn(last, actions) != nil {
+				return errConflict
+			}
+			return last
+		},
+		Admit: func(context.Context) error {
+			if !lone && retry.IsThrottle(last) {
+				return &retry.ExhaustedError{Last: last}
+			}
+			return nil
+		},
+	})
+	switch {
+	case errors.Is(err, errConflict):
+		return conflictIn(last, actions)
+	case err == nil || retry.ConditionFailed(err):
+		return err
+	default:
+		return &commitError{error: err, attempts: attempts}
+	}
+}
+
+// errConflict ends the retry loop as a failed condition does: DynamoDB has served the call.
+var errConflict error = &types.ConditionalCheckFailedException{}
+
+// conflictIn returns nil unless a commit was cancelled because of other writes to its items. Their actions are its last.
+func conflictIn(err error, actions []transact.Action) *commitError {
+	cancelled, ok := errors.AsType[*types.TransactionCanceledException](err)
+	if !ok || len(cancelled.CancellationReasons) < len(actions) {
+		return nil
+	}
+	first := len(cancelled.CancellationReasons) - len(actions)
+	if slices.ContainsFunc(retry.FailedActions(err), func(action int) bool { return action < first }) {
+		return nil // The ledger has moved, perhaps by an earlier attempt of this commit.
+	}
+	failure := &commitError{error: err, changed: map[transact.Address]item.Item{}}
+	for i, reason := range cancelled.CancellationReasons[first:] {
+		switch aws.ToString(reason.Code) {
+		case "ConditionalCheckFailed":
+			failure.conflict, failure.changed[actions[i].Address] = true, nil
+			if len(reason.Item) > 0 {
+				failure.changed[actions[i].Address] = reason.Item
+			}
+		case "TransactionConflict":
+			failure.conflict = true
+		}
+	}
+	if !failure.conflict {
+		return nil
+	}
+	return failure
+}
+
+// witness asks whether transactions are served, by one that checks a condition on the first item which cannot be true.
+func (a *Applier) witness(actions []transact.Action) func(context.Context) error {
+	if len(actions) == 0 {
+		return nil
+	}
+	never := actions[0].Never()
+	return func(ctx context.Context) error {
+		checks := []types.TransactWriteItem{a.ledgers.Jobs.AlwaysTrue(), never}
+		_, err := a.Tables.config.Client.TransactWriteItems(ctx, &dynamodb.TransactWriteItemsInput{TransactItems: checks})
+		return err
+	}
+}

@@ -1,0 +1,102 @@
+package apply
+
+import (
+	"context"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/transact"
+)
+
+// newCopy starts the copy for one commit with the tables that are known. It first waits for their rates, so that what is read
+// does not grow old in that wait.
+func (a *Applier) newCopy(ctx context.Context) (*transact.Copy, error) {
+	read := transact.NewCopy(a.Traits)
+	a.describe(ctx, read, "")
+	for name, t := range a.Tables.known {
+		t.writer.AwaitRate(ctx)
+		if a.Tables.declared(name) || t.isFresh() {
+			a.describe(ctx, read, name)
+		}
+	}
+	if ctx.Err() != nil {
+		return nil, retry.ErrOutOfTime
+	}
+	return read, nil
+}
+
+// describe gives the copy a table, or the reason why it cannot have it.
+func (a *Applier) describe(ctx context.Context, read *transact.Copy, name string) {
+	a.Tables.refused = map[string]*refusedTableError{}
+	defer func() { a.Tables.refused = nil }()
+	var described transact.Table
+	t, err := a.Tables.find(ctx, name)
+	if err == nil {
+		described.Table = t.Table
+		described.HasTombstones, err = t.writer.HasTombstones(ctx)
+	}
+	read.Describe(name, described, err)
+}
+
+// readInto reads what a draft lacks, oldest document first. It stops once the copy is full, unless the first document lacks more.
+//
+// Items can have 400 KB, so it reads only as many at once as would fill a commit if all were as large as the last ones.
+func (a *Applier) readInto(ctx context.Context, read *transact.Copy, draft transact.Draft) {
+	for done := 0; done < len(draft.Unread) && (done < draft.ForFirst || !read.Full()); {
+		largest := a.transactions.largestRead
+		if largest == 0 {
+			largest = item.MaxBytes
+		}
+		wave := draft.Unread[done:min(done+1+transact.MaxBytes/largest, len(draft.Unread))]
+		items, errs := make([]item.Item, len(wave)), make([]error, len(wave))
+		var reading sync.WaitGroup
+		for i, unread := range wave {
+			reading.Go(func() { items[i], errs[i] = a.readItem(ctx, unread) })
+		}
+		reading.Wait()
+		// Let the estimate fall slowly, as large items may come between small ones.
+		a.transactions.largestRead = max(largest/16, 1)
+		for i, unread := range wave {
+			read.Store(unread.Address, items[i], errs[i])
+			size, _ := item.Measure(items[i], 0) // A stored item is never too large.
+			a.transactions.largestRead = max(a.transactions.largestRead, size)
+		}
+		done += len(wave)
+	}
+}
+
+// readItem returns nil if there is no item.
+func (a *Applier) readItem(ctx context.Context, unread transact.Unread) (stored item.Item, err error) {
+	config := a.Tables.config
+	table, policy := unread.Table, config.Traits.Retry.For("reads of table "+unread.Table)
+	if unread.Tombstone {
+		table, policy = config.StatusTable, policy.For("tombstones in the status table")
+	}
+	get := func(ctx context.Context) (*dynamodb.GetItemOutput, error) {
+		return config.Client.GetItem(ctx, &dynamodb.GetItemInput{TableName: &table, Key: unread.Attributes, ConsistentRead: aws.Bool(true)})
+	}
+	_, err = policy.Run(ctx, retry.Call{
+		Try: func(ctx context.Context) error {
+			out, err := get(ctx)
+			if err == nil && len(out.Item) > 0 {
+				stored = out.Item
+			}
+			return err
+		},
+		Witness: func(ctx context.Context) error {
+			_, err := get(ctx)
+			return err
+		},
+		Blame: func(err error) retry.Blame {
+			if retry.IsThrottle(err) {
+				return retry.Neighbours
+			}
+			return retry.Unclear
+		},
+	})
+	return stored, err
+}

@@ -1,0 +1,168 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/pace"
+	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/transact"
+)
+
+// A round whose first task is a transaction makes one commit: for that task, and for as many of the next as fit.
+
+// Committer settles tasks whose writes are made in their commit.
+type Committer interface {
+	// Fit returns how many of the first tasks one commit can settle, given their Actions. That is at least one.
+	Fit(tasks []Task) int
+	// Commit settles tasks that have succeeded, and makes their writes with that or not at all.
+	Commit(ctx context.Context, tasks []Task, writes jobstatus.Rider) error
+}
+
+const (
+	// mostInCommit is the most documents that one commit is tried with. After an obstacle it is tried with fewer, but at
+	// least with leastInCommit, so that not many more items are read than the next obstacle will let through.
+	mostInCommit, leastInCommit = 3_000, 8
+	// After patientConflicts in a row, each further one halves the commit. Halving at once would be slower: of several shards
+	// that conflict, one wins however large its commit is.
+	patientConflicts = 6
+)
+
+var errKeptConflicting = &retry.ExhaustedError{Last: errors.New("its items kept changing between the transaction's reads and its commit")}
+
+// transactions is what an applier has learnt from its commits.
+type transactions struct {
+	// limit is the most documents for the next commit.
+	limit int
+	pace  pace.Limit
+	// largestRead is the size of the largest item among the last reads. It is zero before the first.
+	largestRead int
+	// seen says that a document has been a transaction, and committed that one has succeeded.
+	seen, committed bool
+}
+
+// transact returns how many of the first tasks it has settled. The next ones may have failed, and are then for the caller to settle.
+func (a *Applier) transact(ctx context.Context, tasks []Task, round Round) (settled int, stop error) {
+	step, started := startStep(ctx), time.Now()
+	step.insist = round.MustAdvance
+	read, err := a.newCopy(ctx)
+	if err != nil {
+		return 0, err
+	}
+	for conflicts := 0; ; {
+		began := time.Now()
+		p, err := a.propose(ctx, read, tasks, round)
+		if err != nil || len(p.tasks) == 0 {
+			return 0, err
+		}
+		if first := p.draft.Effects[0]; first.CallFailed || first.Outcome == change.Pending {
+			return 0, tasks[0].giveUp(step, a.blameTransaction(&tasks[0], first.Result))
+		}
+		err = a.commit(ctx, p, round)
+		failure, isOwn := errors.AsType[*commitError](err)
+		switch {
+		case err == nil:
+			a.noteCommitted(p)
+			for i, t := range p.tasks {
+				tasks[i], tasks[i].Actions = t, 0 // A failure's own commit is still to come, and has no writes.
+			}
+			return p.succeeded, nil
+		case !isOwn:
+			return 0, err
+		case failure.conflict:
+			conflicts++
+			if len(p.tasks) == 1 && time.Since(started) >= stuckLongEnough {
+				return 0, tasks[0].giveUp(step, change.After(errKeptConflicting, conflicts))
+			}
+			if err := a.yield(ctx, read, p, failure, conflicts, time.Since(began)); err != nil {
+				return 0, err
+			}
+		case len(p.tasks) == 1 || !failure.mayBeOfOneItem():
+			return 0, tasks[0].giveUp(step, change.After(failure.error, failure.attempts))
+		case retry.IsThrottle(failure.error):
+			a.transactions.limit = len(p.tasks) / 2
+		default: // Only a commit of one document can show which is at fault.
+			a.transactions.limit = 1
+		}
+	}
+}
+
+// giveUp ends a transaction that cannot be committed, or returns why it stays pending.
+func (t *Task) giveUp(s step, result change.Result) error {
+	result = s.giveUp(result)
+	if result.Outcome == change.Pending {
+		return cmp.Or(result.Err, retry.ErrOutOfTime)
+	}
+	t.stage, t.Result = concluded, result
+	return nil
+}
+
+// blameTransaction fails a transaction that names a table which DynamoDB will not describe, as blameCalls does.
+func (a *Applier) blameTransaction(t *Task, result change.Result) change.Result {
+	if _, refused := errors.AsType[*refusedTableError](result.Err); refused && (a.transactions.committed || a.waitedForHold(t)) {
+		return blamedFor(result.Err)
+	}
+	return result
+}
+
+func (a *Applier) noteCommitted(p proposal) {
+	state := &a.transactions
+	state.committed = state.committed || p.succeeded > 0
+	if p.obstructed {
+		state.limit = max(2*len(p.tasks), leastInCommit)
+	} else {
+		state.limit = min(2*state.limit, mostInCommit)
+	}
+}
+
+// yield prepares the next attempt after a conflict. DynamoDB has returned the items that differ, so that attempt needs no read.
+// It is therefore quicker than the winner's next one, which is what keeps a shard from starving.
+func (a *Applier) yield(ctx context.Context, read *transact.Copy, p proposal, failure *commitError, conflicts int, took time.Duration) error {
+	for at, stored := range failure.changed {
+		if stored == nil {
+			read.Forget(at)
+		} else {
+			read.Store(at, stored, nil)
+		}
+	}
+	if conflicts > patientConflicts {
+		a.transactions.limit = max(len(p.tasks)/2, 1)
+	}
+	retry.CountRetry(ctx)
+	// Transactions that are under way together can cancel each other, so they must not start again together.
+	const mostTurns, shortestTurn, longestTurn = 4, 5 * time.Millisecond, 250 * time.Millisecond
+	turn := min(max(took, shortestTurn), longestTurn)
+	return retry.Sleep(ctx, rand.N(turn*time.Duration(min(conflicts, mostTurns))))
+}
+
+// startTransaction is startWriting for a transaction, which is never run again once any of its writes may have been made.
+func (t *Task) startTransaction() {
+	committed := t.history.OnlyUpdatesLeft || t.historyNames(everyWrite)
+	hasFunction := slices.ContainsFunc(t.changes, func(c change.Change) bool { return c.Op == change.Transact })
+	switch {
+	case t.history.AlreadyCounted:
+		t.stage, t.Result, t.changes = concluded, change.Result{Outcome: change.Superseded}, nil
+	case t.history.Forgotten:
+		t.stage, t.Result = concluded, change.After(errMayBeCommitted, 0)
+	case committed && !hasFunction:
+		t.transaction, t.changes = false, transact.Owed(t.changes)
+		t.startWriting()
+	case committed || t.history.LeftWrites || len(t.history.Failure.Added.Counters) > 0:
+		t.stage, t.Result = concluded, change.After(errPartlyMade, 0)
+	default:
+		t.stage = transacting
+	}
+}
+
+var (
+	errMayBeCommitted = errors.New("the status table no longer says whether its transaction was committed, so it is not run again; " +
+		"check its items by hand, and drop it")
+	errPartlyMade = errors.New("some of its writes have been made, so its transaction is not run again; " +
+		"correct by hand what its first error names, and drop it")
+)

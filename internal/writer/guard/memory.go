@@ -1,0 +1,67 @@
+package guard
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+
+	"github.com/sluice/sluice/internal/item"
+)
+
+// A transaction stamps items in memory. Each function here is given the item's next attributes, and those that were stored.
+
+// transactedAttribute is on an item whose attributes a transaction has worked out from what was stored. It is a digest of that
+// transaction's position, and so changes with each, even with one that leaves the item's stamp as it is.
+const transactedAttribute = item.ReservedPrefix + "Tx"
+
+// Signs names the attributes of which every put, merge and transaction changes at least one.
+func Signs() []string { return []string{sequenceAttribute, transactedAttribute} }
+
+// Transacted reports whether a transaction has changed the item since its last plain put.
+func Transacted(stored item.Item) bool { return stored[transactedAttribute] != nil }
+
+// VersionOf is the version of the item's last put, or empty.
+func VersionOf(stored item.Item) string { return item.Text(stored[versionAttribute]) }
+
+// SetVersion gives an item a version, unless that is empty.
+func SetVersion(next item.Item, version string) {
+	if version != "" {
+		next[versionAttribute] = item.String(version)
+	}
+}
+
+// IntoPut adds the stamp to a put, which may have if: exists.
+func (s Stamp) IntoPut(next item.Item, ifExists bool) {
+	s.Into(next)
+	if ifExists {
+		// Unlike other puts, it does not make an earlier delete needless: after that delete it would have been skipped.
+		next[conditionalAttribute] = item.Bool(true)
+	}
+}
+
+// IntoMerged stamps the item as a merge's expression would. Without keepsBase, only an item that was last put gets a base.
+func (s Stamp) IntoMerged(next, stored item.Item, keepsBase bool) {
+	switch found := NoItem.For(stored); {
+	case stored[baseTime] != nil:
+		next[baseTime], next[baseSequence], next[baseMerged] = stored[baseTime], stored[baseSequence], stored[baseMerged]
+	case found == AfterPut, found == AfterMerge && keepsBase:
+		next[baseTime], next[baseSequence], next[baseMerged] = stored[timeAttribute], stored[sequenceAttribute], item.Bool(found == AfterMerge)
+	case found == NoItem && keepsBase:
+		s.IntoStart(next)
+		next[baseMerged] = item.Bool(false)
+	case found == Unstamped && keepsBase:
+		next[baseTime], next[baseSequence], next[baseMerged] = item.String(unknownBase), item.String(unknownBase), item.Bool(true)
+	}
+	s.Version = ""
+	s.IntoMerge(next)
+}
+
+// IntoTransacted stamps the item as a merge does, even for a put: an earlier write that comes late is not needless, because the
+// transaction would have seen it. A later stamp stays, so that the writes which that one has turned away stay away.
+func (s Stamp) IntoTransacted(next, stored item.Item) {
+	s.IntoMerged(next, stored, false)
+	if s.PrecedesInStream(stored) {
+		next[timeAttribute], next[sequenceAttribute] = stored[timeAttribute], stored[sequenceAttribute]
+	}
+	digest := sha256.Sum256([]byte(s.Text()))
+	next[transactedAttribute] = item.String(hex.EncodeToString(digest[:8]))
+}
