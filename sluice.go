@@ -21,18 +21,19 @@ import (
 	"github.com/sluice/sluice/internal/library"
 	"github.com/sluice/sluice/internal/pipeline"
 	"github.com/sluice/sluice/internal/record"
-	"github.com/sluice/sluice/internal/retry"
 )
 
 // Transform says what to write for one document: up to 100 writes, or none to skip it. An error or a panic
-// makes the document a dead letter; see [Retryable] for errors that may pass.
+// makes the document a dead letter; see [Retryable] for errors that may pass, and [Fault] for those of the deployment.
 //
 // It is called for several documents at once, and may be called again for the same one. Each item's writes
 // are applied in the stream's order, whichever call returns first. ctx ends after 10 seconds, or the
 // pipeline file's retry.timeout.
 //
-// All of a document's writes are checked before any is sent, but they are not one transaction. If some
-// fail, the document is one dead letter, and its redrive applies the writes that were not made.
+// All of a document's writes are checked before any is sent, but they are one transaction only if one of them is
+// a [Transact]. Otherwise, if some fail, the document is one dead letter, and its redrive applies the writes that were not made.
+//
+// A transform must not read the table itself: it would miss the earlier records of its batch. Read through a [Transact].
 type Transform func(ctx context.Context, doc Document) ([]Write, error)
 
 // Document is one value from the stream, taken out of any aggregate, compression or array around it.
@@ -59,16 +60,6 @@ func (d Document) Decode(into any) error {
 	decoder := json.NewDecoder(bytes.NewReader(item.TrimBOM(d.Data)))
 	decoder.UseNumber()
 	return decoder.Decode(into)
-}
-
-// Retryable marks an error that may pass, such as a timeout. The transform is then called again with
-// backoff, and the document becomes a dead letter only after its attempts. While every call fails in this
-// way, the worker waits for the outage to end and spends none. Retryable(nil) is nil.
-func Retryable(err error) error {
-	if err == nil {
-		return nil
-	}
-	return retry.Again(err, 0)
 }
 
 // Option changes how a transform is run.

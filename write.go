@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 
 	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
@@ -12,14 +13,17 @@ import (
 	"github.com/sluice/sluice/internal/item"
 )
 
-// Write is one change to one item, made by [Put], [Merge], [Delete] or [Update]. Its methods return a changed copy.
+// Write is one change to one item, made by [Put], [Merge], [Delete] or [Update], or a [Transact] that decides such
+// changes. Its methods return a changed copy.
 //
 // Values are marshalled at once by [attributevalue.Marshal], so structs take dynamodbav tags. The SDK's own
 // attribute values, and maps of them, pass as they are. A value that cannot be marshalled, or a method that
 // does not suit the kind of write, makes the document a dead letter before any of its writes is sent.
 type Write struct {
 	asked change.Write
-	err   error
+	// version is kept for String, as asked has it only as sortable text.
+	version item.Decimal
+	err     error
 }
 
 // Key is an item's partition key, and its sort key if the table has one, by attribute name.
@@ -82,7 +86,7 @@ func (w Write) Version(version any) Write {
 	value, err := marshal(version)
 	w.fail("version", err)
 	number, err := item.Version(value)
-	w.asked.Version = number.Sortable()
+	w.version, w.asked.Version = number, number.Sortable()
 	if err != nil {
 		w.fail("version", fmt.Errorf("it %w", err))
 	}
@@ -117,6 +121,8 @@ func (w Write) ElseFail() Write {
 // check reports the write's first error. Methods that need one another are checked only here, so that their order is free.
 func (w Write) check() error {
 	switch {
+	case w.asked.Op == change.Transact:
+		return w.checkTransact()
 	case w.err != nil:
 		return w.err
 	case w.asked.MissFails && w.asked.Op == change.Delete:
@@ -168,8 +174,6 @@ func marshal(value any) (item.Value, error) {
 	switch v := value.(type) {
 	case types.AttributeValue:
 		return v, nil
-	case map[string]types.AttributeValue:
-		return item.Object(maps.Clone(v)), nil
 	case Key:
 		return marshal(map[string]any(v))
 	case map[string]any:
@@ -185,6 +189,9 @@ func marshal(value any) (item.Value, error) {
 		if v != nil {
 			return item.Object(members), nil
 		}
+	}
+	if members := reflect.ValueOf(value); value != nil && isSDKItem(members.Type()) {
+		return item.Object(maps.Clone(members.Convert(sdkItemType).Interface().(item.Item))), nil
 	}
 	marshalled, err := attributevalue.Marshal(value)
 	if err == nil && marshalled == nil {
