@@ -2,11 +2,16 @@ package exhaustive
 
 import (
 	"bytes"
+	"compress/gzip"
 	"crypto/sha256"
+	"encoding/base64"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // state is all that AWS stores at one instant. A killed worker leaves nothing else behind.
@@ -23,8 +28,8 @@ type state struct {
 // storedItem is an item and its key in DynamoDB's JSON, with sorted names.
 type storedItem struct{ key, json string }
 
-// fingerprint is equal for two states that differ only in their times and in names that the engine drew at random.
-// Whatever else the engine stores, now or in future, keeps two states apart.
+// fingerprint is equal for two states that differ only in their times, their paces, names that the engine drew at random, and
+// the order of names in gzipped JSON. Whatever else the engine stores, now or in future, keeps two states apart.
 func (s *state) fingerprint() [sha256.Size]byte {
 	var m masker
 	for _, item := range slices.Concat(s.items, s.status) {
@@ -48,14 +53,19 @@ type masker struct {
 
 func (m *masker) add(json string) {
 	m.text.WriteByte('\n')
-	isRate := false
+	isRate, isPace := false, false
 	for word := range strings.FieldsFuncSeq(json, func(r rune) bool { return r == '"' || r == '#' }) {
 		word = strings.TrimPrefix(word, "_sluiceSum") // The rest of that attribute's name is random.
 		switch {
 		case word == "":
 		case isRate && isDigit(word[0]):
 			isRate = false
+		case isPace && isDigit(word[0]):
+			isPace = false
+			m.text.WriteString(strconv.FormatBool(word == "0")) // Zero means that the key is shut out, and not hot.
 		case isTime(word):
+		case strings.HasPrefix(word, gzipStart):
+			m.text.Write(sortedJSON(word))
 		case isSerial(word), isDigestOfRandomName(word):
 			m.rename(word)
 		case startsWithRandomName(word):
@@ -64,6 +74,7 @@ func (m *masker) add(json string) {
 			m.text.WriteString(word[end:])
 		default:
 			isRate = isRate || word == "rate" // A mark notes the documents a second, for `sluice top`.
+			isPace = isPace || word == "pace" // A hot key's pace depends on the jitter of its retries.
 			m.text.WriteString(word)
 		}
 		m.text.WriteByte('"')
@@ -75,6 +86,27 @@ func (m *masker) rename(word string) {
 		m.seen = append(m.seen, word)
 	}
 	m.text.WriteString("@" + strconv.Itoa(slices.Index(m.seen, word)))
+}
+
+// gzipStart is how gzip's header starts in base64.
+const gzipStart = "H4sI"
+
+// sortedJSON unpacks a parcel's documents or a debt's sums, and sorts their names. The engine writes an item's attributes
+// in the order of a Go map, so equal documents give different bytes. It panics at anything but gzipped JSON.
+func sortedJSON(packed string) []byte {
+	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(packed)))
+	if err != nil {
+		panic(err)
+	}
+	text, err := io.ReadAll(unzipped)
+	if err != nil {
+		panic(err)
+	}
+	value := jsontext.Value(text)
+	if err := value.Format(jsontext.ReorderRawObjects(true)); err != nil {
+		panic(err)
+	}
+	return value
 }
 
 const base32 = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"
