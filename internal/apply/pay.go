@@ -38,9 +38,6 @@ func (a *Applier) Pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt, 
 		}
 	}
 	payment := writer.Payment{Payer: debt.Payer, Number: debt.Number, Origin: origin, OfShard: l.OfShard(), Obsolete: a.obsoleteDebts()}
-	if parcel := l.Parcel(); parcel != nil {
-		payment.ParkedAt = parcel.OpenedAt
-	}
 	results, tables := a.toTables(sums, func(t *table, sums []change.Change) ([]change.Result, writer.Report) {
 		results, report := t.writer.AddSums(paying, t.Schema, sums, payment)
 		report.Fault = offerWriteOff(report.Fault, t.Name)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -186,4 +187,34 @@ func TestColdWorkerParksTheUpdatesOfAKeyThatADebtHasShownToBeHot(t *testing.T) {
 		parked := b.Deliver(adds...).Outcomes[change.Parked]
 		Equal(t, "most are parked, and soon", []bool{parked > 250, time.Since(started) < 3*time.Second}, []bool{true, true})
 	})
+}
+
+// Only the first shard ever sets last. The second sets note, after the first's records arrived and before their parcel is open.
+func TestParkedSetIsMadeThoughAnotherShardHasSetAnotherAttribute(t *testing.T) {
+	const routes = `routes:
+- {when: {op: note}, writes: [{write: update, set: {pk: all, sk: s, note: "{sk}"}, add: {n: 1}}]}
+- {when: {op: both}, writes: [{pick: [pk, sk]}, {write: update, set: {pk: all, sk: s, last: "{sk}", note: "{sk}"}, add: {n: 1}}]}
+- {writes: [{pick: [pk, sk]}, {write: update, set: {pk: all, sk: s, last: "{sk}"}, add: {n: 1}}]}`
+	for _, document := range []string{reading, `{"jobId":"j","op":"both","pk":"hot","sk":"%04d"}`} {
+		Virtual(t, Options{Parking: true, Pipeline: routes}, func(t *testing.T, b *Bed) {
+			b.Deliver(`{"jobId":"j","pk":"quiet","sk":"old"}`)
+			second, once := Must(b.Consumer(b.Log.Logger()))(t), sync.Once{}
+			b.Set(front.Conditions{Script: func(_ context.Context, call front.Call) front.Fault {
+				if call.Service == "sqs" {
+					once.Do(func() {
+						time.Sleep(5 * time.Millisecond)
+						second.Process(t.Context(), onShard(b.Records(`{"jobId":"j","op":"note","sk":"x"}`), 1))
+					})
+				}
+				if b.WritesWith(`"hot"`)(call) {
+					return front.Fault{Code: front.Throughput, Reason: front.HotKeyRange}
+				}
+				return front.Fault{}
+			}})
+			b.Deliver(Many(300, document)...)
+			b.Calm()
+			drainLastFirst(b)
+			Equal(t, "the item", itemAt(b, "all", "s"), `{"last":"0299","n":302,"note":"x","pk":"all","sk":"s"}`)
+		})
+	}
 }

@@ -62,7 +62,7 @@ func (r *reader) nextWindow(ctx context.Context) (w window, err error) {
 	limit := windowDocuments
 	if r.applier.Traits.Calls != nil {
 		limit = callingWindowDocuments
-		// Make no more calls than the pipeline's rate lets a window write soon.
+		// Under a low rate, take a smaller window, so that no call is made for a document that cannot be written in time.
 		if rate := r.applier.Traits.Rate; rate > 0 {
 			const seconds = 5
 			limit = min(limit, int(math.Ceil(rate*seconds)))

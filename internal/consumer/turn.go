@@ -114,7 +114,7 @@ func (d *delivery) checkNothingAhead(ctx context.Context, p parking.Parcel, shar
 }
 
 func behind(ahead ledger.Ahead) *notYetError {
-	// Wait for half the time over which the parcels ahead were parked. They seldom drain faster than that.
+	// If the parcels ahead took 60 s to pile up, come back in 30 s. They seldom drain faster than that.
 	notYet := &notYetError{why: "it follows " + ahead.First, wait: min(max(ahead.Span/2, time.Second), longestReturn)}
 	if ahead.Count == 1 {
 		notYet.patience = patienceWhenNext

@@ -48,7 +48,7 @@ func (l *Ledger) Commit(ctx context.Context, e *Entry) error {
 	parksUpdates := slices.ContainsFunc(e.parcels, func(p Parcel) bool { return p.Footprint.HasUpdates() })
 	unrepeatable := debt != nil || parksUpdates || e.Writes != nil
 	if unrepeatable {
-		next.LastDebt = max(next.LastDebt, 1) // Even with no debt of its own: see KeepsSpans.
+		next.LastDebt = max(next.LastDebt, 1) // Even with no debt: KeepsSpans must be true, or a redrive from the bucket would repeat these.
 	}
 	if (unrepeatable || e.KeepsSpan) && l.origin.Kind != change.FromParcel {
 		tx.put(l.putSpan(spanItem{From: placeOf(*e.from), Through: next.place}))

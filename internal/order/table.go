@@ -96,7 +96,8 @@ var rules = [obstacles][kinds]rule{
 	// A delete erases the item's stamp, so only a tombstone can turn the parked put away. An unguarded write leaves no
 	// stamp at all. After an update, the parked put would be refused for erasing counters.
 	ParkedWrite: {put: pass, remove: wait, merge: wait, conditional: wait, update: wait, unguarded: wait, transaction: wait},
-	// A parked put may outrank a delete that has a version, and that delete's tombstone would still turn a parked merge away.
+	// Say put v2 and a merge are parked, and delete v1 follows. In order, the delete does nothing. If it went first, its tombstone
+	// would turn the merge away.
 	ParkedCheckedWrite: {put: pass, remove: waitIfVersioned, merge: wait, conditional: wait, update: wait, unguarded: wait, transaction: wait},
 
 	// A condition must be judged on the item as it was at its own position. Without a guard, the last write to arrive wins.

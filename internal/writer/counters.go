@@ -27,8 +27,8 @@ const (
 	counterNamesAttribute = item.ReservedPrefix + "Counters"
 	// setNamesAttribute names the attributes that updates have set or removed.
 	setNamesAttribute = item.ReservedPrefix + "SetNames"
-	// setByAttribute is the stamp of the last update that set any.
-	setByAttribute = item.ReservedPrefix + "SetBy"
+	// setByAttribute is the stamp of the last update that set any, and lastSetAttribute names those that it set.
+	setByAttribute, lastSetAttribute = item.ReservedPrefix + "SetBy", item.ReservedPrefix + "LastSet"
 	// oldUpdatesAttribute is true if the item had updates of format 2, which stored none of the above, and otherwise false.
 	oldUpdatesAttribute = item.ReservedPrefix + "OldUpdates"
 )
@@ -97,6 +97,15 @@ func (e *expression) noteCounters(stored item.Item) {
 	if !hadOldUpdates(stored) {
 		e.require("attribute_not_exists(" + counted + ") OR attribute_exists(" + old + ")")
 	}
+}
+
+// setterOf gives the attributes which say that a sum was the last to set some names. It is empty for a sum with no stamp.
+func setterOf(sum *change.Change, names []string) item.Item {
+	newest := newestSet(sum)
+	if newest.IsZero() || len(names) == 0 {
+		return nil
+	}
+	return item.Item{setByAttribute: item.String(newest.Text()), lastSetAttribute: &types.AttributeValueMemberSS{Value: names}}
 }
 
 func lastSetBy(stored item.Item) guard.Stamp {

@@ -74,6 +74,12 @@ func (e *expression) set(attribute string, value item.Value) {
 	e.sets = append(e.sets, name+"="+place)
 }
 
+func (e *expression) setAll(attributes item.Item) {
+	for _, name := range slices.Sorted(maps.Keys(attributes)) {
+		e.set(name, attributes[name])
+	}
+}
+
 // add adds numbers, or the members of sets.
 func (e *expression) add(amounts item.Item) {
 	for _, attribute := range slices.Sorted(maps.Keys(amounts)) {

@@ -29,8 +29,8 @@ func (w *Writer) hotKey(name scopeName, p *pace.Pace) change.HotKey {
 	return hot
 }
 
-// hot reports whether a key is slow because it is sent too much. A quiet key was only unlucky in its neighbours, and so was
-// one that has admitted nothing.
+// hot reports whether a key is slow because it is sent too much. A quiet key, or one with no successful write, is
+// throttled because other keys fill its partition.
 func (s *scope) hot() bool {
 	const slow, refusing = 250 * time.Millisecond, 100 * time.Millisecond
 	if s.quiet() || s.pace == nil || !s.alive {

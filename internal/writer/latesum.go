@@ -89,7 +89,7 @@ func (c *chain) setWhatIsNewest(ctx context.Context, sum *change.Change, stored 
 		}
 	}
 	if newest := newestSet(sum); !newest.IsZero() && (lastSet.IsZero() || lastSet.Before(newest)) {
-		e.set(setByAttribute, item.String(newest.Text()))
+		e.setAll(setterOf(sum, sum.SetAttributes(c.batch.schema)))
 	}
 	e.addNames(setNamesAttribute, unnamed)
 	if len(e.sets)+len(e.adds)+len(remove) > 0 {

@@ -10,7 +10,7 @@ import (
 )
 
 // setParked finishes the sum of a parcel, whose adds are made. It sets each attribute that no later update has set.
-func (c *chain) setParked(ctx context.Context, sum *change.Change, stored item.Item, payment Payment) change.Result {
+func (c *chain) setParked(ctx context.Context, sum *change.Change, stored item.Item) change.Result {
 	done := change.Result{Outcome: change.Written}
 	// Only another shard's put can pass a parked update. In order, it would have been refused.
 	if sum.Stamp.Precedes(stored) && !guard.Merged(stored) {
@@ -19,13 +19,13 @@ func (c *chain) setParked(ctx context.Context, sum *change.Change, stored item.I
 	if setsAreMade(sum, stored, c.batch.schema) {
 		return done
 	}
-	names := slices.DeleteFunc(sum.SetAttributes(c.batch.schema), func(name string) bool { return isPassed(sum, name, stored, payment) })
+	names := slices.DeleteFunc(sum.SetAttributes(c.batch.schema), func(name string) bool { return isPassed(sum, name, stored) })
 	if len(names) == 0 {
 		return done
 	}
 	e := newExpression()
 	e.requireUnchanged(setByAttribute, stored) // If it has changed, an update has passed the sum just now.
-	e.set(setByAttribute, item.String(newestSet(sum).Text()))
+	e.setAll(setterOf(sum, names))
 	e.addNames(setNamesAttribute, names)
 	var remove []string
 	for _, name := range names {
@@ -43,11 +43,8 @@ func (c *chain) setParked(ctx context.Context, sum *change.Change, stored item.I
 
 // isPassed reports whether a later update has set an attribute of a parked sum.
 //
-// The item says only which update last set any. But the order table lets one pass a parked update only if it sets the same
-// attributes, or none. That leaves one case: an update that another shard made before the parcel was open. That one has set
-// the attribute if the item's updates have never set others. If they have, the sum's value is taken, as shards are not ordered.
-func isPassed(sum *change.Change, name string, stored item.Item, payment Payment) bool {
-	stamp, lastSet := sum.SetBy[name], lastSetBy(stored)
-	knewOfParcel := stamp.OfShardOf(lastSet) || lastSet.ArrivedAfter(payment.ParkedAt)
-	return stamp.Before(lastSet) && (knewOfParcel || len(namesIn(stored, setNamesAttribute)) <= len(sum.SetBy))
+// The item says only which update last set any, and which ones. That is enough, because the order table lets an update pass
+// a parked one only if it sets the same attributes, or none.
+func isPassed(sum *change.Change, name string, stored item.Item) bool {
+	return sum.SetBy[name].Before(lastSetBy(stored)) && slices.Contains(namesIn(stored, lastSetAttribute), name)
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
@@ -36,8 +35,6 @@ type Payment struct {
 	Origin change.Origin
 	// OfShard is true for a shard's own debt. The shard waits until it is paid, so any later write came from another shard or a redrive.
 	OfShard bool
-	// ParkedAt is when the parcel was opened, if the debt is a parcel's.
-	ParkedAt time.Time
 	// Obsolete reports whether a payer will never again send the debt of that number, so that items can forget it.
 	Obsolete func(ctx context.Context, payer string, number int64) bool
 }
@@ -72,7 +69,7 @@ func (c *chain) addSum(ctx context.Context, sum *change.Change, payment Payment)
 	setsLeft := payment.Origin.Late() || result.Outcome == change.Superseded && !setsAreMade(sum, stored, c.batch.schema)
 	result = c.moveExtremes(ctx, sum, stored)
 	if result.Outcome == change.Written && payment.Origin.Kind == change.FromParcel {
-		result = c.setParked(ctx, sum, stored, payment)
+		result = c.setParked(ctx, sum, stored)
 	} else if result.Outcome == change.Written && setsLeft {
 		result = c.setLate(ctx, sum, stored, payment)
 	}
@@ -172,9 +169,7 @@ func (c *chain) sumUpdate(sum *change.Change, payment Payment, stored item.Item)
 
 	if !payment.Origin.Late() {
 		e.addNames(setNamesAttribute, sum.SetAttributes(schema))
-		if newest := newestSet(sum); !newest.IsZero() {
-			e.set(setByAttribute, item.String(newest.Text()))
-		}
+		e.setAll(setterOf(sum, sum.SetAttributes(schema)))
 		return c.update(e, sum.Fields, sum.Remove)
 	}
 	// A late sum only fills in what is missing, because the stored values may be newer. It leaves index keys alone, as a later

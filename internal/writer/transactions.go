@@ -54,8 +54,8 @@ func NoteUpdate(next item.Item, update *change.Change, schema item.Schema) {
 	next[oldUpdatesAttribute], next[hasCountersAttribute] = item.Bool(hadOldUpdates(next)), item.Bool(true)
 	addNames(next, counterNamesAttribute, usesOf(update))
 	addNames(next, setNamesAttribute, update.SetAttributes(schema))
-	if newest := newestSet(update); !newest.IsZero() && !newest.Before(lastSetBy(next)) {
-		next[setByAttribute] = item.String(newest.Text())
+	if !newestSet(update).Before(lastSetBy(next)) {
+		maps.Copy(next, setterOf(update, update.SetAttributes(schema)))
 	}
 }
 

@@ -12,7 +12,7 @@
 //
 // A plain `go test` crashes sequences of three writes only on an item that starts out missing, and the rarer families stop
 // at one or two writes. `make test` runs it with -full, which has every sequence and crashes each at every call.
-// Behind a parked write, -full adds the sequences but no crashes: see family.crashing.
+// Behind a parked write, -full crashes a sequence of three only where a plain run would: see family.crashing.
 //
 // What a warm worker remembers, and calls that arrive late, are left to test/simulation.
 package exhaustive

@@ -71,10 +71,10 @@ func (f family) chosen() []string {
 
 func (f family) crashing(sequence string) crashing {
 	// Whatever follows a parked write is parked too, and each crash leaves another set of parcels. With a crash at every
-	// call of the longer sequences, their states outgrow a machine's memory.
-	crashAll := *full && !strings.Contains(f.before, "parked:")
+	// call of three writes, their states outgrow a machine's memory.
+	behindParked := strings.Contains(f.before, "parked:")
 	switch writes := 1 + strings.Count(sequence, ",") + strings.Count(sequence, "-"); {
-	case crashAll || writes == 1:
+	case writes == 1, *full && (writes == 2 || !behindParked):
 		return everywhere
 	case writes == 2:
 		return f.longest + 1
