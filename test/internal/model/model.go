@@ -16,9 +16,10 @@ const (
 	Merge
 	Delete
 	Update
+	Transact
 )
 
-// Condition is what a put or a merge does when its item is missing.
+// Condition is what a write does when its item is missing, or fails its Test.
 type Condition int
 
 // The conditions.
@@ -42,9 +43,14 @@ type Write struct {
 	Refused bool
 	// Set has the attributes that a put, a merge or an update sets.
 	Set map[string]Value
+	// Remove names the attributes that a merge removes.
+	Remove []string
 	// The counters of an update.
 	Add, Max, Min map[string]int64
 	Union         map[string]string
+	Dependence
+	// Function is all that a Transact has.
+	Function func(Tx) error
 }
 
 // Document is what one document asks for.
@@ -76,6 +82,8 @@ type Tables struct {
 	versions map[Key]versions
 	// owners has the documents that have had each dedupe id, in order.
 	owners map[string][]owner
+	// history has the writes of the items that go by the versions of attributes.
+	history map[Key][]Write
 }
 
 // versions are those of an item's last put and last delete. Either is zero if that write had none.
@@ -89,7 +97,7 @@ func (v versions) after(w Write) (next versions, outranked bool) {
 		v.put = w.Version
 	case Delete:
 		v = versions{deleted: w.Version}
-	case Merge, Update:
+	case Merge, Update, Transact:
 	}
 	return v, outranked
 }
@@ -102,7 +110,9 @@ type owner struct {
 
 // New returns empty tables.
 func New() *Tables {
-	return &Tables{Items: map[Key]Item{}, counted: map[Key]bool{}, versions: map[Key]versions{}, owners: map[string][]owner{}}
+	return &Tables{
+		Items: map[Key]Item{}, counted: map[Key]bool{}, versions: map[Key]versions{}, owners: map[string][]owner{}, history: map[Key][]Write{},
+	}
 }
 
 // Expire removes an item as DynamoDB's time to live does, with all that Sluice kept in it.
@@ -111,13 +121,11 @@ func (t *Tables) Expire(key Key) {
 		delete(t.Items, key)
 		delete(t.counted, key)
 		delete(t.versions, key)
+		delete(t.history, key)
 	}
 }
 
-// Apply applies one document.
-//
-// A document's writes are not one transaction. Its puts, merges and deletes of one item fail together. Those of other
-// items are then still made, but its updates are not. If an update fails, all its other writes are still made.
+// Apply applies one document. If any of its writes depends on what is stored, they are all one transaction.
 func (t *Tables) Apply(d Document) Outcome {
 	if len(d.Writes) == 0 {
 		return Applied
@@ -126,8 +134,23 @@ func (t *Tables) Apply(d Document) Outcome {
 	if slices.ContainsFunc(t.owners[d.ID], func(o owner) bool { return !o.leftNothing || o.text == d.Text }) {
 		return Duplicate
 	}
-	failing := t.Clone().failingItems(d)
 	var outcomes []Outcome
+	if slices.ContainsFunc(d.Writes, Write.depends) {
+		outcomes = []Outcome{t.transact(d.Writes)}
+	} else {
+		outcomes = t.writeEach(d)
+	}
+	if d.ID != "" {
+		succeeded := func(o Outcome) bool { return o != Failed }
+		t.owners[d.ID] = append(slices.Clip(t.owners[d.ID]), owner{text: d.Text, leftNothing: !slices.ContainsFunc(outcomes, succeeded)})
+	}
+	return slices.Max(outcomes)
+}
+
+// writeEach is for a document that is no transaction. Its puts, merges and deletes of one item fail together. Those of other
+// items are then still made, but its updates are not. If an update fails, all its other writes are still made.
+func (t *Tables) writeEach(d Document) (outcomes []Outcome) {
+	failing := t.Clone().failingItems(d)
 	for _, w := range d.Writes {
 		switch {
 		case w.Kind != Update && failing[w.Key]:
@@ -136,11 +159,7 @@ func (t *Tables) Apply(d Document) Outcome {
 			outcomes = append(outcomes, t.write(w))
 		}
 	}
-	if d.ID != "" {
-		succeeded := func(o Outcome) bool { return o != Failed }
-		t.owners[d.ID] = append(slices.Clip(t.owners[d.ID]), owner{text: d.Text, leftNothing: !slices.ContainsFunc(outcomes, succeeded)})
-	}
-	return slices.Max(outcomes)
+	return outcomes
 }
 
 // failingItems applies the document's writes, and returns the items for which a put, a merge or a delete failed.
@@ -156,39 +175,40 @@ func (t *Tables) failingItems(d Document) map[Key]bool {
 
 // Clone returns a copy. It shares the items, which is safe because write replaces an item and never changes one.
 func (t *Tables) Clone() *Tables {
-	return &Tables{Items: maps.Clone(t.Items), counted: maps.Clone(t.counted), versions: maps.Clone(t.versions), owners: maps.Clone(t.owners)}
+	return &Tables{maps.Clone(t.Items), maps.Clone(t.counted), maps.Clone(t.versions), maps.Clone(t.owners), maps.Clone(t.history)}
 }
 
 func (t *Tables) write(w Write) Outcome {
-	stored, exists := t.Items[w.Key]
+	stored, holds := t.Items[w.Key]
+	if w.Test != nil {
+		holds = w.Test(stored)
+	}
 	nextVersions, outranked := t.versions[w.Key].after(w)
 	switch {
 	case w.Refused:
 		return Failed
 	case outranked:
 		return Applied
-	case !exists && w.If == ExistsSkip:
+	case !holds && w.If == ExistsSkip:
 		return Missed
-	case !exists && w.If == ExistsFail:
+	case !holds && w.If == ExistsFail:
 		return Failed
 	case t.counted[w.Key] && (w.Kind == Put || w.Kind == Delete):
 		return Failed // It would erase the counters.
 	}
-	next := Item{}
-	if w.Kind == Merge || w.Kind == Update {
-		maps.Copy(next, stored)
+	next, fits := stored.after(w)
+	if !fits {
+		return Failed
 	}
-	maps.Copy(next, w.Set)
+	if w.ByAttribute {
+		next = t.byVersion(w)
+	}
 	if w.Kind == Update {
-		if !next.count(w) {
-			return Failed
-		}
 		t.counted[w.Key] = true
 	}
-	t.Items[w.Key] = next
-	if w.Kind == Delete {
+	t.Items[w.Key], t.versions[w.Key] = next, nextVersions
+	if next == nil {
 		delete(t.Items, w.Key)
 	}
-	t.versions[w.Key] = nextVersions
 	return Applied
 }

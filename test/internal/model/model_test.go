@@ -1,6 +1,7 @@
 package model_test
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -27,6 +28,25 @@ func at(version int64, w Write) Write {
 	return w
 }
 
+func with(d Dependence, w Write) Write {
+	w.Dependence = d
+	return w
+}
+
+func game(score Number) Write {
+	return with(Dependence{Once: Item{"first": score}, Append: Item{"games": score}, Keep: 2}, merge(nil))
+}
+
+// doubleA fails once the attribute has passed 2.
+func doubleA(tx Tx) error {
+	a := tx.Get(order)["a"].(Number)
+	if a > 2 {
+		return errors.New("too much")
+	}
+	tx.Write(merge(Item{"a": 2 * a}))
+	return nil
+}
+
 func document(writes ...Write) Document { return Document{Writes: writes} }
 
 func withID(text string, writes ...Write) Document {
@@ -46,7 +66,32 @@ func TestWorkedExamples(t *testing.T) {
 		want  map[Key]Item
 	}{
 		"a put replaces": {[]step{{document(put(a)), Applied}, {document(put(b)), Applied}}, map[Key]Item{order: b}},
-		"a merge keeps":  {[]step{{document(put(a)), Applied}, {document(merge(b)), Applied}}, map[Key]Item{order: both}},
+		"a transaction sees its own writes, and leaves nothing if it fails": {
+			[]step{
+				{document(put(a), Write{Kind: Transact, Function: doubleA}), Applied},
+				{document(add(totals, 1), Write{Kind: Transact, Function: doubleA}, Write{Kind: Transact, Function: doubleA}), Failed},
+			},
+			map[Key]Item{order: {"a": Number(2), "last": Text("a")}},
+		},
+		"a test that fails skips its write alone": {
+			[]step{
+				{document(put(a)), Applied},
+				{document(when(ExistsSkip, with(Dependence{Test: func(i Item) bool { return i == nil }}, put(b))), add(totals, 1)), Missed},
+			},
+			map[Key]Item{order: a, totals: {"n": Number(1)}},
+		},
+		"once keeps the first value, and append the last ones": {
+			[]step{{document(game(1)), Applied}, {document(game(2)), Applied}, {document(game(3)), Applied}},
+			map[Key]Item{order: {"first": Number(1), "games": List{Number(2), Number(3)}}},
+		},
+		"each leaf keeps its value of the highest version": {
+			[]step{
+				{document(at(2, with(Dependence{Deep: true, ByAttribute: true}, merge(Item{"state": b})))), Applied},
+				{document(at(1, with(Dependence{Deep: true, ByAttribute: true}, merge(Item{"state": a})))), Applied},
+			},
+			map[Key]Item{order: {"state": both}},
+		},
+		"a merge keeps": {[]step{{document(put(a)), Applied}, {document(merge(b)), Applied}}, map[Key]Item{order: both}},
 		"a merge after a delete starts anew": {
 			[]step{{document(put(a)), Applied}, {document(remove), Applied}, {document(merge(b)), Applied}},
 			map[Key]Item{order: b},
