@@ -18,8 +18,6 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
-	"github.com/sluice/sluice/internal/library"
-	"github.com/sluice/sluice/internal/pipeline"
 	"github.com/sluice/sluice/internal/record"
 )
 
@@ -60,36 +58,6 @@ func (d Document) Decode(into any) error {
 	decoder := json.NewDecoder(bytes.NewReader(item.TrimBOM(d.Data)))
 	decoder.UseNumber()
 	return decoder.Decode(into)
-}
-
-// Option changes how a transform is run.
-type Option struct{ apply func(*pipeline.Code) }
-
-// WithConcurrency sets the most calls of the transform at once for each shard. Below 1, it is the default: 16.
-func WithConcurrency(calls int) Option {
-	return Option{func(code *pipeline.Code) { code.Concurrency = max(calls, 0) }}
-}
-
-// WithVersion names the transform's version, which its dead letters keep. A redrive under another version
-// needs --force, so change it whenever a document's items would change.
-func WithVersion(version string) Option {
-	return Option{func(code *pipeline.Code) { code.Version = version }}
-}
-
-func init() { library.Provide(codeOf) }
-
-// codeOf is a transform as the engine takes it, or nil for none.
-func codeOf(transform Transform, options []Option) *pipeline.Code {
-	if transform == nil {
-		return nil
-	}
-	code := &pipeline.Code{Writes: transform.call}
-	for _, option := range options {
-		if option.apply != nil {
-			option.apply(code)
-		}
-	}
-	return code
 }
 
 func (t Transform) call(ctx context.Context, d record.Document) ([]change.Write, error) {

@@ -2,16 +2,17 @@ package sluice
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 
 	"github.com/aws/aws-lambda-go/lambda"
 	"github.com/aws/aws-lambda-go/lambdacontext"
+	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/sluice/sluice/internal/consumer"
 	"github.com/sluice/sluice/internal/deployment"
 	"github.com/sluice/sluice/internal/library"
-	"github.com/sluice/sluice/internal/pipeline"
 )
 
 // Start runs the Lambda worker, and does not return. With a nil transform, the pipeline file says what to write.
@@ -22,18 +23,33 @@ import (
 // invocation, so that records wait on the stream.
 //
 // It logs JSON and writes metrics to stdout, and tunes the garbage collector unless GOGC or GOMEMLIMIT is set.
+// See [WithLogger], [WithAWSConfig] and [NewHandler] for more control.
 func Start(transform Transform, options ...Option) {
 	deployment.TuneMemory()
-	log := slog.New(slog.NewJSONHandler(os.Stdout, nil))
-	handler, err := newHandler(codeOf(transform, options), log)
+	handler, err := NewHandler(transform, options...)
 	if err != nil {
-		log.Error("the worker cannot start", "error", err.Error())
+		logOf(setupOf(transform, options)).Error("the worker cannot start", "error", err.Error())
 		handler = broken{err}
 	}
 	lambda.Start(handler)
 }
 
-func newHandler(code *pipeline.Code, log *slog.Logger) (lambda.Handler, error) {
+// NewHandler returns the handler that [Start] runs, for a program that wraps it, as tracing does:
+//
+//	handler, err := sluice.NewHandler(transform, sluice.WithAWSConfig(tracedConfig))
+//	if err != nil {
+//		log.Fatal(err)
+//	}
+//	lambda.Start(otellambda.WrapHandler(handler))
+//
+// A wrapper must pass on the context's deadline, the event and the response: the response says which records must come again.
+// NewHandler reads the same variables as Start, and makes no call to AWS. In Lambda it tunes the garbage collector too.
+func NewHandler(transform Transform, options ...Option) (lambda.Handler, error) {
+	if lambdacontext.FunctionName != "" {
+		deployment.TuneMemory()
+	}
+	setup := setupOf(transform, options)
+	log := logOf(setup)
 	settings := deployment.FromEnvironment()
 	if err := settings.Require(deployment.Table, deployment.StatusTable, deployment.Queue, deployment.Bucket); err != nil {
 		return nil, err
@@ -41,11 +57,11 @@ func newHandler(code *pipeline.Code, log *slog.Logger) (lambda.Handler, error) {
 	if err := settings.ExportVariables(); err != nil {
 		return nil, err
 	}
-	p, err := library.Load(settings.PipelineFile, code)
+	p, err := library.Load(settings.PipelineFile, library.Code(transform, options))
 	if err != nil {
 		return nil, err
 	}
-	config, err := deployment.LoadAWS(context.Background())
+	config, err := awsConfigOf(setup)
 	if err != nil {
 		return nil, err
 	}
@@ -59,6 +75,24 @@ func newHandler(code *pipeline.Code, log *slog.Logger) (lambda.Handler, error) {
 		}
 	}
 	return function, nil
+}
+
+func logOf(setup library.Setup) *slog.Logger {
+	if setup.Log != nil {
+		return setup.Log
+	}
+	return slog.New(slog.NewJSONHandler(os.Stdout, nil))
+}
+
+func awsConfigOf(setup library.Setup) (aws.Config, error) {
+	switch {
+	case setup.AWS == nil:
+		return deployment.LoadAWS(context.Background())
+	case setup.AWS.Region == "":
+		return aws.Config{}, errors.New("the configuration given to WithAWSConfig has no region")
+	default:
+		return deployment.Tune(*setup.AWS), nil
+	}
 }
 
 // broken answers every invocation with the reason why the worker could not start. If the process exited

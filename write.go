@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/library"
 )
 
 // Write is one change to one item, made by [Put], [Merge], [Delete] or [Update], or a [Transact] that decides such
@@ -137,11 +138,8 @@ func (w Write) check() error {
 
 func newWrite(op change.Op, attributes any) Write {
 	w := Write{asked: change.Write{Op: op}}
-	value, err := marshal(attributes)
-	w.asked.Fields = item.Fields(value)
-	if err == nil && w.asked.Fields == nil {
-		err = fmt.Errorf("it is %s, and must be a struct or a map", item.Kind(value))
-	}
+	var err error
+	w.asked.Fields, err = marshalItem(attributes)
 	w.fail("item", err)
 	return w
 }
@@ -168,6 +166,16 @@ func (w *Write) fail(part string, err error) {
 	if err != nil && w.err == nil {
 		w.err = fmt.Errorf("the %s's %s cannot be stored: %w", w.asked.Op, part, err)
 	}
+}
+
+func init() { library.MarshalItem = marshalItem }
+
+func marshalItem(attributes any) (item.Item, error) {
+	value, err := marshal(attributes)
+	if err == nil && item.Fields(value) == nil {
+		err = fmt.Errorf("it is %s, and must be a struct or a map", item.Kind(value))
+	}
+	return item.Fields(value), err
 }
 
 func marshal(value any) (item.Value, error) {

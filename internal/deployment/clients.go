@@ -32,7 +32,9 @@ func LoadAWS(ctx context.Context) (aws.Config, error) {
 // every call in flight, where the SDK keeps ten.
 func Tune(c aws.Config) aws.Config {
 	c.Retryer, c.RetryMaxAttempts = func() aws.Retryer { return aws.NopRetryer{} }, 0
-	c.Logger = logging.Nop{} // Its notes would break up JSON logs.
+	if c.ClientLogMode == 0 {
+		c.Logger = logging.Nop{} // Nobody has asked for its notes, and they would break up JSON logs.
+	}
 	if client, ok := c.HTTPClient.(*awshttp.BuildableClient); ok || c.HTTPClient == nil {
 		if client == nil {
 			client = awshttp.NewBuildableClient()
@@ -40,8 +42,9 @@ func Tune(c aws.Config) aws.Config {
 		pooled := client.WithTransportOptions(func(transport *http.Transport) {
 			transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 4*writer.MaxCalls, 2*writer.MaxCalls
 		})
-		c.HTTPClient = plainBodyClient{pooled.Freeze()}
+		c.HTTPClient = pooled.Freeze()
 	}
+	c.HTTPClient = plainBodyClient{c.HTTPClient}
 	if provider := c.Credentials; provider != nil {
 		c.Credentials = aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
 			credentials, err := provider.Retrieve(ctx)
