@@ -11,7 +11,6 @@ import (
 
 	"github.com/sluice/sluice/internal/consumer"
 	"github.com/sluice/sluice/internal/deployment"
-	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
@@ -40,26 +39,24 @@ const (
 
 // shard delivers records as Lambda does.
 type shard struct {
-	cloud      *emulator.Cloud
 	deployment *deployment.Deployment
+	log        *slog.Logger
 	worker     *consumer.Consumer // nil until it is needed, and after a crash
 	random     *rand.Rand         // nil for no faults
 }
 
-func newShard(cloud *emulator.Cloud, d *deployment.Deployment, seed uint64) *shard {
-	s := &shard{cloud: cloud, deployment: d}
+func newShard(d *deployment.Deployment, log *slog.Logger, seed uint64, number int) *shard {
+	s := &shard{deployment: d, log: log}
 	if seed != 0 {
-		s.random = rand.New(rand.NewPCG(seed, 0))
+		s.random = rand.New(rand.NewPCG(seed, uint64(number))) //nolint:gosec // A shard's number is not negative.
 	}
 	return s
 }
 
-func (s *shard) deliver(ctx context.Context, payloads []string) (err error) {
-	defer s.cloud.Set(front.Conditions{})
-	records := recordsOf(payloads)
+func (s *shard) deliver(ctx context.Context, records []record.Record) (err error) {
 	for invocation, fruitless := 0, 0; len(records) > 0; invocation++ {
 		if s.worker == nil {
-			s.worker, err = s.deployment.Consumer(slog.New(slog.DiscardHandler))
+			s.worker, err = s.deployment.Consumer(s.log)
 			if err != nil {
 				return err
 			}
@@ -106,9 +103,19 @@ func (s *shard) invoke(ctx context.Context, batch []record.Record, trouble misha
 		if trouble == crash {
 			w.crashAt = 1 + s.random.IntN(len(batch)+bookkeepingCalls)
 		}
-		s.cloud.Set(front.Conditions{Script: w.fault})
+		ctx = context.WithValue(ctx, scriptKey{}, w)
 	}
 	return s.worker.Process(ctx, batch)
+}
+
+// scriptKey finds an invocation's faultScript in the context of its calls, so that each shard has faults of its own.
+type scriptKey struct{}
+
+func scriptedFault(ctx context.Context, call front.Call) front.Fault {
+	if script, ok := ctx.Value(scriptKey{}).(*faultScript); ok {
+		return script.fault(call)
+	}
+	return front.Fault{}
 }
 
 // faultScript decides which of one invocation's calls fail.
@@ -122,7 +129,7 @@ type faultScript struct {
 	calls, throttles int
 }
 
-func (w *faultScript) fault(_ context.Context, call front.Call) front.Fault {
+func (w *faultScript) fault(call front.Call) front.Fault {
 	// More throttles could use up a write's attempts, and its dead letter would make the result depend on the seed.
 	const mostThrottles = 3
 	w.mu.Lock()
@@ -141,24 +148,4 @@ func (w *faultScript) fault(_ context.Context, call front.Call) front.Fault {
 
 func (w *faultScript) writesItem(action front.Action) bool {
 	return action.Units > 0 && action.Table != w.statusTable
-}
-
-// recordsOf wraps each payload as sluice send does, to give it the job and a line.
-func recordsOf(payloads []string) []record.Record {
-	records := make([]record.Record, len(payloads))
-	position := record.Position{
-		Stream:  "arn:aws:kinesis:us-east-1:000000000000:stream/test",
-		Shard:   "shardId-000000000000",
-		Arrival: time.Now().UTC().Truncate(time.Millisecond),
-	}
-	for i, payload := range payloads {
-		inner := record.Inner{PartitionKey: job, Data: []byte(payload), Line: i + 1}
-		position.Sequence = fmt.Sprintf("496%053d", inner.Line)
-		records[i] = record.Record{
-			Position:     position,
-			PartitionKey: job,
-			Data:         record.Aggregate{Label: record.Label{Job: job}, Records: []record.Inner{inner}}.Encode(),
-		}
-	}
-	return records
 }

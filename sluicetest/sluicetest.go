@@ -7,23 +7,27 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
-
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/deployment"
 	"github.com/sluice/sluice/internal/emulator"
+	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/library"
+	"github.com/sluice/sluice/internal/pipeline"
+	"github.com/sluice/sluice/internal/preload"
 )
 
-// Worker describes a worker and its tables. Each run starts with empty tables of its own, so tests can be parallel.
+const mostShards = 100
+
+// Worker describes a worker and its tables. Each run has tables of its own, so tests can be parallel.
 type Worker struct {
 	// Transform and Options are what [sluice.Start] is given. With no transform, the pipeline file says what to write.
+	// The worker logs only if [sluice.WithLogger] is among the options. [sluice.WithAWSConfig] is ignored.
 	Transform sluice.Transform
 	Options   []sluice.Option
 	// PipelineFile may be empty. So that tests are quick, backoff is cut to milliseconds, except that of the
@@ -33,118 +37,126 @@ type Worker struct {
 	// Key is the table's key: one attribute's name, or two with a comma between them. A name is a string's
 	// unless it ends in :N or :B. Empty means "pk,sk".
 	Key string
-	// Tables has the key, in the same form, of each other table that writes name.
-	Tables map[string]string
+	// Indexes names each attribute that is a key of one of the table's indexes, with its type as in Key. A write that
+	// gives it an empty or wrongly typed value is refused, as in production.
+	Indexes []string
+	// Items are in the table from the start, as if the application had put them. Each is what [sluice.Put] takes, or an [Item].
+	Items []any
+
+	// Tables has the key, in the same form, of each other table that writes name. TableIndexes and TableItems are
+	// Indexes and Items for those.
+	Tables       map[string]string
+	TableIndexes map[string][]string
+	TableItems   map[string][]any
+
+	// Shards is how many shards deliver records at the same time, up to 100. Zero means one.
+	Shards int
+	// PartitionKey gives a record's partition key. Records with the same one are on one shard, in order. If it is nil,
+	// the records are spread over the shards with no regard to what they contain.
+	PartitionKey func(record string) string
 
 	// FaultSeed, unless zero, makes the worker crash, get records again in other batches, and have its writes
 	// throttled. The result must be the same for every seed, unless the transform gives different answers
-	// for one document. A seed fixes the choice of faults, but not the order of concurrent calls.
+	// for one document, or it depends on the order between shards. A seed fixes the choice of faults, but not
+	// the order of concurrent calls.
 	FaultSeed uint64
 }
 
-// Result is what became of the records.
-type Result struct {
-	// Items is the table, in key order. Tables has the others, by name.
-	Items  []Item
-	Tables map[string][]Item
-	// Succeeded counts the documents that were written, superseded or skipped.
-	Succeeded int
-	// Skipped says how many of those were skipped, and why. Missed can differ between seeds: a write that a later put or
-	// delete of the same batch replaces is superseded, even if it would have found no item.
-	Skipped sluice.Skips
-	// DeadLetters are the documents that failed, in the order of the records. Line is the record's number, from 1.
-	DeadLetters []sluice.Failure
-}
-
-// Item is a stored item without Sluice's own attributes. attributevalue.UnmarshalMap reads it into a struct.
-type Item map[string]types.AttributeValue
-
-// String is the item as JSON on one line, with names and sets sorted, as sluice run --dump writes it.
-func (i Item) String() string {
-	text, err := item.JSON(i)
-	if err != nil {
-		return err.Error()
-	}
-	return string(text)
-}
-
-const job = "test"
-
-// Run delivers records, each the data of one Kinesis record, in order on one shard as the job "test".
-// Dead letters are a result. It fails if the worker cannot start, or would hand records back for ever.
+// Run delivers records, each the data of one Kinesis record, to a new deployment. It is [Worker.Deploy] and
+// one [Deployment.Deliver].
 func (w Worker) Run(ctx context.Context, records ...string) (Result, error) {
-	cloud := emulator.New(emulator.Private())
-	d, err := w.provision(ctx, cloud)
+	d, err := w.Deploy(ctx)
 	if err != nil {
 		return Result{}, err
 	}
-	if err := newShard(cloud, d, w.FaultSeed).deliver(ctx, records); err != nil {
-		return Result{}, err
-	}
-	result := Result{Tables: map[string][]Item{}}
-	for name := range w.Tables {
-		result.Tables[name], err = itemsOf(ctx, d, name)
-		if err != nil {
-			return Result{}, err
-		}
-	}
-	result.Items, err = itemsOf(ctx, d, d.Table)
-	if err != nil || len(records) == 0 {
-		return result, err
-	}
-	err = result.readJob(ctx, d)
-	return result, err
+	return d.Deliver(ctx, records...)
 }
 
-func (w Worker) provision(ctx context.Context, cloud *emulator.Cloud) (_ *deployment.Deployment, err error) {
-	stack := emulator.Stack{Name: "test-" + strings.ToLower(rand.Text()), Shards: 1, Others: map[string]item.Schema{}}
-	stack.Pipeline, err = library.Load(w.PipelineFile, library.Code(w.Transform, w.Options))
+// Deploy creates the worker's tables and queues, for a test of several steps, such as a redrive. Nothing needs to be closed.
+func (w Worker) Deploy(ctx context.Context) (*Deployment, error) {
+	if w.Shards < 0 || w.Shards > mostShards {
+		return nil, fmt.Errorf("the worker has %d shards, and must have from 1 to %d", w.Shards, mostShards)
+	}
+	stack, err := w.stack()
 	if err != nil {
 		return nil, err
 	}
-	stack.Pipeline.Retry.Base, stack.Pipeline.Retry.Cap = time.Millisecond, 4*time.Millisecond
-	stack.Schema, err = item.ParseKey(cmp.Or(w.Key, "pk,sk"))
+	items, err := w.items()
 	if err != nil {
 		return nil, err
+	}
+	cloud := emulator.New(emulator.Private())
+	resources, err := cloud.Provision(ctx, stack)
+	if err != nil {
+		return nil, err
+	}
+	if err := emulator.Preload(ctx, resources, items); err != nil {
+		return nil, err
+	}
+	cloud.Set(front.Conditions{Script: scriptedFault})
+	resources.SQS = withoutLongPolls(resources.AWS)
+	log := cmp.Or(library.SetupOf(w.Transform, w.Options).Log, slog.New(slog.DiscardHandler))
+	return &Deployment{worker: w, resources: resources, log: log}, nil
+}
+
+func (w Worker) pipeline() (*pipeline.Pipeline, error) {
+	p, err := library.Load(w.PipelineFile, library.Code(w.Transform, w.Options))
+	if err != nil {
+		return nil, err
+	}
+	p.Retry.Base, p.Retry.Cap = time.Millisecond, 4*time.Millisecond
+	return p, nil
+}
+
+func (w Worker) stack() (_ emulator.Stack, err error) {
+	// Records go straight to the worker, so the stream's own shards do not matter.
+	stack := emulator.Stack{Name: "test-" + strings.ToLower(rand.Text()), Shards: 1, Others: map[string]item.Schema{}}
+	stack.Pipeline, err = w.pipeline()
+	if err != nil {
+		return stack, err
+	}
+	stack.Schema, err = schemaOf(cmp.Or(w.Key, "pk,sk"), w.Indexes)
+	if err != nil {
+		return stack, err
 	}
 	for name, key := range w.Tables {
-		stack.Others[name], err = item.ParseKey(key)
+		stack.Others[name], err = schemaOf(key, w.TableIndexes[name])
 		if err != nil {
-			return nil, fmt.Errorf("table %s: %w", name, err)
+			return stack, fmt.Errorf("table %s: %w", name, err)
 		}
 	}
-	return cloud.Provision(ctx, stack)
-}
-
-func itemsOf(ctx context.Context, d *deployment.Deployment, table string) ([]Item, error) {
-	stored, err := emulator.ItemsOf(ctx, d, table)
-	items := make([]Item, len(stored))
-	for i, attributes := range stored {
-		maps.DeleteFunc(attributes, func(name string, _ item.Value) bool { return strings.HasPrefix(name, item.ReservedPrefix) })
-		items[i] = attributes
+	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(w.TableIndexes)), maps.Keys(w.TableItems)) {
+		if _, known := w.Tables[name]; !known {
+			return stack, fmt.Errorf("table %q has indexes or items, and Tables does not give its key", name)
+		}
 	}
-	return items, err
+	return stack, nil
 }
 
-func (r *Result) readJob(ctx context.Context, d *deployment.Deployment) error {
-	client, err := sluice.NewClient(d.AWS, sluice.Deployment{StatusTable: d.StatusTable})
+func schemaOf(key string, indexes []string) (item.Schema, error) {
+	schema, err := item.ParseKey(key)
 	if err != nil {
-		return err
+		return schema, err
 	}
-	for failure, err := range client.Failures(ctx, job) {
-		if err != nil {
-			return err
+	return schema.WithIndexes(indexes)
+}
+
+func (w Worker) items() (preload.Tables, error) {
+	given, tables := map[string][]any{"": w.Items}, preload.Tables{}
+	maps.Copy(given, w.TableItems)
+	for table, items := range given {
+		field := "Items"
+		if table != "" {
+			field = fmt.Sprintf("TableItems[%q]", table)
 		}
-		r.DeadLetters = append(r.DeadLetters, failure)
+		for i, value := range items {
+			place := fmt.Sprintf("%s[%d]", field, i)
+			attributes, err := library.MarshalItem(value)
+			if err != nil {
+				return nil, fmt.Errorf("%s cannot be stored: %w", place, err)
+			}
+			tables[table] = append(tables[table], preload.Item{Attributes: attributes, Place: place})
+		}
 	}
-	// The ids of one record's documents differ only in a decimal index, so a shorter id comes first.
-	slices.SortFunc(r.DeadLetters, func(a, b sluice.Failure) int {
-		if order := cmp.Or(a.Line-b.Line, len(a.ID)-len(b.ID)); order != 0 {
-			return order
-		}
-		return strings.Compare(a.ID, b.ID)
-	})
-	status, err := client.Status(ctx, job)
-	r.Succeeded, r.Skipped = int(status.Succeeded), status.Skipped
-	return err
+	return tables, nil
 }

@@ -1,0 +1,62 @@
+package sluicetest
+
+import (
+	"context"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/smithy-go/middleware"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/redrive"
+)
+
+// Redrive applies the dead letters at their original position, as sluice redrive --force does. Those that fail again
+// stay in the result, with their new cause. No faults are added, and an outage is waited out for 15 seconds.
+//
+// A transform that is not nil is deployed first, like a fix, and so serves later deliveries too.
+func (d *Deployment) Redrive(ctx context.Context, transform sluice.Transform) (Result, error) {
+	if transform != nil {
+		fixed := d.worker
+		fixed.Transform = transform
+		p, err := fixed.pipeline()
+		if err != nil {
+			return Result{}, err
+		}
+		d.worker, d.resources.Pipeline = fixed, p
+	}
+	worker, err := d.resources.Consumer(d.log)
+	if err != nil {
+		return Result{}, err
+	}
+	failedAgain := map[string]jobstatus.Failure{}
+	pass := redrive.Redrive{Worker: worker, Force: true, Failing: func(f jobstatus.Failure) { failedAgain[f.ID] = f }}
+	redriven, err := pass.Run(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	result, err := d.result(ctx)
+	result.Warnings = append(result.Warnings, redriven.Warnings...)
+	for i := range result.DeadLetters {
+		letter := &result.DeadLetters[i]
+		if again, failed := failedAgain[letter.ID]; failed {
+			letter.Reason, letter.Error = again.Reason, again.Error
+		}
+	}
+	return result, err
+}
+
+// withoutLongPolls saves each redrive a second. The embedded queue gives all that it has at once.
+func withoutLongPolls(config aws.Config) *sqs.Client {
+	shorten := middleware.InitializeMiddlewareFunc("ShortPoll", func(
+		ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler,
+	) (middleware.InitializeOutput, middleware.Metadata, error) {
+		if receive, ok := in.Parameters.(*sqs.ReceiveMessageInput); ok {
+			receive.WaitTimeSeconds = 0
+		}
+		return next.HandleInitialize(ctx, in)
+	})
+	add := func(stack *middleware.Stack) error { return stack.Initialize.Add(shorten, middleware.Before) }
+	return sqs.NewFromConfig(config, sqs.WithAPIOptions(add))
+}
