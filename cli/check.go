@@ -3,8 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
@@ -27,10 +30,30 @@ type checkCommand struct {
 	deploymentFlags
 }
 
-// trialFlags stand in for what a pipeline needs of a deployment, beside its own table.
+// trialFlags stand in for what a pipeline needs of a deployment, beside its own table's key.
 type trialFlags struct {
-	TableKey     []string `sep:"none" placeholder:"TABLE=NAME[,NAME]" help:"${table_key_help}"`
-	ServiceReply string   `placeholder:"JSON" help:"Take this for the service's reply to every document, and make no call."`
+	TableKey   []string `sep:"none" placeholder:"TABLE=NAME[,NAME]" help:"${table_key_help}"`
+	Index      []string `placeholder:"NAME" help:"${index_help}"`
+	TableIndex []string `sep:"none" placeholder:"TABLE=NAME" help:"Give another table indexes, as --index does. It can be repeated."`
+	itemFlags
+	ServiceReply string `placeholder:"JSON" help:"Take this for the service's reply to every document, and make no call."`
+}
+
+func (f trialFlags) keys(own string) (check.Keys, error) {
+	keys, err := check.ParseKeys(own, f.TableKey)
+	if err != nil {
+		return nil, err
+	}
+	return keys, keys.AddIndexes(f.Index, f.TableIndex)
+}
+
+// indexesDeployedTable reports whether an index is given for a table whose key is not.
+func (f trialFlags) indexesDeployedTable() bool {
+	lacksKey := func(index string) bool {
+		table, _, _ := strings.Cut(index, "=")
+		return !slices.ContainsFunc(f.TableKey, func(key string) bool { return strings.HasPrefix(key, table+"=") })
+	}
+	return len(f.Index) > 0 || slices.ContainsFunc(f.TableIndex, lacksKey)
 }
 
 func (f trialFlags) stub(p *pipeline.Pipeline) (_ *pipeline.Pipeline, err error) {
@@ -46,6 +69,7 @@ func (f trialFlags) stub(p *pipeline.Pipeline) (_ *pipeline.Pipeline, err error)
 
 func (checkCommand) Help() string {
 	return `Given a stack or a table, it checks against the real key and index types. It never calls the service.
+It reads no items from a table: transactions find those of --items, and what earlier documents wrote.
 Refusals are a result, so they exit with 0 unless --strict is given.
 
 Example:
@@ -70,7 +94,7 @@ func (c checkCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	trial.Keys, err = check.ParseKeys(cmp.Or(c.Key, "pk,sk"), c.TableKey)
+	trial.Keys, err = c.keys(cmp.Or(c.Key, "pk,sk"))
 	if err != nil {
 		return err
 	}
@@ -80,6 +104,11 @@ func (c checkCommand) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+	}
+	var itemWarnings []string
+	trial.Items, itemWarnings, err = c.readItems(ctx, c.File, trial.Keys)
+	if err != nil {
+		return err
 	}
 	file, err := c.open(ctx)
 	if err != nil {
@@ -94,7 +123,8 @@ func (c checkCommand) Run(ctx context.Context) error {
 	}
 	result.Warnings = append(result.Warnings, warnings...)
 	warn(result.Warnings...)
-	result.Warnings = append(result.Warnings, file.Warnings...) // These were printed when the file was opened, so only the result needs them.
+	// These were printed when the files were opened, so only the result needs them.
+	result.Warnings = append(result.Warnings, slices.Concat(itemWarnings, file.Warnings)...)
 	err = show(c.jsonFlag, os.Stdout, result, result.Print)
 	if err == nil && c.Strict && result.Refused+len(result.Warnings) > 0 {
 		return exitFailures
@@ -104,6 +134,9 @@ func (c checkCommand) Run(ctx context.Context) error {
 
 // inspect lets trial read the deployed tables' keys, and looks at the stream if one is named.
 func (c checkCommand) inspect(ctx context.Context, settings deployment.Settings, trial *check.Check) (warnings []string, _ error) {
+	if c.indexesDeployedTable() {
+		return nil, errors.New("a deployed table has its own indexes: to try others, give its key too, with --key or --table-key")
+	}
 	d, err := c.connectTo(ctx, settings)
 	if err != nil {
 		return nil, err

@@ -62,6 +62,9 @@ func (exitCode) Error() string { return "see the exit code" }
 // Main runs the command that the process's arguments name, and exits. Give it what the worker gives
 // [sluice.Start]: then run, check, local and redrive call that transform. With a nil transform, the pipeline
 // file says what to write.
+//
+// It ignores [sluice.WithAWSConfig] and [sluice.WithLogger]: the command reaches AWS as the person who runs it,
+// and has its own output.
 func Main(transform sluice.Transform, options ...sluice.Option) {
 	os.Exit(int(run(os.Args[1:], userCode{library.Code(transform, options)})))
 }

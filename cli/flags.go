@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
-	"github.com/sluice/sluice/cli/internal/check"
 	"github.com/sluice/sluice/cli/internal/stack"
 	"github.com/sluice/sluice/cli/internal/trial"
 	"github.com/sluice/sluice/internal/deployment"
@@ -100,26 +98,22 @@ type embeddedFlags struct {
 	userCode
 	Key string `default:"pk,sk" placeholder:"NAME[,NAME]" help:"${embedded_key_help}"`
 	trialFlags
-	Pipeline   string   `env:"PIPELINE_FILE" placeholder:"FILE" help:"The pipeline file."`
-	WCU        uint16   `name:"wcu" placeholder:"N" help:"Limit each partition key to N write units a second."`
-	Partitions uint16   `placeholder:"N" help:"Give --wcu to each of N partitions that keys share, in every table and index."`
-	Index      []string `placeholder:"NAME" help:"Give the table a global index on each of these attributes. Only --partitions limits one."`
-	Shards     uint8    `default:"4" help:"The stream's shards, up to 100."`
+	Pipeline   string `env:"PIPELINE_FILE" placeholder:"FILE" help:"The pipeline file."`
+	WCU        uint16 `name:"wcu" placeholder:"N" help:"Limit each partition key to N write units a second."`
+	Partitions uint16 `placeholder:"N" help:"Give --wcu to each of N partitions that keys share, in every table and index."`
+	Shards     uint8  `default:"4" help:"The stream's shards, up to 100."`
 }
 
 func (f embeddedFlags) setup() (trial.Setup, error) {
-	setup := trial.Setup{Shards: int32(f.Shards), PartitionUnits: int(f.WCU), Partitions: int(f.Partitions), Indexes: f.Index}
+	setup := trial.Setup{Shards: int32(f.Shards), PartitionUnits: int(f.WCU), Partitions: int(f.Partitions)}
 	var err error
 	if f.Shards < 1 || f.Shards > 100 {
 		return setup, fmt.Errorf("--shards is %d, and must be from 1 to 100", f.Shards)
 	}
-	if slices.Contains(f.Index, "") {
-		return setup, errors.New("--index needs the name of an attribute")
-	}
 	if f.Partitions > 0 && f.WCU == 0 {
 		return setup, errors.New("--partitions needs --wcu, which is each partition's limit")
 	}
-	setup.Keys, err = check.ParseKeys(f.Key, f.TableKey)
+	setup.Keys, err = f.keys(f.Key)
 	if err != nil {
 		return setup, err
 	}

@@ -7,7 +7,10 @@ var longHelp = kong.Vars{
 	"check_key_help":    "The table's key, in place of a deployed table's (default: pk,sk). A name may end in :S, :N or :B.",
 	"embedded_key_help": "The table's key (default: pk,sk). A name may end in :S, :N or :B to give its type.",
 	"table_key_help":    "The key of another table that writes name (default: the names in --key). It can be repeated.",
-	"output_help":       "Write the letters here, and the summary to stdout (default: stdout and stderr).",
+	"index_help": "Give the table a global index on each of these attributes. A name may end in :S, :N or :B to give its type. " +
+		"Only --partitions limits an index.",
+	"items_help":  "The items that the table starts with, such as a --dump or a table's export. It can be repeated.",
+	"output_help": "Write the letters here, and the summary to stdout (default: stdout and stderr).",
 	"probe_help": "Also time a marked record through each shard. It writes nothing to your tables, " +
 		"but the stream's other readers get it too, and it is not JSON.",
 	"force_help": "Go on although dead letters or batches in the bucket come from another pipeline than this one, " +

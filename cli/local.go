@@ -34,6 +34,10 @@ func (c localCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	setup.Items, _, err = c.readItems(ctx, "", setup.Keys)
+	if err != nil {
+		return err
+	}
 	return setup.Serve(ctx, int(c.Port), c.Pipeline, slog.New(slog.NewJSONHandler(os.Stderr, nil)), c.announce)
 }
 

@@ -21,7 +21,7 @@ type runCommand struct {
 	Job       string            `default:"run" placeholder:"ID" help:"The job's id (default: run)."`
 	Dump      string            `placeholder:"FILE" help:"Write the final table as JSON Lines in key order; - for stdout."`
 	DumpTable map[string]string `mapsep:"none" placeholder:"TABLE=FILE" help:"Dump another table that writes name. It can be repeated."`
-	Typed     bool              `help:"Dump DynamoDB's typed JSON, which keeps sets and binary, and which format: dynamodb loads."`
+	Typed     bool              `help:"Dump DynamoDB's typed JSON, which keeps sets and binary, and which --items and format: dynamodb load."`
 	Report    string            `placeholder:"FILE" help:"Write the failure report as an HTML page; - for stdout."`
 	jsonFlag
 }
@@ -66,6 +66,10 @@ func (c runCommand) Validate() error {
 
 func (c runCommand) Run(ctx context.Context) error {
 	setup, err := c.setup()
+	if err != nil {
+		return err
+	}
+	setup.Items, _, err = c.readItems(ctx, c.File, setup.Keys)
 	if err != nil {
 		return err
 	}

@@ -29,6 +29,7 @@ import (
 func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){
 		"sluice": func() { Main(nil) },
+		"wallet": func() { Main(walletTransform) },
 		"custom": func() { Main(customTransform, sluice.WithVersion(os.Getenv("VERSION"))) },
 	})
 }

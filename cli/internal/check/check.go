@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/pipeline"
+	"github.com/sluice/sluice/internal/preload"
 	"github.com/sluice/sluice/internal/record"
 )
 
@@ -20,6 +21,8 @@ type Check struct {
 	Pipeline *pipeline.Pipeline
 	// Keys come from ParseKeys.
 	Keys Keys
+	// Items are what transactions find in the tables at first.
+	Items preload.Tables
 	// Deployed, if set, describes the deployed table of a name. It is asked for the own table, and for any other that Keys lacks.
 	Deployed func(ctx context.Context, table string) (item.Schema, error)
 	// Show is the number of writes to return.
@@ -27,7 +30,7 @@ type Check struct {
 	Progress func(documents int)
 }
 
-// Run reads the whole file. Its memory grows with the number of distinct keys.
+// Run reads the whole file. Its memory grows with the number of distinct keys, and with transactions it keeps their items too.
 func (c Check) Run(ctx context.Context, lines record.Lines) (Result, error) {
 	t := newTally(c)
 	var sample []record.Line
@@ -49,12 +52,20 @@ func (c Check) Run(ctx context.Context, lines record.Lines) (Result, error) {
 	return t.finish(), nil
 }
 
-// documentsOf splits a line. The sequence number is as long as a real one, which the guard stores.
-func documentsOf(p *pipeline.Pipeline, line record.Line) []record.Document {
+// splitter splits lines into documents, each at a later position than the one before.
+type splitter struct {
+	pipeline *pipeline.Pipeline
+	// sequence is the line's number, unless that is not higher than the last: an array may have all its records on one line.
+	sequence int
+}
+
+// documentsOf gives a sequence number as long as a real one, which the guard stores.
+func (s *splitter) documentsOf(line record.Line) []record.Document {
 	const digits = "49600000000000000000000000000000000000000000000000000000"
-	number := strconv.Itoa(line.Number)
+	s.sequence = max(s.sequence+1, line.Number)
+	number := strconv.Itoa(s.sequence)
 	position := record.Position{Shard: "file", Sequence: digits[:len(digits)-len(number)] + number, Arrival: time.Now()}
-	documents := p.Split(record.Record{Position: position, Data: line.Data}).Documents
+	documents := s.pipeline.Split(record.Record{Position: position, Data: line.Data}).Documents
 	if line.Refusal != "" {
 		documents = []record.Document{{Position: position, Data: line.Data, Err: errors.New(line.Refusal)}}
 	}

@@ -2,7 +2,9 @@ package check
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/cli/internal/report"
@@ -20,7 +22,11 @@ type Result struct {
 	Skipped   int     `json:"skipped"`
 	// Repeats is the part of Skipped that dedupe leaves out.
 	Repeats int `json:"repeats"`
+	// Missed is the part of Skipped that is transactions whose writes all failed their if.
+	Missed  int `json:"missed"`
 	Refused int `json:"refused"`
+	// Transactions counts the documents that were run against what is stored, whatever became of them.
+	Transactions int `json:"transactions"`
 	// Writes counts the writes of the accepted documents, and Items the distinct items that they reach.
 	// Updates and UpdatedItems are the part of each that has counters.
 	Writes       int            `json:"writes"`
@@ -44,7 +50,7 @@ type Table struct {
 	Name    string   `json:"table,omitempty"`
 	Key     []string `json:"key"`
 	Indexed []string `json:"indexed"`
-	// Guessed names the key attributes whose type comes from the file.
+	// Guessed names the key and index attributes whose type comes from the file.
 	Guessed []string `json:"guessed"`
 }
 
@@ -57,22 +63,37 @@ type Write struct {
 	Item      json.RawMessage `json:"item"`
 	// Counters gives an update's amounts under add, max, min and union.
 	Counters map[string]json.RawMessage `json:"counters,omitempty"`
+	// Transaction says that a transaction makes it, having read what is stored.
+	Transaction bool            `json:"transaction,omitempty"`
+	Once        json.RawMessage `json:"once,omitempty"`
+	Append      json.RawMessage `json:"append,omitempty"`
+	Remove      []string        `json:"remove,omitempty"`
 }
 
 var operations = []string{"add", "max", "min", "union"}
 
-func show(line int, c change.Change) (w Write, err error) {
-	w = Write{Line: line, Operation: c.Op.String(), Table: c.Table, IfExists: c.IfExists, Counters: map[string]json.RawMessage{}}
-	for i, amounts := range []item.Item{c.Add, c.Max, c.Min, c.Union} {
-		if len(amounts) == 0 {
-			continue
+func show(line int, c change.Change, inTransaction bool) (w Write, err error) {
+	encode := func(attributes item.Item) json.RawMessage {
+		if len(attributes) == 0 {
+			return nil
 		}
-		w.Counters[operations[i]], err = item.JSON(amounts)
-		if err != nil {
-			return w, err
+		text, encodeErr := item.JSON(attributes)
+		err = errors.Join(err, encodeErr)
+		return text
+	}
+	w = Write{
+		Line: line, Operation: c.Op.String(), Table: c.Table, IfExists: c.IfExists, Transaction: inTransaction,
+		Remove: slices.Sorted(slices.Values(c.Remove)), Counters: map[string]json.RawMessage{},
+	}
+	w.Item = encode(c.Fields)
+	for i, amounts := range []item.Item{c.Add, c.Max, c.Min, c.Union} {
+		if len(amounts) > 0 {
+			w.Counters[operations[i]] = encode(amounts)
 		}
 	}
-	w.Item, err = item.JSON(c.Fields)
+	if d := c.Dependence; d != nil {
+		w.Once, w.Append = encode(d.Once), encode(d.Append)
+	}
 	return w, err
 }
 
@@ -86,6 +107,18 @@ func (w Write) String() string {
 		if amounts := w.Counters[operation]; amounts != nil {
 			text += " " + operation + " " + string(amounts)
 		}
+	}
+	if w.Once != nil {
+		text += " once " + string(w.Once)
+	}
+	if w.Append != nil {
+		text += " append " + string(w.Append)
+	}
+	if len(w.Remove) > 0 {
+		text += " remove " + strings.Join(w.Remove, ", ")
+	}
+	if w.Transaction {
+		text += ", in a transaction"
 	}
 	return text
 }
@@ -119,9 +152,11 @@ func (r Result) Print(page *terminal.Page) {
 	} else {
 		page.Row(r.Accepted, "accepted, with "+terminal.Some(r.Writes, "write")+" for "+terminal.Some(r.Items, "item"))
 	}
-	page.RowIfAny(r.Skipped-r.Repeats, "unmatched, or skipped by a rule")
+	page.RowIfAny(r.Skipped-r.Repeats-r.Missed, "unmatched, or skipped by a rule")
 	page.RowIfAny(r.Repeats, "skipped as repeats")
+	page.RowIfAny(r.Missed, "skipped by an if")
 	page.Row(r.Refused, "refused")
+	page.RowIfAny(r.Transactions, "transactions, which pay twice the write units for each item that they read or write")
 	page.RowIfAny(r.Updates, "updates, summed into "+terminal.Some(r.UpdatedItems, "item"))
 	page.Row(r.WriteUnits, "write units, or as few as "+terminal.Count(r.LeastWriteUnits)+" with coalescing; indexes add their own")
 	for _, c := range r.Causes {

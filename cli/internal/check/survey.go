@@ -8,18 +8,18 @@ import (
 
 // Survey gathers the warnings that check and run share.
 type Survey struct {
-	pipeline  *pipeline.Pipeline
+	split     *splitter
 	documents *pipeline.Survey
 }
 
 // NewSurvey needs only the names of the keys.
 func NewSurvey(p *pipeline.Pipeline, keys Keys) Survey {
-	return Survey{p, p.NewSurvey(func(table string) []item.KeyAttribute { return keys.of(table).Key })}
+	return Survey{&splitter{pipeline: p}, p.NewSurvey(func(table string) []item.KeyAttribute { return keys.of(table).Key })}
 }
 
 // Add looks at a line's documents.
 func (s Survey) Add(line record.Line) {
-	for _, d := range documentsOf(s.pipeline, line) {
+	for _, d := range s.split.documentsOf(line) {
 		s.documents.Add(d)
 	}
 }

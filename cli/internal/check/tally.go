@@ -3,7 +3,6 @@ package check
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/jobstatus"
 	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/transform"
 )
 
@@ -22,6 +22,9 @@ type tally struct {
 	// keys have their types. They are nil until the sample has been read.
 	keys   Keys
 	survey Survey
+	split  splitter
+	memory *memory
+	unions *unions
 
 	result     Result
 	failures   report.Builder
@@ -36,11 +39,12 @@ type owner struct {
 	failedAs string
 }
 
-// writes is what one item gets.
+// writes is what one item gets. One that transactions only read has nothing but units.
 type writes struct{ replacing, updates, lastUnits int }
 
 func newTally(c Check) *tally {
 	return &tally{
+		split: splitter{pipeline: c.Pipeline}, unions: newUnions(),
 		Check: c, traits: c.Pipeline.Traits(), result: Result{First: []Write{}},
 		identities: map[string]owner{}, partitions: map[string]int{}, items: map[change.Target]writes{},
 	}
@@ -51,9 +55,12 @@ func (t *tally) add(ctx context.Context, lines []record.Line) error {
 		if err := t.findKeys(ctx, lines); err != nil {
 			return err
 		}
+		if err := t.preload(ctx); err != nil {
+			return err
+		}
 	}
 	for _, line := range lines {
-		documents := documentsOf(t.Pipeline, line)
+		documents := t.split.documentsOf(line)
 		for _, d := range documents {
 			t.survey.documents.Add(d)
 			if err := t.count(ctx, d, transform.Preview(ctx, t.Pipeline, d)); err != nil {
@@ -69,7 +76,7 @@ func (t *tally) add(ctx context.Context, lines []record.Line) error {
 
 func (t *tally) findKeys(ctx context.Context, sample []record.Line) (err error) {
 	if t.Deployed == nil || len(sample) == 0 {
-		t.keys, err = t.Keys.Infer(ctx, t.Pipeline, sample)
+		t.keys, err = t.Keys.Infer(ctx, t.Pipeline, t.Items, sample)
 	} else {
 		t.keys = Keys{}
 		for _, table := range append([]string{""}, t.traits.Tables...) {
@@ -83,21 +90,38 @@ func (t *tally) findKeys(ctx context.Context, sample []record.Line) (err error) 
 	return err
 }
 
+func (t *tally) preload(ctx context.Context) error {
+	t.memory = newMemory(t.traits, t.tables(ctx))
+	for _, name := range slices.Sorted(maps.Keys(t.Items)) {
+		if err := t.memory.preload(name, t.Items[name]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *tally) tables(ctx context.Context) transform.Tables {
+	return func(name string) (transform.Table, error) { return t.table(ctx, name) }
+}
+
 // table returns a table by its name in a write. It also finds a table that Go code first names after the sample.
 func (t *tally) table(ctx context.Context, name string) (_ transform.Table, err error) {
 	if _, known := t.keys[name]; !known {
 		if _, given := t.Keys[name]; t.Deployed != nil && (name == "" || !given) {
 			t.keys[name], err = t.Deployed(ctx, name)
 		} else {
-			t.keys[name], _ = sample{}.typed(t.Keys.of(name))
+			t.keys[name] = typed(t.Keys.of(name), func(string) kinds { return kinds{} })
 		}
 	}
 	return transform.Table{Name: name, Schema: t.keys[name]}, err
 }
 
 func (t *tally) count(ctx context.Context, d record.Document, plan transform.Plan) error {
+	if retry.Classify(plan.Err) == retry.Deployment {
+		return plan.Err
+	}
 	r := &t.result
-	checked, err := t.traits.Check(d.Position, plan.Writes, func(name string) (transform.Table, error) { return t.table(ctx, name) })
+	checked, err := t.traits.Check(d.Position, plan.Writes, t.tables(ctx))
 	r.Documents++
 	failed := plan.Err != nil || checked.Refusal != nil
 	// As in the worker, a document that Go code fails still claims its id. One that the pipeline file refuses does not.
@@ -105,59 +129,116 @@ func (t *tally) count(ctx context.Context, d record.Document, plan transform.Pla
 	switch {
 	case err != nil:
 		return err
-	case claims && !t.claim(plan.Identity, d, failed):
+	case claims && t.isRepeat(plan.Identity, d):
 		r.Skipped, r.Repeats = r.Skipped+1, r.Repeats+1
+		return nil
 	case failed:
-		r.Refused++
-		t.failures.Add(jobstatus.FailureOf(d, checked.Key, change.Unfit(cmp.Or(plan.Err, checked.Refusal))))
+		t.refuse(d, checked.Key, change.Unfit(cmp.Or(plan.Err, checked.Refusal)))
 	case len(checked.Changes) == 0:
 		r.Skipped++
 	default:
-		r.Accepted++
-		for _, c := range checked.Changes {
-			changeErr := t.countChange(d.Line, c)
-			err = errors.Join(err, changeErr)
-		}
+		failed, err = t.apply(ctx, d, checked)
+	}
+	if claims {
+		t.claim(plan.Identity, d, failed)
 	}
 	return err
 }
 
-// claim gives a document its id, unless it is a repeat. Only a copy with other bytes may take the id of one that failed.
-func (t *tally) claim(identity string, d record.Document, failed bool) bool {
-	digest := jobstatus.DigestOf(slices.Concat(d.Data, d.Parent))
-	if earlier, taken := t.identities[identity]; taken && (earlier.failedAs == "" || earlier.failedAs == digest) {
-		return false
-	}
+func (t *tally) refuse(d record.Document, key item.Key, result change.Result) {
+	t.result.Refused++
+	t.failures.Add(jobstatus.FailureOf(d, key, result))
+}
+
+// isRepeat reports whether a document's id is taken. Only a copy with other bytes may take the id of one that failed.
+func (t *tally) isRepeat(identity string, d record.Document) bool {
+	earlier, taken := t.identities[identity]
+	return taken && (earlier.failedAs == "" || earlier.failedAs == digestOf(d))
+}
+
+func (t *tally) claim(identity string, d record.Document, failed bool) {
 	var next owner
 	if failed {
-		next.failedAs = digest
+		next.failedAs = digestOf(d)
 	}
 	t.identities[identity] = next
-	return true
 }
 
-func (t *tally) countChange(line int, c change.Change) error {
-	r, units, w := &t.result, item.WriteUnits(c.Size), t.items[c.Target()]
+func digestOf(d record.Document) string { return jobstatus.DigestOf(slices.Concat(d.Data, d.Parent)) }
+
+// apply counts a document whose writes are fit for their tables. Only a transaction can still fail.
+func (t *tally) apply(ctx context.Context, d record.Document, checked transform.Checked) (failed bool, _ error) {
+	r := &t.result
+	done, err := t.memory.apply(ctx, d.Position, checked)
+	if err != nil {
+		return false, err
+	}
+	if done == nil {
+		r.Accepted++
+		return false, t.countChanges(d.Line, checked.Changes, false)
+	}
+	r.Transactions++
+	for target, units := range done.units {
+		t.charge(target, units, true)
+	}
+	switch {
+	case done.Outcome == change.Pending: // The deployment is at fault.
+		return false, done.Err
+	case done.Outcome.Failed():
+		t.refuse(d, done.Key, done.Result)
+		return true, nil
+	case done.Outcome == change.Skipped:
+		r.Skipped, r.Missed = r.Skipped+1, r.Missed+min(done.Missed, 1)
+		return false, nil
+	}
+	r.Accepted++
+	if err := t.countChanges(d.Line, done.Made, true); err != nil {
+		return false, err
+	}
+	return false, t.countChanges(d.Line, done.Owed, false)
+}
+
+// countChanges takes inCommit for the writes that a transaction makes itself. Their items have been charged for already.
+func (t *tally) countChanges(line int, changes []change.Change, inCommit bool) error {
+	r := &t.result
+	for _, c := range changes {
+		w := t.items[c.Target()]
+		if c.Op != change.Update {
+			w.replacing++
+		} else {
+			w.updates++
+		}
+		r.Writes, t.items[c.Target()] = r.Writes+1, w
+		if !inCommit {
+			// An item's updates are summed, so that their number does not make it hot.
+			t.charge(c.Target(), t.unitsOf(c), c.Op != change.Update || w.updates == 1)
+		}
+		t.unions.add(c)
+		if len(r.First) < t.Show {
+			shown, err := show(line, c, inCommit)
+			if err != nil {
+				return err
+			}
+			r.First = append(r.First, shown)
+		}
+	}
+	return nil
+}
+
+func (t *tally) unitsOf(c change.Change) int {
 	if c.Stamp.Version != "" && t.traits.Deletes && c.Op != change.Delete {
-		units *= 2
+		return 2 * item.WriteUnits(c.Size)
 	}
-	if c.Op != change.Update {
-		w.replacing++
-	} else {
-		w.updates++
+	return item.WriteUnits(c.Size)
+}
+
+func (t *tally) charge(target change.Target, units int, heatsPartition bool) {
+	w := t.items[target]
+	w.lastUnits = units
+	t.items[target], t.result.WriteUnits = w, t.result.WriteUnits+units
+	if heatsPartition {
+		t.partitions[inTable(target.Table, target.Key.Partition)] += units
 	}
-	// An item's updates are summed, so that their number does not make it hot.
-	if c.Op != change.Update || w.updates == 1 {
-		t.partitions[inTable(c.Table, c.Key.Partition)] += units
-	}
-	r.Writes, r.WriteUnits, w.lastUnits = r.Writes+1, r.WriteUnits+units, units
-	t.items[c.Target()] = w
-	if len(r.First) >= t.Show {
-		return nil
-	}
-	shown, err := show(line, c)
-	r.First = append(r.First, shown)
-	return err
 }
 
 func inTable(table, key string) string {
@@ -171,7 +252,7 @@ func (t *tally) finish() Result {
 	r := t.result
 	overwritten := map[string]int{}
 	for target, w := range t.items {
-		r.LeastWriteUnits += w.lastUnits
+		r.Items, r.LeastWriteUnits = r.Items+min(w.replacing+w.updates, 1), r.LeastWriteUnits+w.lastUnits
 		if w.replacing > 1 {
 			overwritten[inTable(target.Table, target.Key.String())] = w.replacing
 			r.OverwrittenItems++
@@ -185,8 +266,8 @@ func (t *tally) finish() Result {
 			r.Others = append(r.Others, table)
 		}
 	}
-	r.Items, r.Causes, r.HotKeys, r.Overwritten = len(t.items), t.failures.Causes(), report.Top(t.partitions), report.Top(overwritten)
-	r.Warnings = t.survey.Warnings()
+	r.Causes, r.HotKeys, r.Overwritten = t.failures.Causes(), report.Top(t.partitions), report.Top(overwritten)
+	r.Warnings = append(t.survey.Warnings(), slices.Concat(t.unions.warnings(), t.memory.warnings())...)
 	if t.traits.Calls != nil && !t.traits.Code {
 		r.Warnings = append(r.Warnings,
 			"the service was not called, so its replies are in neither the items nor the write units; "+
@@ -198,8 +279,8 @@ func (t *tally) finish() Result {
 func (t *tally) describe(name string) Table {
 	table := Table{Name: name, Key: Describe(t.keys[name].Key), Indexed: Describe(t.keys[name].Indexed), Guessed: []string{}}
 	if _, given := t.Keys[name]; t.Deployed == nil || given && name != "" {
-		for _, attribute := range t.Keys.of(name).Key {
-			if attribute.Type == "" {
+		for _, attribute := range slices.Concat(t.Keys.of(name).Key, t.Keys.of(name).Indexed) {
+			if attribute.Type == "" && !slices.Contains(table.Guessed, attribute.Name) {
 				table.Guessed = append(table.Guessed, attribute.Name)
 			}
 		}

@@ -23,7 +23,7 @@ func (s Setup) Serve(ctx context.Context, port int, pipelineFile string, log *sl
 	if err := cloud.Listen(ctx, port); err != nil {
 		return fmt.Errorf("%w; choose another --port", err)
 	}
-	s.Keys = s.Keys.Assume(s.Pipeline)
+	s.Keys = s.Keys.Assume(s.Pipeline, s.Items)
 	d, err := s.provision(ctx, cloud, "sluice")
 	if err != nil {
 		return err

@@ -24,6 +24,7 @@ import (
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/jobstatus"
 	"github.com/sluice/sluice/internal/pipeline"
+	"github.com/sluice/sluice/internal/preload"
 	"github.com/sluice/sluice/internal/producer"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
@@ -39,19 +40,18 @@ type Setup struct {
 	PartitionUnits int
 	// Partitions, unless it is zero, gives that limit to so many partitions instead, in each table and each index.
 	Partitions int
-	// Indexes has the partition key of each global index of the deployment's own table.
-	Indexes []string
+	// Items are in the tables from the start.
+	Items preload.Tables
 }
 
 func (s Setup) provision(ctx context.Context, cloud *emulator.Cloud, name string) (*deployment.Deployment, error) {
 	others := maps.Clone(s.Keys)
 	delete(others, "")
-	schema := s.Keys[""]
-	for _, attribute := range slices.Compact(slices.Sorted(slices.Values(s.Indexes))) {
-		schema.Indexed = append(schema.Indexed, item.KeyAttribute{Name: attribute})
-	}
-	d, err := cloud.Provision(ctx, emulator.Stack{Name: name, Schema: schema, Others: others, Shards: s.Shards, Pipeline: s.Pipeline})
+	d, err := cloud.Provision(ctx, emulator.Stack{Name: name, Schema: s.Keys[""], Others: others, Shards: s.Shards, Pipeline: s.Pipeline})
 	if err != nil {
+		return nil, err
+	}
+	if err := emulator.Preload(ctx, d, s.Items); err != nil {
 		return nil, err
 	}
 	limits := front.Conditions{Table: d.Table, PartitionUnits: s.PartitionUnits, Partitions: s.Partitions}
@@ -65,6 +65,7 @@ func (s Setup) provision(ctx context.Context, cloud *emulator.Cloud, name string
 // Result is what became of a file.
 type Result struct {
 	Key        []string `json:"key"`
+	Indexed    []string `json:"indexed"`
 	Shards     int32    `json:"shards"`
 	Written    int      `json:"written"`
 	Superseded int      `json:"superseded"`
@@ -110,6 +111,7 @@ func (s Setup) Run(ctx context.Context, job string, file record.Lines, progress 
 	if err != nil {
 		return result, err
 	}
+	preloadUnits := cloud.Usage(d.Table).Units
 	sender := producer.Sender{
 		Client:    kinesis.NewFromConfig(d.AWS),
 		Stream:    d.Stream,
@@ -133,7 +135,8 @@ func (s Setup) Run(ctx context.Context, job string, file record.Lines, progress 
 	result.setReport(jobReport)
 	result.deployment = d
 	err = result.countItems(ctx, s.Keys)
-	result.Key, result.Shards, result.WriteUnits = check.Describe(s.Keys[""].Key), s.Shards, cloud.Usage(d.Table).Units
+	result.Key, result.Indexed = check.Describe(s.Keys[""].Key), check.Describe(s.Keys[""].Indexed)
+	result.Shards, result.WriteUnits = s.Shards, cloud.Usage(d.Table).Units-preloadUnits
 	result.Seconds = time.Since(started).Round(time.Millisecond).Seconds()
 	return result, err
 }
@@ -145,7 +148,7 @@ func (s Setup) inferKeys(ctx context.Context, lines []record.Line) (check.Keys, 
 		ctx, cancel = context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 	}
-	return s.Keys.Infer(ctx, s.Pipeline, lines)
+	return s.Keys.Infer(ctx, s.Pipeline, s.Items, lines)
 }
 
 func (r *Result) setReport(jobReport report.Report) {
@@ -188,6 +191,9 @@ func (r *Result) add(summary consumer.Summary) (settled int) {
 func (r Result) Print(page *terminal.Page) {
 	page.Line("%s through %s in %.1f s, into a table with the key %s",
 		terminal.Some(r.Processed, "record"), terminal.Some(int(r.Shards), "shard"), r.Seconds, strings.Join(r.Key, ", "))
+	if len(r.Indexed) > 0 {
+		page.Line("Index keys: %s", strings.Join(r.Indexed, ", "))
+	}
 	page.Line("")
 	page.Row(r.Written, "written")
 	page.Row(r.Superseded, "superseded by a later record for the same item")
