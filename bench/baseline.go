@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"math/rand/v2"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-lambda-go/events"
@@ -78,4 +79,41 @@ func inParallel[T any](work []T, do func(T) error) error {
 		})
 	}
 	return workers.Wait()
+}
+
+// inKeyOrder starts each piece of work once the earlier ones that share a key with it are done. No goroutine waits for a
+// particular piece, so a hot key holds up no other.
+func inKeyOrder[T any](ctx context.Context, work []T, keys func(T) []string, do func(T) error) error {
+	waitsFor, followers, latest := make([]atomic.Int32, len(work)), make([][]int, len(work)), map[string]int{}
+	ready := make(chan int, len(work))
+	for i, piece := range work {
+		for _, key := range keys(piece) {
+			if earlier, seen := latest[key]; seen {
+				followers[earlier] = append(followers[earlier], i)
+				waitsFor[i].Add(1)
+			}
+			latest[key] = i
+		}
+		if waitsFor[i].Load() == 0 {
+			ready <- i
+		}
+	}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	return inParallel(work, func(T) error {
+		select {
+		case <-ctx.Done():
+		case i := <-ready:
+			if err := do(work[i]); err != nil {
+				fail(err)
+				return err
+			}
+			for _, follower := range followers[i] {
+				if waitsFor[follower].Add(-1) == 0 {
+					ready <- follower
+				}
+			}
+		}
+		return context.Cause(ctx)
+	})
 }

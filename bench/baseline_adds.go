@@ -76,20 +76,26 @@ func addSums(ctx context.Context, client *dynamodb.Client, records []events.Kine
 	return inParallel(slices.Collect(maps.Values(sums)), func(sum addition) error { return sum.add(ctx, client) })
 }
 
-// addInTransactions is exact. Its dedupe items are in the status table, so that their units are counted.
+const dedupeSortKey = "seen"
+
+// dedupeItem is in the status table, so that its units are counted.
+func dedupeItem(eventID string) *types.Put {
+	return &types.Put{
+		TableName: new(statusTable), Item: item.Item{"pk": item.String(eventID), "sk": item.String(dedupeSortKey)},
+		ConditionExpression: new("attribute_not_exists(pk)"),
+	}
+}
+
+// addInTransactions is exact.
 func addInTransactions(ctx context.Context, client *dynamodb.Client, records []events.KinesisEventRecord) error {
 	return inParallel(records, func(r events.KinesisEventRecord) error {
 		var a addition
 		if err := json.Unmarshal(r.Kinesis.Data, &a); err != nil {
 			return err
 		}
-		seen := &types.Put{
-			TableName: new(statusTable), Item: item.Item{"pk": item.String(r.EventID), "sk": item.String("seen")},
-			ConditionExpression: new("attribute_not_exists(pk)"),
-		}
 		return persist(ctx, func() error {
 			// The add comes first because the table charges for a throttled call's earlier actions.
-			actions := []types.TransactWriteItem{{Update: a.update()}, {Put: seen}}
+			actions := []types.TransactWriteItem{{Update: a.update()}, {Put: dedupeItem(r.EventID)}}
 			_, err := client.TransactWriteItems(ctx, &dynamodb.TransactWriteItemsInput{TransactItems: actions})
 			if retry.ConditionFailed(err) {
 				return nil

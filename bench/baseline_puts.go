@@ -100,7 +100,7 @@ func putInBatches(ctx context.Context, client *dynamodb.Client, records []events
 	if err != nil {
 		return err
 	}
-	return inParallel(slices.Collect(slices.Chunk(last, 25)), func(chunk []decoded) error {
+	return inParallel(slices.Collect(slices.Chunk(last, maxBatchItems)), func(chunk []decoded) error {
 		requests := make([]types.WriteRequest, len(chunk))
 		for i, d := range chunk {
 			attributes, err := attributevalue.MarshalMap(d.fields)
@@ -109,17 +109,23 @@ func putInBatches(ctx context.Context, client *dynamodb.Client, records []events
 			}
 			requests[i].PutRequest = &types.PutRequest{Item: attributes}
 		}
-		return persist(ctx, func() error {
-			batch := &dynamodb.BatchWriteItemInput{RequestItems: map[string][]types.WriteRequest{targetTable: requests}}
-			out, err := client.BatchWriteItem(ctx, batch)
-			if err != nil {
-				return err
-			}
-			requests = out.UnprocessedItems[targetTable]
-			if len(requests) > 0 {
-				return errUnprocessed
-			}
-			return nil
-		})
+		return writeBatch(ctx, client, requests)
+	})
+}
+
+const maxBatchItems = 25
+
+func writeBatch(ctx context.Context, client *dynamodb.Client, requests []types.WriteRequest) error {
+	return persist(ctx, func() error {
+		batch := &dynamodb.BatchWriteItemInput{RequestItems: map[string][]types.WriteRequest{targetTable: requests}}
+		out, err := client.BatchWriteItem(ctx, batch)
+		if err != nil {
+			return err
+		}
+		requests = out.UnprocessedItems[targetTable]
+		if len(requests) > 0 {
+			return errUnprocessed
+		}
+		return nil
 	})
 }

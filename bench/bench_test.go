@@ -45,7 +45,7 @@ func TestWrongItemsAreThoseMissingOrWithOtherCents(t *testing.T) {
 		return []item.Item{{"pk": item.String("item-0"), "sk": item.String("state"), "cents": item.Number(cents)}}
 	}
 	puts, adds := workload{shards: 2, records: 2, keys: twoItems}, workload{shards: 2, records: 2, keys: twoItems, counts: true}
-	got := []int{puts.wrong(holding("3")), puts.wrong(holding("1")), adds.wrong(holding("4")), adds.wrong(holding("3"))}
+	got := []int{puts.wrong(holding("3"), nil), puts.wrong(holding("1"), nil), adds.wrong(holding("4"), nil), adds.wrong(holding("3"), nil)}
 	Equal(t, "wrong items", got, []int{1, 2, 1, 2})
 }
 

@@ -17,20 +17,20 @@ type conflicts struct {
 
 func newConflicts() *conflicts { return &conflicts{heldUntil: map[item.Key]time.Time{}} }
 
-// note records a call, and reports whether it conflicts with a transaction.
-func (c *conflicts) note(call front.Call, now time.Time) (conflicted bool) {
+// note records a call, and returns the indexes of its actions that conflict with a transaction.
+func (c *conflicts) note(call front.Call, now time.Time) (conflicting []int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, action := range call.Actions {
+	for i, action := range call.Actions {
 		switch key := (item.Key{Partition: action.Partition, Sort: action.Sort}); {
 		case action.Table != targetTable || action.Units == 0:
 		case now.Before(c.heldUntil[key]):
-			c.count, conflicted = c.count+1, true
+			c.count, conflicting = c.count+1, append(conflicting, i)
 		case call.Operation == "TransactWriteItems":
 			c.heldUntil[key] = now.Add(latency)
 		}
 	}
-	return conflicted
+	return conflicting
 }
 
 func (c *conflicts) total() int {

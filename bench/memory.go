@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"time"
 
@@ -26,18 +27,37 @@ func memory(ctx context.Context) (table, error) {
 	if err != nil {
 		return nil, err
 	}
+	transactor, err := buildTransactor(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
 	t := newTable("Input | Peak resident MiB | Writes | Dead letters")
 	for _, c := range memoryCases {
 		if !chosenHandlers.MatchString(c.name) {
 			continue
 		}
-		f, err := c.measure(ctx, worker, filepath.Join(dir, "pipeline.yaml"))
+		binary := worker
+		if c.accounts != nil {
+			binary = transactor
+		}
+		f, err := c.measure(ctx, binary, filepath.Join(dir, "pipeline.yaml"))
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", c.name, err)
 		}
 		t.add("%s | %d | %d | %d", c.name, f.peakMiB, f.writes, f.deadLetters)
 	}
 	return t, nil
+}
+
+// buildTransactor compiles the worker whose transform makes postings. function.Build knows only the commands under cmd.
+func buildTransactor(ctx context.Context, dir string) (string, error) {
+	const command = "github.com/sluice/sluice/bench/worker"
+	binary := filepath.Join(dir, "transactor")
+	out, err := exec.CommandContext(ctx, "go", "build", "-tags=lambda.norpc", "-o", binary, command).CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("building %s: %w\n%s", command, err, out)
+	}
+	return binary, nil
 }
 
 func (c memoryCase) measure(ctx context.Context, binary, pipelineFile string) (f footprint, _ error) {
@@ -48,7 +68,11 @@ func (c memoryCase) measure(ctx context.Context, binary, pipelineFile string) (f
 	if err != nil {
 		return f, err
 	}
-	err = withSite(ctx, conditions{ForgetPuts: true}, c.pipeline, func(s site) error {
+	err = withSite(ctx, conditions{ForgetPuts: true, Live: c.accounts != nil}, c.pipeline, func(s site) error {
+		before, err := c.accounts.open(ctx, s)
+		if err != nil {
+			return err
+		}
 		s.PipelineFile = pipelineFile
 		worker, err := function.Start(ctx, binary, function.Environment(s.cloud.Environment(s.Settings)), io.Discard)
 		if err != nil {
@@ -66,6 +90,7 @@ func (c memoryCase) measure(ctx context.Context, binary, pipelineFile string) (f
 			return err
 		}
 		f, err = s.footprint(ctx, peakMiB(worker.Process))
+		f.writes -= before.Writes
 		return err
 	})
 	return f, err

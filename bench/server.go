@@ -47,6 +47,9 @@ type conditions struct {
 	ForgetPuts bool
 	// AllowConflicts lets through the writes that DynamoDB refuses because a transaction holds their item.
 	AllowConflicts bool
+	// CancelConflicts has a transaction that conflicts cancelled with a reason for each action, and charged for.
+	// Without it, the call is refused whole and costs nothing.
+	CancelConflicts bool
 }
 
 // meter is what the tables have served so far.
@@ -55,6 +58,8 @@ type meter struct {
 	Conflicts     int
 	// WrittenAt has each partition key's last write, in any table. It is filled only under Live.
 	WrittenAt map[string]time.Time
+	// Commits is filled only under Live.
+	Commits commits
 }
 
 // serve runs the local AWS. It is a process of its own, so that it shares neither a heap nor a profile with what is measured.
@@ -84,18 +89,27 @@ type server struct {
 
 	mu        sync.Mutex
 	writtenAt map[string]time.Time
+	commits   commits
+}
+
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.Front.ServeHTTP(w, cancellable(r))
 }
 
 func newServer(c conditions, backend http.Handler) *server {
 	if !c.Live {
 		backend = &journal{emulator: backend, forget: c.ForgetPuts}
 	}
-	s := &server{Front: front.New(backend), overlaps: newConflicts(), writtenAt: map[string]time.Time{}}
+	s := &server{Front: front.New(cancelling(backend)), overlaps: newConflicts(), writtenAt: map[string]time.Time{}, commits: commits{}}
 	limits := front.Conditions{
 		Latency: latency, Table: targetTable, OtherTables: []string{otherTable}, ShardLimits: true,
 		PartitionUnits: c.PartitionUnits, TableUnits: c.TableUnits, Partitions: c.Partitions, HideReasons: c.HideReasons,
-		Script: func(_ context.Context, call front.Call) (fault front.Fault) {
-			if s.overlaps.note(call, time.Now()) && !c.AllowConflicts {
+		Script: func(ctx context.Context, call front.Call) (fault front.Fault) {
+			switch conflicting := s.overlaps.note(call, time.Now()); {
+			case len(conflicting) == 0 || c.AllowConflicts:
+			case c.CancelConflicts && call.Operation == "TransactWriteItems":
+				cancel(ctx, len(call.Actions), conflicting)
+			default:
 				fault.Code = "TransactionConflictException"
 			}
 			if call.Operation == "PutRecords" {
@@ -111,6 +125,7 @@ func newServer(c conditions, backend http.Handler) *server {
 	if c.Live {
 		s.OnWrite(targetTable, s.noteWrite)
 		s.OnWrite(otherTable, s.noteWrite)
+		s.OnWrite(statusTable, s.noteCommit)
 	}
 	return s
 }
@@ -121,8 +136,14 @@ func (s *server) noteWrite(action front.Action) {
 	s.writtenAt[action.Partition] = time.Now()
 }
 
+func (s *server) noteCommit(action front.Action) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.commits.note(action, time.Now())
+}
+
 func (s *server) meter() meter {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return meter{s.Usage(targetTable), s.Usage(statusTable), s.overlaps.total(), maps.Clone(s.writtenAt)}
+	return meter{s.Usage(targetTable), s.Usage(statusTable), s.overlaps.total(), maps.Clone(s.writtenAt), maps.Clone(s.commits)}
 }

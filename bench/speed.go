@@ -13,7 +13,11 @@ var (
 
 // compareSpeed is for a workload that meets no limit.
 func (w workload) compareSpeed(ctx context.Context) (table, error) {
-	results, err := w.contest(ctx, *rounds, chosen(usualPuts, tunedPuts, guarded, tunedBatches, unguarded))
+	return w.compareSpeedOf(ctx, *rounds, usualPuts, tunedPuts, guarded, tunedBatches, unguarded)
+}
+
+func (w workload) compareSpeedOf(ctx context.Context, rounds int, contestants ...contestant) (table, error) {
+	results, err := w.contest(ctx, rounds, chosen(contestants...))
 	t := newTable("Handler | Records a second | CPU a record, µs | Units a record | Wrong items | Against the row above")
 	records := float64(w.total())
 	for _, r := range results {

@@ -21,17 +21,23 @@ func virtually(t *testing.T, name string, test func(*testing.T, siteMaker)) {
 	t.Run(name, func(t *testing.T) {
 		backend := emulator.Private() // Its own goroutines must start outside the bubble.
 		synctest.Test(t, func(t *testing.T) {
-			test(t, func(ctx context.Context, c conditions, pipelineText string, use func(site) error) error {
+			test(t, func(_ context.Context, c conditions, pipelineText string, use func(site) error) error {
 				local := newServer(c, backend)
-				s := site{cloud: &emulator.Cloud{Front: local.Front}, meter: func(context.Context) (meter, error) { return local.meter(), nil }}
-				Check(t, s.provision(ctx, c, pipelineText))
-				// Every emulator in a process has the same streams and buckets.
-				Must(kinesis.NewFromConfig(s.AWS).DeleteStream(ctx, &kinesis.DeleteStreamInput{StreamName: &s.Stream}))(t)
-				Must(s.S3.DeleteBucket(ctx, &s3.DeleteBucketInput{Bucket: &s.Bucket}))(t)
-				return use(s)
+				return use(siteOf(t, local, &emulator.Cloud{Front: local.Front}, c, pipelineText))
 			})
 		})
 	})
+}
+
+// siteOf provisions a site on a server in this process.
+func siteOf(t *testing.T, local *server, cloud *emulator.Cloud, c conditions, pipelineText string) site {
+	ctx := t.Context()
+	s := site{cloud: cloud, meter: func(context.Context) (meter, error) { return local.meter(), nil }}
+	Check(t, s.provision(ctx, c, pipelineText))
+	// Every emulator in a process has the same streams and buckets.
+	Must(kinesis.NewFromConfig(s.AWS).DeleteStream(ctx, &kinesis.DeleteStreamInput{StreamName: &s.Stream}))(t)
+	Must(s.S3.DeleteBucket(ctx, &s3.DeleteBucketInput{Bucket: &s.Bucket}))(t)
+	return s
 }
 
 func wantAtMost(t *testing.T, what string, got, most float64) {

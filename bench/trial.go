@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice/sluice/internal/deployment"
 	"github.com/sluice/sluice/internal/emulator"
+	"github.com/sluice/sluice/internal/emulator/front"
 )
 
 // result is one contestant's runs of one workload. What was written is from the first of them.
@@ -20,7 +21,8 @@ type result struct {
 	contestant
 	seconds, cpuSeconds samples
 	meter
-	wrong, deadLetters, innocentNamed int
+	started                                    time.Time
+	wrong, refused, deadLetters, innocentNamed int
 }
 
 // throttled is a percentage of the writes.
@@ -56,8 +58,12 @@ func (w workload) contest(ctx context.Context, rounds int, entered []contestant)
 // run adds one run to a result, from cold workers on an empty table.
 func (w workload) run(ctx context.Context, with siteMaker, shards [][][]byte, r *result) error {
 	limits := w.conditions
-	limits.PartitionUnits, limits.AllowConflicts = cmp.Or(limits.PartitionUnits, partitionUnits), r.allowConflicts
+	limits.PartitionUnits, limits.AllowConflicts = cmp.Or(limits.PartitionUnits, partitionUnits), limits.AllowConflicts || r.allowConflicts
 	return with(ctx, limits, r.pipeline, func(s site) error {
+		before, err := w.accounts.open(ctx, s)
+		if err != nil {
+			return err
+		}
 		collectAsWorkers(len(shards))
 		started, spent := time.Now(), cpuTime()
 		workers, working := errgroup.WithContext(ctx)
@@ -70,23 +76,40 @@ func (w workload) run(ctx context.Context, with siteMaker, shards [][][]byte, r 
 				return invokeAll(working, handler, events)
 			})
 		}
-		err := workers.Wait()
+		err = workers.Wait()
 		r.seconds, r.cpuSeconds = append(r.seconds, time.Since(started).Seconds()), append(r.cpuSeconds, (cpuTime()-spent).Seconds())
 		if err != nil || len(r.seconds) > 1 {
 			return err
 		}
-		r.meter, err = s.meter(ctx)
-		if err == nil {
-			r.deadLetters, err = s.deadLetters(ctx)
-		}
-		if err != nil {
-			return err
-		}
-		r.innocentNamed = s.named.innocent()
-		stored, err := emulator.Items(ctx, s.Deployment)
-		r.wrong = w.wrong(stored)
-		return err
+		r.started = started
+		return w.inspect(ctx, s, before, r)
 	})
+}
+
+// inspect adds to a result what its run has written. before is what the table had served when the run began.
+func (w workload) inspect(ctx context.Context, s site, before front.Usage, r *result) (err error) {
+	r.meter, err = s.meter(ctx)
+	if err == nil {
+		r.deadLetters, err = s.deadLetters(ctx)
+	}
+	var refused map[string]bool
+	if err == nil && w.accounts != nil && w.accounts.transfers {
+		refused, err = s.refusals(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	r.Table, r.innocentNamed, r.refused = since(before, r.Table), s.named.innocent(), len(refused)
+	stored, err := emulator.Items(ctx, s.Deployment)
+	r.wrong = w.wrong(stored, refused)
+	return err
+}
+
+func since(before, now front.Usage) front.Usage {
+	return front.Usage{
+		Calls: now.Calls - before.Calls, Writes: now.Writes - before.Writes,
+		Throttled: now.Throttled - before.Throttled, Units: now.Units - before.Units,
+	}
 }
 
 // collectAsWorkers gives every handler a clean heap, and the worker's collector settings for each of its instances.

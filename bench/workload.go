@@ -20,6 +20,8 @@ type workload struct {
 	keys func() func(n int) item.Key
 	// counts says that an item is to hold the sum of its records' cents, and not its last record.
 	counts bool
+	// accounts is nil unless the records' writes depend on what is stored.
+	accounts *accounts
 	// repeatEvery is the number of invocations of which one is delivered twice.
 	repeatEvery int
 	conditions  conditions
@@ -59,10 +61,19 @@ func document(key item.Key, n int, job string, padding int) []byte {
 		key.Partition, key.Sort, job, cents(n), n, strings.Repeat("x", 190+padding))
 }
 
+func (w workload) document(key item.Key, n int, job string) []byte {
+	if w.accounts != nil && w.accounts.transfers {
+		return w.accounts.transferDocument(key, n, job)
+	}
+	return document(key, n, job, w.padding)
+}
+
+func sequence(n int) string { return fmt.Sprintf("496%053d", n) }
+
 func position(shard, n int, arrival time.Time) record.Position {
 	return record.Position{
 		Stream: "arn:aws:kinesis:us-east-1:000000000000:stream/bench", Shard: fmt.Sprintf("shardId-%012d", shard),
-		Sequence: fmt.Sprintf("496%053d", n), Arrival: arrival,
+		Sequence: sequence(n), Arrival: arrival,
 	}
 }
 
@@ -76,7 +87,7 @@ func (w workload) events() (shards [][][]byte, _ error) {
 			records = append(records, record.Record{
 				Position:     position(shard, n, arrival),
 				PartitionKey: key.Partition,
-				Data:         document(key, n, job, w.padding),
+				Data:         w.document(key, n, job),
 			})
 		}
 		var events [][]byte
@@ -96,8 +107,11 @@ func (w workload) events() (shards [][][]byte, _ error) {
 	return shards, nil
 }
 
-// wrong counts the items that a final table lacks, or holds with other cents than the records give.
-func (w workload) wrong(stored []item.Item) int {
+// want is the cents of each item after the records. refused has the sequence numbers of the transfers that were not made.
+func (w workload) want(refused map[string]bool) map[item.Key]int {
+	if w.accounts != nil {
+		return w.balances(refused)
+	}
 	keyOf, want := w.keys(), map[item.Key]int{}
 	for n := range w.total() {
 		if key := keyOf(n); w.counts {
@@ -106,10 +120,16 @@ func (w workload) wrong(stored []item.Item) int {
 			want[key] = cents(n)
 		}
 	}
+	return want
+}
+
+// wrong counts the items that a final table lacks, holds with other cents than the records give, or has overdrawn.
+func (w workload) wrong(stored []item.Item, refused map[string]bool) int {
+	want := w.want(refused)
 	wrong := len(want)
 	for _, attributes := range stored {
 		key := item.Key{Partition: item.Text(attributes["pk"]), Sort: item.Text(attributes["sk"])}
-		if item.Equal(attributes["cents"], item.Number(strconv.Itoa(want[key]))) {
+		if want[key] >= 0 && item.Equal(attributes["cents"], item.Number(strconv.Itoa(want[key]))) {
 			wrong--
 		}
 	}
