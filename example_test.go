@@ -130,3 +130,38 @@ func ExampleClient() {
 		fmt.Println(failure.Line, failure.Error, err)
 	}
 }
+
+func ExampleTransact() {
+	type Stock struct {
+		Product string `dynamodbav:"pk"`
+		Left    int    `dynamodbav:"left"`
+	}
+	show(func(_ context.Context, doc sluice.Document) ([]sluice.Write, error) {
+		var move struct {
+			Product string
+			By      int
+		}
+		err := doc.Decode(&move)
+		return []sluice.Write{sluice.Transact(func(tx *sluice.Tx) error {
+			stock := Stock{Product: move.Product}
+			if _, err := tx.Get(sluice.Key{"pk": move.Product}, &stock); err != nil {
+				return err
+			}
+			stock.Left += move.By
+			if stock.Left < 0 {
+				return errors.New("out of stock")
+			}
+			tx.Write(sluice.Merge(stock))
+			return nil
+		})}, err
+	}, `{"product":"tea","by":3}`, `{"product":"tea","by":-2}`, `{"product":"tea","by":-2}`)
+	// Output:
+	// {"left":1,"pk":"tea"}
+	// record 3 is invalid: out of stock
+}
+
+func ExampleWrite_String() {
+	writes, err := storeOrder(context.Background(), sluice.Document{Data: []byte(`{"id":"a","day":"2026-03-01","cents":5}`)})
+	fmt.Println(writes[1], err)
+	// Output: Update({"pk":"DAY#2026-03-01"}).Add("cents", 5) <nil>
+}

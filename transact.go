@@ -31,10 +31,11 @@ import (
 // outside it. In some runs Get answers "not found" for an item that has not been read yet; those runs are thrown away.
 // Slow work and side effects belong in the [Transform], before it returns.
 //
-// Any error or panic from the function makes the document a dead letter at once, and nothing is written. That holds for
-// an error from [Retryable] or [Fault] too. A redrive runs the function against the table as it is then.
+// Any error or panic from the function makes the document a dead letter at once, and nothing is written. [Retryable] has no
+// effect here, but [Fault] still hands the batch back. A redrive runs the function against the table as it is then.
 //
-// One transaction may touch 40 items, and 3 MB as read and written together. An item that it reads may have 300 attributes.
+// One transaction may touch 40 items, and 3 MB as read and written together. It may make 100 writes, and set or remove
+// 120 attributes of each stored item.
 //
 // An [Update] of an item that the transaction has read or otherwise written is made in the commit itself. An update of
 // any other item is owed from the same commit, like any counter, and so arrives a moment later. A put of an item with

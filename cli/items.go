@@ -61,11 +61,18 @@ func readItemFile(ctx context.Context, name string, isKey func(string) bool) (_ 
 		return nil, nil, err
 	}
 	items, err := file.Items(name)
-	if warning := input.NumbersAsText(items, isKey); warning != "" {
+	if err != nil {
+		return nil, nil, err
+	}
+	warning := input.NumbersAsText(items, isKey)
+	if len(items) == 0 {
+		warning = "it holds no items"
+	}
+	if warning != "" {
 		warn(name + ": " + warning)
 		file.Warnings = append(file.Warnings, name+": "+warning)
 	}
-	return items, file.Warnings, err
+	return items, file.Warnings, nil
 }
 
 // withoutFileFlags corrects a reader's advice, which may name a flag such as --encoding.
