@@ -9,12 +9,16 @@ import (
 
 func TestBadFiltersFailWithTheirLine(t *testing.T) {
 	for filter, cause := range map[string]string{
-		"day":     `"day" is not a filter; the filters are date,`,
-		"pad":     "needs a width",
-		"pad x":   "needs a width",
-		"date x":  "takes no argument",
-		"or":      "is not a filter",
-		"or a..b": "not a path",
+		"day":                `"day" is not a filter; the filters are date,`,
+		"pad":                "needs a width",
+		"pad x":              "needs a width",
+		"iso UTC":            "takes no argument",
+		"date Europe/Berlim": `the filter date needs an IANA time zone, such as Europe/Berlin, and "Europe/Berlim" is not one`,
+		"hour Local":         "needs an IANA time zone",
+		"hour localtime":     "needs an IANA time zone",
+		"month +01:00":       "needs an IANA time zone",
+		"or":                 "is not a filter",
+		"or a..b":            "not a path",
 	} {
 		_, err := pipeline.Parse([]byte("set:\n  a: b\n  c: '{v | "+filter+"}'"), "")
 		Refused(t, err, "line 3: set.c: ", cause)

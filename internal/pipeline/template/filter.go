@@ -25,9 +25,6 @@ const filterNames = "date, hour, month, iso, epoch, pad N, lower, upper, trim, r
 
 // conversions are the filters that take no argument and leave a missing or null value as it is.
 var conversions = map[string]field.Conversion{
-	"date":   ofTime(func(t time.Time) item.Value { return item.String(t.Format(time.DateOnly)) }),
-	"hour":   ofTime(func(t time.Time) item.Value { return item.String(t.Format("2006-01-02T15")) }),
-	"month":  ofTime(func(t time.Time) item.Value { return item.String(t.Format("2006-01")) }),
 	"iso":    ofTime(func(t time.Time) item.Value { return item.String(timestamp.ISO(t)) }),
 	"epoch":  ofTime(func(t time.Time) item.Value { return item.Number(strconv.FormatInt(t.Unix(), 10)) }),
 	"lower":  ofText(strings.ToLower),
@@ -42,6 +39,12 @@ func parseFilter(text string) (f filter, err error) {
 	f.name, argument = name, strings.TrimSpace(argument)
 	convert, converts := conversions[name]
 	switch {
+	case periodLayouts[name] != "":
+		zone, err := zoneNamed(argument)
+		if err != nil {
+			return f, fmt.Errorf("the filter %s %w", name, err)
+		}
+		f.apply = unlessNull(period(periodLayouts[name], zone))
 	case (converts || name == "required") && argument != "":
 		return f, fmt.Errorf("the filter %s takes no argument", name)
 	case converts:
@@ -97,11 +100,13 @@ func fallback(other func(Scope) item.Value) func(Scope, item.Value) (item.Value,
 	}
 }
 
+var errNotATime = errors.New("an ISO 8601 timestamp or an epoch time")
+
 func ofTime(format func(time.Time) item.Value) field.Conversion {
 	return func(value item.Value) (item.Value, error) {
 		instant, ok := timestamp.Of(value)
 		if !ok {
-			return nil, errors.New("an ISO 8601 timestamp or an epoch time")
+			return nil, errNotATime
 		}
 		return format(instant), nil
 	}

@@ -29,6 +29,15 @@ func TestFilters(t *testing.T) {
 	nines := strings.Repeat("9", 38)
 	for _, test := range [][3]string{
 		{"{v | date} {v | hour} {v | month}", `"2026-03-01T00:30:00+01:00"`, `"2026-02-28 2026-02-28T23 2026-02"`},
+		{"{v | date Asia/Tokyo} {v | hour Asia/Tokyo} {v | month Asia/Tokyo}", `"2026-02-28T15:00Z"`, `"2026-03-01 2026-03-01T00 2026-03"`},
+		{"{v | hour Asia/Kolkata}", `1772357400`, `"2026-03-01T15"`},
+		{"{v | hour America/Denver}", `"2026-03-01T02:00"`, `"2026-02-28T19"`},
+		{"{v | date America/Denver} {v | month America/Denver}", `"2026-03-01"`, `"2026-03-01 2026-03"`},
+		{"{v | hour America/Denver}", `20260301`, `"2026-03-01T00"`},
+		// The clocks go back at 01:00 UTC, so the hour from two to three is shown twice.
+		{"{v | hour Europe/Oslo}", `"2026-10-25T00:30Z"`, `"2026-10-25T02"`},
+		{"{v | hour Europe/Oslo}", `"2026-10-25T01:30Z"`, `"2026-10-25T02"`},
+		{"{v | hour Europe/Oslo}", `"2026-10-25T02:30Z"`, `"2026-10-25T03"`},
 		{"{v | iso}", `1772357400`, `"2026-03-01T09:30:00.000Z"`},
 		{"{v | iso}", `1772357400.25`, `"2026-03-01T09:30:00.250Z"`},
 		{"{v | iso}", `"1772357400123"`, `"2026-03-01T09:30:00.123Z"`},

@@ -22,6 +22,12 @@ func ParseCalendar(text string) (time.Time, bool) {
 	return day, err == nil
 }
 
+// IsDate reports whether text is a date with no time of day, such as 2026-03-01 or 20260301.
+func IsDate(text string) bool {
+	_, ok := ParseCalendar(text)
+	return ok && len(text) <= len(time.DateOnly)
+}
+
 // Unit is what an epoch time counts.
 type Unit struct {
 	Name      string
