@@ -20,9 +20,7 @@ func (b *bodyFile) UnmarshalYAML(node ast.Node) error {
 type body func(*reading) (item.Value, error)
 
 func (c *compiler) body(k key, node ast.Node) body {
-	if anchor, ok := node.(*ast.AnchorNode); ok {
-		node = anchor.Value
-	}
+	node = withoutAnchor(node)
 	if node.Type() != ast.MappingType && node.Type() != ast.SequenceType {
 		return c.bodyLeaf(k, node)
 	}

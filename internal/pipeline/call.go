@@ -23,12 +23,12 @@ import (
 // stubMemory is about what a parsed reply takes for each of its bytes.
 const stubMemory = 16
 
-// addCall makes a plan's writes wait for the service. A plan that only deletes makes no call if the service is a mere
-// lookup, because a delete would not use the reply.
-func (p *Pipeline) addCall(plan *transform.Plan, d record.Document, route *route, r *reading) error {
+// addCall makes a plan's writes wait for the service. A plan that only deletes items or takes amounts back makes no call
+// if the service is a mere lookup, because it would not use the reply.
+func (p *Pipeline) addCall(plan *transform.Plan, d record.Document, writes []*write, r *reading) error {
 	s, forecast := p.service, plan.Writes
 	isLookup := s.config.Method == http.MethodGet && s.config.ReadsReply
-	if isLookup && !slices.ContainsFunc(forecast, func(w change.Write) bool { return w.Op != change.Delete }) {
+	if isLookup && all(forecast, func(w change.Write) bool { return w.Op == change.Delete || w.KeyOnly }) {
 		return nil
 	}
 	request, err := s.request(d, r)
@@ -37,7 +37,7 @@ func (p *Pipeline) addCall(plan *transform.Plan, d record.Document, route *route
 	}
 	if s.stub != nil {
 		r.memory += stubMemory * len(s.stub)
-		plan.Writes, err = p.answered(route, *r, forecast, s.stub)
+		plan.Writes, err = p.answered(writes, *r, forecast, s.stub)
 		return err
 	}
 	plan.Call = func(ctx context.Context) ([]change.Write, error) {
@@ -45,7 +45,7 @@ func (p *Pipeline) addCall(plan *transform.Plan, d record.Document, route *route
 		if err != nil {
 			return nil, err
 		}
-		return p.answered(route, *r, forecast, reply)
+		return p.answered(writes, *r, forecast, reply)
 	}
 	return nil
 }
@@ -68,7 +68,7 @@ func (s *api) request(d record.Document, r *reading) (request service.Request, e
 }
 
 // answered builds the writes again with the reply. It has its own copy of the reading, as a call can be repeated.
-func (p *Pipeline) answered(route *route, r reading, forecast []change.Write, reply []byte) (_ []change.Write, err error) {
+func (p *Pipeline) answered(writes []*write, r reading, forecast []change.Write, reply []byte) (_ []change.Write, err error) {
 	if !p.service.config.ReadsReply {
 		return forecast, nil
 	}
@@ -80,14 +80,14 @@ func (p *Pipeline) answered(route *route, r reading, forecast []change.Write, re
 			return nil, errors.New("the service's reply is not valid JSON")
 		}
 	}
-	writes, err := p.writes(route, &r)
-	for i, w := range writes {
+	built, err := p.buildAll(writes, &r)
+	for i, w := range built {
 		if p.service.into != "" && !empty && (w.Op == change.Put || w.Op == change.Merge) {
-			writes[i].Fields = maps.Clone(w.Fields)
-			writes[i].Fields[p.service.into] = r.Reply
+			built[i].Fields = maps.Clone(w.Fields)
+			built[i].Fields[p.service.into] = r.Reply
 		}
 	}
-	return writes, err
+	return built, err
 }
 
 // url fills in the address. Values are escaped, so each stays inside its own segment or parameter.

@@ -13,7 +13,6 @@ import (
 
 	"github.com/goccy/go-yaml/ast"
 
-	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/pipeline/field"
 	"github.com/sluice/sluice/internal/pipeline/format"
@@ -57,7 +56,6 @@ func (c *compiler) compile(f file) (*Pipeline, error) {
 		schema:      c.schema(f.Schema),
 		routes:      c.routes(f),
 		unmatched:   errUnmatched,
-		dedupe:      c.dedupe(f.Dedupe),
 		Guard:       c.guard,
 		Retry:       c.policy(key{"retry"}, f.Retry, retry.ForAWS()),
 		rate:        c.rate(key{"rate"}, f.Rate, "write units"),
@@ -65,6 +63,8 @@ func (c *compiler) compile(f file) (*Pipeline, error) {
 		codeTimeout: c.duration(key{"retry", "timeout"}, f.Retry.Timeout, defaultCodeTimeout),
 		lastParent:  new(atomic.Pointer[parent]),
 	}
+	c.link(p)
+	p.dedupe = c.dedupe(f.Dedupe, p.tracks)
 	p.service = c.service(f.Service, p.Retry.Hold)
 	if f.ParkAfter.text != "off" {
 		p.parkAfter = c.duration(key{"park_after"}, f.ParkAfter, defaultParkAfter)
@@ -81,8 +81,7 @@ func (c *compiler) compile(f file) (*Pipeline, error) {
 		c.shapes(key{"unmatched"}, "skip")
 	}
 	p.references, p.readsElement = c.references, c.readsElement
-	p.movesItems = p.Guard && !p.anyWrite(func(w *write) bool { return w.op == change.Merge || w.ifExists || w.version != nil })
-	c.checkCombination(p)
+	c.checkPipeline(p)
 	if c.err != nil {
 		return nil, c.err
 	}
@@ -109,23 +108,32 @@ func (c *compiler) each(s scalar) field.Path {
 	return path
 }
 
-func (c *compiler) checkCombination(p *Pipeline) {
-	if p.deleteWhen != nil && p.anyWrite(func(w *write) bool { return w.op == change.Update }) {
-		c.fail(key{"delete_when"}, "cannot go with write: update, because a delete would erase sums that other shards are adding to")
+// link settles what a write does that depends on other writes, or on settings outside it.
+func (c *compiler) link(p *Pipeline) {
+	if c.err != nil {
+		return // A setting that has failed may be only half compiled.
 	}
-	for _, converted := range p.conversions {
-		if _, leadsToArray := p.each.CutPrefix(converted.path); leadsToArray && len(converted.path) < len(p.each) {
-			c.fail(key{"each"}, "cannot lead into field %s: a record is split before parse and types see it", converted.path)
+	for _, r := range p.routes {
+		p.writes = append(p.writes, r.writes...)
+	}
+	p.setGates()
+	p.versionByAttribute()
+	matchDeletes(p.writes)
+	for _, w := range p.writes {
+		if w.track {
+			c.linkTracked(p, w)
 		}
+		c.settleOnDelete(p, w)
 	}
-	if p.format == format.Raw && (p.each != nil || p.dedupe.by != nil) {
-		c.fail(key{"format"}, "raw cannot go with each or dedupe: it reads no fields")
-	}
+	p.tracks, p.movesItems = slices.ContainsFunc(p.writes, isTracked), p.canMoveItems()
 }
 
 func (c *compiler) fail(k key, message string, arguments ...any) {
+	c.failAt(c.place(k), message, arguments...)
+}
+
+func (c *compiler) failAt(at place, message string, arguments ...any) {
 	if c.err == nil {
-		at := c.place(k)
 		c.err = fmt.Errorf("line %d: %s: %s", at.line, at.key, fmt.Sprintf(message, arguments...))
 	}
 }
@@ -145,12 +153,12 @@ func (c *compiler) refers(k key, paths ...field.Path) {
 func (c *compiler) readsBeforeCall(k key, path field.Path) {
 	c.readsElement = c.readsElement || len(path) == 0
 	if c.hasService && template.InReply(path) {
-		c.fail(k, "cannot read %s: only set, add, max, min and union are computed after the call", template.ReplyRoot)
+		c.fail(k, "cannot read %s: only set, once, append, add, max, min and union are computed after the call", template.ReplyRoot)
 	}
 }
 
 // referencesOf runs compile, and returns the references that it notes, without adding them to the file's own.
-// A survey looks a route's references up only in the documents that take the route.
+// A survey looks a write's references up only in the documents that reach the write.
 func (c *compiler) referencesOf(compile func()) []reference {
 	outer := c.references
 	defer func() { c.references = outer }()
@@ -180,6 +188,15 @@ func (c *compiler) shapingPath(k key, s scalar) field.Path {
 	c.shapes(k, path...)
 	c.refers(k, path)
 	return path
+}
+
+// shapingFlag compiles a setting that is false by default.
+func (c *compiler) shapingFlag(k key, s scalar) bool {
+	set := c.choice(k, s, "false", "true") == "true"
+	if set {
+		c.shapes(k, "true")
+	}
+	return set
 }
 
 // choice returns one of options, whatever its case. The first is the default.

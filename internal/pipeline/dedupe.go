@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -18,26 +19,41 @@ type dedupe struct {
 	window time.Duration
 }
 
-func (c *compiler) dedupe(f *dedupeFile) dedupe {
+// dedupe compiles the setting. With tracks it needs no by, and is on even if it is not given, because a change has an id of its own.
+func (c *compiler) dedupe(f *dedupeFile, tracks bool) dedupe {
 	const defaultWindow = 24 * time.Hour
-	if f == nil {
+	if f == nil && !tracks {
 		return dedupe{}
 	}
+	f = cmp.Or(f, &dedupeFile{})
 	k, by := key{"dedupe"}, f.By.text
+	d := dedupe{window: c.duration(k.child("for"), f.For, defaultWindow)}
 	if by == "" {
-		c.fail(k, "needs by, the field that holds a document's id")
+		if !tracks {
+			c.fail(k, "needs by, the field that holds a document's id")
+		}
+		return d
 	}
 	if !strings.Contains(by, "{") {
 		by = "{" + by + " | required}"
 	}
-	d := dedupe{by: c.template(k.child("by"), by), window: c.duration(k.child("for"), f.For, defaultWindow)}
+	d.by = c.template(k.child("by"), by)
 	if paths := d.by.Paths(); len(paths) == 0 {
 		c.fail(k.child("by"), "names no field, so every document would repeat the first")
 	}
 	return d
 }
 
-// identity is empty if there is no dedupe.
-func (d dedupe) identity(s template.Scope) (string, error) {
-	return d.by.Text(s, "dedupe.by")
+// identity is the id that dedupe gives a document, or empty. A change that moves a tracked total always has one,
+// because its source may send it twice.
+func (p *Pipeline) identity(r *reading, movesTotals bool) (string, error) {
+	id, err := p.dedupe.by.Text(r.Scope, "dedupe.by")
+	if err != nil || id != "" || !movesTotals {
+		return id, err
+	}
+	row, err := p.unconverted(r)
+	if err != nil {
+		return "", err
+	}
+	return p.format.Identity(row)
 }

@@ -38,16 +38,13 @@ func (c *compiler) expiry(k key, f *ttlFile) *expiry {
 		from:      c.shapingPath(k.child("from"), f.From),
 		unit:      timestamp.UnitNamed(unit),
 		after:     c.duration(k.child("after"), f.After, 0),
-		optional:  c.choice(k.child("optional"), f.Optional, "false", "true") == "true",
+		optional:  c.shapingFlag(k.child("optional"), f.Optional),
 	}
 	if !f.From.given() && !f.After.given() {
 		c.fail(k, "needs from, after or both")
 	}
-	if e.optional {
-		c.shapes(k.child("optional"), "true")
-		if e.from == nil {
-			c.fail(k.child("optional"), "needs from: it says that this field may be left out")
-		}
+	if e.optional && e.from == nil {
+		c.fail(k.child("optional"), "needs from: it says that this field may be left out")
 	}
 	c.shapes(k, e.attribute, unit, e.after.String())
 	return e

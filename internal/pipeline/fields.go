@@ -32,9 +32,9 @@ func (r *reading) spend(memory int) error {
 }
 
 // build makes a write of the kind op. That is the write's own kind, unless the document is a delete, or a partial row
-// that must be merged.
+// that must be merged. depend adds what concerns the stored item.
 func (r *reading) build(w *write, op change.Op) (built change.Write, err error) {
-	built = change.Write{Op: op, Table: w.table, IfExists: w.ifExists, MissFails: w.missFails && op != change.Delete}
+	built = change.Write{Op: op, Table: w.table}
 	if w.version != nil {
 		built.Version, built.VersionAttribute, err = r.version(w)
 		if err != nil {
@@ -71,7 +71,13 @@ func (r *reading) build(w *write, op change.Op) (built change.Write, err error) 
 
 func (r *reading) value(a assignment) (item.Value, error) {
 	value, err := a.value(r.Scope)
-	overLimit := r.spend(fieldMemory + len(item.Text(value)))
+	memory := fieldMemory + len(item.Text(value))
+	if a.members != nil {
+		for _, member := range item.Fields(value) {
+			memory += fieldMemory + len(item.Text(member))
+		}
+	}
+	overLimit := r.spend(memory)
 	return value, cmp.Or(overLimit, err)
 }
 
@@ -151,19 +157,26 @@ func (r *reading) expire(ttl *expiry, built change.Write) error {
 // counters leaves out the amounts that are missing. Their types are for the engine to check.
 func (r *reading) counters(w *write) (_ change.Counters, first error) {
 	amounts := func(assignments []assignment) item.Item {
-		if assignments == nil {
-			return nil
-		}
-		values := make(item.Item, len(assignments))
-		for _, a := range assignments {
-			if value, err := r.value(a); err == nil {
-				values[a.name] = value
-			} else if !excused(change.Update, err) {
-				first = cmp.Or(first, err)
-			}
-		}
+		values, err := r.values(assignments, change.Update)
+		first = cmp.Or(first, err)
 		return values
 	}
 	counters := change.Counters{Add: amounts(w.add), Max: amounts(w.max), Min: amounts(w.min), Union: amounts(w.union)}
 	return counters, first
+}
+
+// values computes assignments, and leaves out those that a write of the kind op can do without.
+func (r *reading) values(assignments []assignment, op change.Op) (item.Item, error) {
+	if assignments == nil {
+		return nil, nil
+	}
+	values := make(item.Item, len(assignments))
+	for _, a := range assignments {
+		if value, err := r.value(a); err == nil {
+			values[a.name] = value
+		} else if !excused(op, err) {
+			return nil, err
+		}
+	}
+	return values, nil
 }

@@ -110,21 +110,49 @@ func (s scalar) typed() item.Value {
 // scalars is one value or a list of them.
 type scalars []scalar
 
-func (s *scalars) UnmarshalYAML(node ast.Node) error {
+func (s *scalars) UnmarshalYAML(node ast.Node) (err error) {
+	*s, err = oneOrList(node, (*scalar).UnmarshalYAML)
+	return err
+}
+
+// oneOrList reads each element of a list, and takes any other value for a list of one.
+func oneOrList[T any](node ast.Node, read func(*T, ast.Node) error) ([]T, error) {
 	nodes := []ast.Node{node}
-	if list, ok := node.(*ast.SequenceNode); ok {
+	if list, ok := withoutAnchor(node).(*ast.SequenceNode); ok {
 		nodes = list.Values
 		if len(nodes) == 0 {
-			return fmt.Errorf("line %d: the list is empty", node.GetToken().Position.Line)
+			return nil, fmt.Errorf("line %d: the list is empty", node.GetToken().Position.Line)
 		}
 	}
-	*s = make(scalars, len(nodes))
+	elements := make([]T, len(nodes))
 	for i, element := range nodes {
-		if err := (*s)[i].UnmarshalYAML(element); err != nil {
-			return err
+		if err := read(&elements[i], element); err != nil {
+			return nil, err
 		}
 	}
-	return nil
+	return elements, nil
+}
+
+// membersOf reads each member of a mapping.
+func membersOf[T any](node ast.Node, read func(*T, ast.Node) error) (map[string]T, error) {
+	members := map[string]T{}
+	for _, child := range childrenOf(node) {
+		var member T
+		if err := read(&member, child.value); err != nil {
+			return nil, err
+		}
+		members[child.name] = member
+	}
+	return members, nil
+}
+
+func isMapping(node ast.Node) bool { return withoutAnchor(node).Type() == ast.MappingType }
+
+func withoutAnchor(node ast.Node) ast.Node {
+	if anchor, ok := node.(*ast.AnchorNode); ok {
+		return anchor.Value
+	}
+	return node
 }
 
 // Load reads a pipeline file. An empty name gives the default: the record is the item.
@@ -189,7 +217,7 @@ func Parse(text []byte, dir string) (*Pipeline, error) {
 
 // ownFields are the settings whose keys are the user's own field names. refuseBlanks does not look inside them,
 // because null is a valid value there, or gets a more exact error.
-var ownFields = []string{"set", "delete_when", "skip_when", "when", "body"}
+var ownFields = []string{"set", "once", "append", "delete_when", "skip_when", "when", "if", "body"}
 
 // refuseBlanks keeps a setting whose value was forgotten, such as version:, from passing for its default.
 func (c *compiler) refuseBlanks(node ast.Node, at key) {

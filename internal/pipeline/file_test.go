@@ -29,7 +29,6 @@ func TestMistakesFailWithTheirLine(t *testing.T) {
 		"set:\n  a: #x":                             "line 2: set.a: has no value",
 		"set: {_sluiceAt: 1}":                       "does not start with _sluice",
 		"item: a..b":                                "is not a path",
-		"write: merge\nversion: v":                  "line 2: version: cannot go with write: merge",
 		"guard: false\nversion: v":                  "cannot go with guard",
 		"guard: false\nwrite: merge":                "cannot go with guard",
 		"ttl: {attribute: e}":                       "needs from, after or both",
@@ -105,6 +104,8 @@ func FuzzFile(f *testing.F) {
 		"each: b\ntypes: {.: string}\nparse: a\nomit: [a.b]",
 		"service: {url: 'http://h', body: {a: ['{b}', ~]}}",
 		"service: {url: 'http://h/{a}'}",
+		"when: {a: [{above: 0, below: x}, ~]}\nif: {b: {starts_with: ['{id}']}}\nonce: {c: '{a}'}\nappend: {d: {e: '{b}'}}\nkeep: 2",
+		"format: debezium\nroutes: [{when: {op: d}, writes: []}, {writes: [{write: update, track: true, add: {n: '{a}'}}]}]",
 	} {
 		f.Add(seed)
 	}

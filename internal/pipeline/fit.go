@@ -33,6 +33,8 @@ func (p *Pipeline) Fit(table string, schema item.Schema) (fit Fit) {
 			switch {
 			case isSet:
 				misfit = a.misfit(attribute)
+			case w.alters(attribute.Name):
+				misfit = fmt.Errorf("one of the pipeline's writes has %s in remove, once or append", attribute.Name)
 			case w.copies(attribute.Name):
 				fit.FromDocuments = append(fit.FromDocuments, attribute.Name)
 			default:
@@ -67,11 +69,9 @@ func hasAttribute(keys []item.KeyAttribute, name string) bool {
 func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
 func (p *Pipeline) writesTo(table string) (writes []*write) {
-	for _, r := range p.routes {
-		for _, w := range r.writes {
-			if w.table == table {
-				writes = append(writes, w)
-			}
+	for _, w := range p.writes {
+		if w.table == table {
+			writes = append(writes, w)
 		}
 	}
 	return writes
@@ -82,6 +82,12 @@ func (w *write) assignmentOf(name string) (assignment, bool) {
 		return w.set[at], true
 	}
 	return assignment{}, false
+}
+
+// alters reports whether the write removes the attribute, or builds on its stored value. It cannot do either to a key.
+func (w *write) alters(name string) bool {
+	named := func(a assignment) bool { return a.name == name }
+	return slices.Contains(w.remove, name) || slices.ContainsFunc(w.once, named) || slices.ContainsFunc(w.append, named)
 }
 
 func (w *write) copies(name string) bool {

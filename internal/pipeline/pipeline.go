@@ -38,6 +38,9 @@ type Pipeline struct {
 	dedupe               dedupe
 	service              *api // nil if there is none
 
+	// writes are those of all routes.
+	writes []*write
+
 	code *Code // nil unless Go code gives the writes
 	// shaped names the file's keys that say what to write. Go code would ignore them, so WithCode refuses them.
 	shaped []string
@@ -48,9 +51,8 @@ type Pipeline struct {
 	references []reference
 	// readsElement says that a path is a lone dot, so an element of the each array need not be an object.
 	readsElement bool
-	// movesItems says that a DynamoDB change may delete the item under its old key. That key is often the new one too,
-	// so it is safe only if no write is a merge, has a condition or has its own version.
-	movesItems bool
+	// movesItems says that a DynamoDB change deletes the item under its old key, and tracks that some update has track.
+	movesItems, tracks bool
 	// lastParent caches the parsed object around the each array, which all its elements share.
 	lastParent *atomic.Pointer[parent]
 }
@@ -92,7 +94,7 @@ func (p *Pipeline) Traits() transform.Traits {
 		policy := p.Retry.For("the transform's dependency")
 		policy.Timeout = p.codeTimeout
 		t.Code, t.Spreads, t.Unversioned = true, true, true
-		t.Puts, t.Merges, t.Deletes, t.Updates = true, p.Guard, true, p.Guard
+		t.Puts, t.Merges, t.Deletes, t.Updates, t.Transacts = true, p.Guard, true, p.Guard, p.Guard
 		t.Calls = &transform.Calls{Retry: policy, Concurrency: p.code.Concurrency}
 		return t
 	}
@@ -108,7 +110,7 @@ func (p *Pipeline) Traits() transform.Traits {
 		ordered := 0
 		for _, w := range r.writes {
 			p.addTraits(&t, w)
-			if w.op != change.Update {
+			if w.isOrdered() {
 				ordered++
 			}
 		}
@@ -121,11 +123,11 @@ func (p *Pipeline) addTraits(t *transform.Traits, w *write) {
 	if w.table != "" && !slices.Contains(t.Tables, w.table) {
 		t.Tables = append(t.Tables, w.table)
 	}
-	followsDeletes := p.deleteWhen != nil || p.format == format.DynamoDB || p.format == format.Debezium
-	mergesPartialRows := p.format == format.Debezium && p.Guard && w.version == nil
+	timed := p.format == format.DynamoDB && (w.op != change.Merge || w.byAttribute)
 	t.Puts = t.Puts || w.op == change.Put
-	t.Merges = t.Merges || w.op == change.Merge || w.op == change.Put && mergesPartialRows
-	t.Deletes = t.Deletes || w.op == change.Delete || w.op != change.Update && followsDeletes
+	t.Merges = t.Merges || w.op == change.Merge || w.op == change.Put && p.mergesPartialRows(w)
+	t.Deletes = t.Deletes || w.op == change.Delete || w.onDelete == deleteItem && p.seesDeletes()
 	t.Updates = t.Updates || w.op == change.Update
-	t.Unversioned = t.Unversioned || w.op != change.Update && w.version == nil && (p.format != format.DynamoDB || w.op == change.Merge)
+	t.Transacts = t.Transacts || w.depends()
+	t.Unversioned = t.Unversioned || w.op != change.Update && w.version == nil && !timed
 }

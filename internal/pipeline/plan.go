@@ -34,53 +34,60 @@ func (p *Pipeline) Plan(d record.Document) (plan transform.Plan) {
 	return plan
 }
 
-func (p *Pipeline) fill(plan *transform.Plan, d record.Document, r *reading) error {
-	route, err := p.admit(r)
-	switch {
-	case errors.Is(err, errUnmatchedSkipped):
-		plan.Writes = p.vacated(r)
-		plan.Unmatched = len(plan.Writes) == 0
-		return nil
-	case errors.Is(err, errSkipped), errors.Is(err, record.ErrNoElements):
-		plan.Writes = p.vacated(r)
-		return nil
-	case err != nil:
-		return err
-	case p.code != nil:
+func (p *Pipeline) fill(plan *transform.Plan, d record.Document, r *reading) (err error) {
+	writes, unadmitted := p.admit(r)
+	skipped := errors.Is(unadmitted, errSkipped) || errors.Is(unadmitted, record.ErrNoElements)
+	if unadmitted != nil && !skipped {
+		return unadmitted
+	}
+	if p.code != nil && !skipped {
 		plan.Call = p.code.call(d, plan.Job)
-	default:
-		plan.Writes, err = p.writes(route, r)
-		if err != nil || len(plan.Writes) == 0 {
-			return err
-		}
-	}
-	plan.Identity, err = p.dedupe.identity(r.Scope)
-	if err != nil || p.service == nil {
+		plan.Identity, err = p.identity(r, false)
 		return err
 	}
-	return p.addCall(plan, d, route, r)
+	// A skipped document has no writes of its own, but its old row may have had some.
+	r.takenBack, err = p.takeBack(r)
+	if err != nil {
+		return err
+	}
+	plan.Writes, err = p.buildAll(writes, r)
+	if err != nil {
+		return err
+	}
+	plan.Unmatched = len(plan.Writes) == 0 && errors.Is(unadmitted, errUnmatchedSkipped)
+	movesTotals := len(r.takenBack) > 0 || slices.ContainsFunc(writes, isTracked)
+	if len(plan.Writes) == 0 || skipped && !movesTotals {
+		return nil
+	}
+	plan.Identity, err = p.identity(r, movesTotals)
+	if err != nil || skipped || p.service == nil {
+		return err
+	}
+	return p.addCall(plan, d, writes, r)
 }
 
-// MainItem is the item of the document's first write that is not an update, or else of its first. Its other attributes may be
+// MainItem is the item of the document's first write whose order matters, or else of its first. Its other attributes may be
 // wrong: a document that is mended later must have travelled with the other records of its item.
 func (p *Pipeline) MainItem(d record.Document) change.Write {
 	r := p.read(d)
 	if r.unreadable != nil {
 		return change.Write{}
 	}
-	route := p.routeOf(r.Scope)
-	if route == nil || len(route.writes) == 0 {
+	writes := p.routeOf(r.Scope).writesFor(r.Scope)
+	if len(writes) == 0 {
 		return change.Write{}
 	}
-	ordered := slices.IndexFunc(route.writes, func(w *write) bool { return w.op != change.Update })
-	main := *route.writes[max(ordered, 0)]
+	main := *writes[max(slices.IndexFunc(writes, (*write).isOrdered), 0)]
 	main.version = nil
 	built, _ := r.build(&main, change.Delete) // Whatever could not be built is missing from the key.
 	return built
 }
 
-// admit finds the document's route, or says why it has none.
-func (p *Pipeline) admit(r *reading) (*route, error) {
+// isOrdered is false for an update that gives the same item in any order.
+func (w *write) isOrdered() bool { return w.op != change.Update || w.depends() }
+
+// admit finds the writes that the document's route has for it, or says why there are none.
+func (p *Pipeline) admit(r *reading) ([]*write, error) {
 	switch {
 	case r.unreadable != nil:
 		return nil, r.unreadable
@@ -94,87 +101,82 @@ func (p *Pipeline) admit(r *reading) (*route, error) {
 			return nil, err
 		}
 	}
-	if route := p.routeOf(r.Scope); route != nil {
-		return route, nil
+	route := p.routeOf(r.Scope)
+	if route == nil {
+		return nil, p.unmatched
 	}
-	return nil, p.unmatched
+	writes := route.writesFor(r.Scope)
+	if len(writes) == 0 && len(route.writes) > 0 {
+		return nil, errSkipped
+	}
+	return writes, nil
 }
 
 var errPartialRow = errors.New("the row lacks a large column that did not change, and only a merge could keep it, " +
-	"which cannot go with version or guard: false; set the table's REPLICA IDENTITY to FULL")
+	"which a put cannot become with version or guard: false; set the table's REPLICA IDENTITY to FULL")
 
-func (p *Pipeline) writes(route *route, r *reading) ([]change.Write, error) {
-	state := r.row.State
-	if p.deleteWhen.matches(r.Scope) {
-		state = format.Deleted
-	}
-	writes := make([]change.Write, 0, len(route.writes))
-	for _, w := range route.writes {
-		op := w.op
-		switch {
-		case state == format.Deleted && op == change.Update:
+// mergesPartialRows reports whether a put becomes a merge when its Debezium row lacks a column.
+func (p *Pipeline) mergesPartialRows(w *write) bool {
+	return p.format == format.Debezium && p.Guard && (w.version == nil || w.byAttribute)
+}
+
+// buildAll makes the document's writes, behind those that undo what its old row has left.
+func (p *Pipeline) buildAll(writes []*write, r *reading) ([]change.Write, error) {
+	deleted := r.row.State == format.Deleted || p.deleteWhen.matches(r.Scope)
+	built := slices.Grow(slices.Concat(p.vacated(r), r.takenBack), len(writes))
+	for _, w := range writes {
+		if deleted && w.onDelete == skipWrite {
 			continue
-		case state == format.Deleted:
-			op = change.Delete
-		case state == format.Partial && op == change.Put:
-			op = change.Merge
-			if w.version != nil || !p.Guard {
-				return nil, errPartialRow
-			}
 		}
-		built, err := r.build(w, op)
+		next, err := p.buildOne(w, r, deleted)
 		if err != nil {
 			return nil, err
 		}
-		if w.version == nil {
-			built.Version = p.changeVersion(r.row, op)
-			built.VersionAttribute.NotStored = built.Version != ""
-		}
-		writes = append(writes, built)
+		built = append(built, next)
 	}
-	deletes := p.vacated(r)
-	return append(deletes, writes...), nil
+	return built, nil
 }
 
-// changeVersion is the version that format: dynamodb gives a write. Merges and unguarded writes cannot have a version.
+func (p *Pipeline) buildOne(w *write, r *reading, deleted bool) (change.Write, error) {
+	op, err := p.opOf(w, r, deleted)
+	if err != nil {
+		return change.Write{}, err
+	}
+	built, err := r.build(w, op)
+	if err != nil {
+		return built, err
+	}
+	if w.version == nil {
+		built.Version = p.changeVersion(w, r.row, op)
+		built.VersionAttribute.NotStored = built.Version != ""
+	}
+	err = r.depend(w, &built)
+	return built, err
+}
+
+// opOf is the kind of write that is made. It is the write's own, unless the row is deleted or partial.
+func (p *Pipeline) opOf(w *write, r *reading, deleted bool) (change.Op, error) {
+	switch {
+	case deleted && w.onDelete == deleteItem:
+		return change.Delete, nil
+	case r.row.State == format.Deleted:
+		return w.op, p.checkOldRow(w, r)
+	case r.row.State != format.Partial || w.op != change.Put:
+		return w.op, nil
+	case p.mergesPartialRows(w):
+		return change.Merge, nil
+	default:
+		return w.op, errPartialRow
+	}
+}
+
+// changeVersion is the version that format: dynamodb gives a write. Plain merges and unguarded writes cannot have a version.
 // A line of an export can do without one there. A change record keeps its own, so that the engine refuses it
 // and does not apply it out of order.
-func (p *Pipeline) changeVersion(row format.Row, op change.Op) string {
+func (p *Pipeline) changeVersion(w *write, row format.Row, op change.Op) string {
 	exported := row.Version == item.Decimal{}
-	if p.format != format.DynamoDB || op == change.Update || exported && (op == change.Merge || !p.Guard) {
+	if p.format != format.DynamoDB || op == change.Update || exported && (op == change.Merge && !w.byAttribute || !p.Guard) {
 		return ""
 	}
 	return row.Version.Sortable()
-}
-
-// vacated deletes what a changed item's old image was stored as, since the change may give it another key or route.
-// The engine drops a delete that a put of the same item follows.
-func (p *Pipeline) vacated(r *reading) (deletes []change.Write) {
-	if r.row.Before == nil || !p.movesItems {
-		return nil
-	}
-	old := &reading{Scope: r.Scope, arrival: r.arrival, memory: r.memory}
-	old.Document = r.row.Before
-	defer func() { r.memory = old.memory }()
-	route, err := p.admit(old)
-	if err != nil || p.deleteWhen.matches(old.Scope) {
-		return nil // The pipeline did not store the old image, so there is nothing to delete.
-	}
-	for _, w := range route.writes {
-		if w.op != change.Put {
-			continue
-		}
-		built, err := old.build(w, change.Put)
-		if err != nil {
-			return nil
-		}
-		deletes = append(deletes, change.Write{
-			Op:               change.Delete,
-			Table:            built.Table,
-			Fields:           built.Fields,
-			Version:          r.row.Version.Sortable(),
-			VersionAttribute: change.VersionAttribute{NotStored: true},
-		})
-	}
-	return deletes
 }

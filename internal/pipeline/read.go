@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/pipeline/field"
 	"github.com/sluice/sluice/internal/pipeline/format"
@@ -24,17 +25,21 @@ var (
 // reading is a document that has been parsed, decoded and converted, as far as that went.
 type reading struct {
 	template.Scope
-	row     format.Row
-	job     string
-	arrival time.Time
-	memory  int
+	data []byte
+	// row is zero if the format found none.
+	row format.Row
+	// takenBack has the updates that take the old row's amounts out of tracked totals.
+	takenBack []change.Write
+	job       string
+	arrival   time.Time
+	memory    int
 	// unreadable is a failure that leaves no fields to look at. A rule may still skip a document that is only flawed.
 	unreadable, flaw error
 }
 
 // read finds the document's job even if the document is refused.
 func (p *Pipeline) read(d record.Document) *reading {
-	r := &reading{Scope: template.Scope{Each: p.each}, job: d.Job, arrival: d.Position.Arrival}
+	r := &reading{Scope: template.Scope{Each: p.each}, data: d.Data, job: d.Job, arrival: d.Position.Arrival}
 	switch {
 	case p.format.IsTombstone(d.Data):
 		r.unreadable = errSkipped
@@ -78,8 +83,7 @@ func (r *reading) findJob(path field.Path) {
 
 // decode applies format, parse and types.
 func (p *Pipeline) decode(r *reading, messageMemory int) {
-	var err error
-	r.row, err = p.format.Decode(r.Document)
+	row, err := p.format.Decode(r.Document)
 	switch {
 	case errors.Is(err, format.ErrNoRow):
 		r.flaw = errSkipped
@@ -91,7 +95,7 @@ func (p *Pipeline) decode(r *reading, messageMemory int) {
 	if p.format != format.JSON {
 		r.memory += messageMemory
 	}
-	r.Envelope = r.row.Envelope
+	r.row, r.Envelope = row, row.Envelope
 	if r.row.Before != nil {
 		r.row.Before, err = p.convert(r.row.Before, &r.memory)
 		if err != nil {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/pipeline/field"
 	"github.com/sluice/sluice/internal/pipeline/template"
 	"github.com/sluice/sluice/internal/transform"
@@ -22,8 +21,6 @@ type routeFile struct {
 type route struct {
 	when   *rule // nil matches every document
 	writes []*write
-	// references are the paths that its writes read.
-	references []reference
 }
 
 var (
@@ -35,11 +32,23 @@ var (
 // routeOf returns the first route that matches, or nil.
 func (p *Pipeline) routeOf(s template.Scope) *route {
 	for _, r := range p.routes {
-		if r.when == nil || r.when.matches(s) {
+		if r.when.admits(s) {
 			return r
 		}
 	}
 	return nil
+}
+
+// writesFor returns the writes whose own when matches, in a slice that must not be changed. A nil route has none.
+func (r *route) writesFor(s template.Scope) []*write {
+	if r == nil {
+		return nil
+	}
+	passesBy := func(w *write) bool { return !w.when.admits(s) }
+	if !slices.ContainsFunc(r.writes, passesBy) {
+		return r.writes
+	}
+	return slices.DeleteFunc(slices.Clone(r.writes), passesBy)
 }
 
 func (c *compiler) routes(f file) (routes []*route) {
@@ -47,10 +56,7 @@ func (c *compiler) routes(f file) (routes []*route) {
 		if f.Unmatched.given() {
 			c.fail(key{"unmatched"}, "needs routes")
 		}
-		r := &route{}
-		r.references = c.referencesOf(func() { r.writes = []*write{c.write(nil, f.Only)} })
-		c.checkGuard(nil, r.writes[0])
-		return []*route{r}
+		return []*route{{writes: []*write{c.write(nil, f.Only, nil)}}}
 	}
 	c.checkBesideRoutes(f)
 	version := c.shapingPath(key{"version"}, f.Only.Version)
@@ -59,11 +65,9 @@ func (c *compiler) routes(f file) (routes []*route) {
 		if i > 0 && routes[i-1].when == nil {
 			c.fail(k, "is never reached: the route before it has no when, and takes every document")
 		}
-		r := &route{when: c.rule(k.child("when"), written.When)}
-		r.references = c.referencesOf(func() { r.writes = c.writes(k.child("writes"), written.Writes, version) })
-		routes = append(routes, r)
+		when := c.rule(k.child("when"), written.When)
+		routes = append(routes, &route{when: when, writes: c.writes(k.child("writes"), written.Writes, version)})
 	}
-	matchDeletes(routes)
 	return routes
 }
 
@@ -83,7 +87,7 @@ func (c *compiler) checkBesideRoutes(f file) {
 	}
 }
 
-// writes compiles a route's list. The file's own version goes to each write that has none, except to updates.
+// writes compiles a route's list. version is the one beside routes.
 func (c *compiler) writes(k key, f []writeFile, version field.Path) (writes []*write) {
 	if f == nil {
 		c.fail(k, "is missing; writes: [] skips the route's documents")
@@ -93,36 +97,7 @@ func (c *compiler) writes(k key, f []writeFile, version field.Path) (writes []*w
 	}
 	c.shapes(k, strconv.Itoa(len(f)))
 	for i, written := range f {
-		at := k.child(strconv.Itoa(i))
-		w := c.write(at, written)
-		if w.version == nil && w.op != change.Update {
-			w.version = version
-		}
-		c.checkGuard(at, w)
-		writes = append(writes, w)
+		writes = append(writes, c.write(k.child(strconv.Itoa(i)), written, version))
 	}
 	return writes
-}
-
-// checkGuard refuses a write that the guard, or the lack of one, cannot keep in order.
-func (c *compiler) checkGuard(k key, w *write) {
-	switch {
-	case w.op == change.Merge && w.version != nil:
-		c.fail(k.child("version"), "cannot go with write: merge, "+
-			"because the fields of a lower version that comes late could be neither applied nor dropped")
-	case c.guard:
-	case w.version != nil:
-		c.fail(k.child("version"), "cannot go with guard: false, because versions are compared by the guard")
-	case w.op == change.Merge:
-		c.fail(k.child("write"), "merge cannot go with guard: false, because BatchWriteItem only replaces whole items")
-	case w.op == change.Update:
-		c.fail(k.child("write"), "update cannot go with guard: false, because a redelivery would add again")
-	case w.ifExists:
-		c.fail(k.child("if"), "cannot go with guard: false, because BatchWriteItem takes no condition")
-	}
-}
-
-// anyWrite reports whether some route has a write that passes the test.
-func (p *Pipeline) anyWrite(test func(*write) bool) bool {
-	return slices.ContainsFunc(p.routes, func(r *route) bool { return slices.ContainsFunc(r.writes, test) })
 }

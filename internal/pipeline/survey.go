@@ -90,9 +90,17 @@ func (v *Survey) Add(d record.Document) {
 	}
 	for _, route := range v.p.routes {
 		if route.when == nil || v.try(route.when, r.Scope) {
-			v.lookUp(route.references, r.Scope)
-			v.findBlanks(route, r.Scope)
+			v.addToWrites(route.writes, r.Scope)
 			return
+		}
+	}
+}
+
+func (v *Survey) addToWrites(writes []*write, s template.Scope) {
+	for _, w := range writes {
+		if w.when == nil || v.try(w.when, s) {
+			v.lookUp(w.references, s)
+			v.findBlanks(w, s)
 		}
 	}
 }
@@ -105,26 +113,10 @@ func (v *Survey) try(r *rule, s template.Scope) bool {
 		v.matches[r]++
 		return true
 	}
-	if v.misses[r] == "" && !slices.ContainsFunc(r.tests, func(t test) bool { return !t.passes(s, sameText) }) {
-		missed := r.tests[slices.IndexFunc(r.tests, func(t test) bool { return !t.passes(s, item.Equal) })]
-		found := s.Find(missed.path)
-		wanted := missed.anyOf[slices.IndexFunc(missed.anyOf, func(wanted item.Value) bool { return sameText(wanted, found) })]
-		v.misses[r] = fmt.Sprintf("field %s is %s, %s, where the rule has %s",
-			missed.path, item.Kind(found), field.Quote(found), item.Kind(wanted))
+	if v.misses[r] == "" {
+		v.misses[r] = missByType(r, s)
 	}
 	return false
-}
-
-// sameText reports whether two values are equal, or would be in one type.
-func sameText(a, b item.Value) bool {
-	if a == nil || b == nil || item.Kind(a) == item.Kind(b) {
-		return item.Equal(a, b)
-	}
-	return slices.ContainsFunc([]field.Conversion{field.ToNumber, field.ToBool}, func(convert field.Conversion) bool {
-		x, errA := convert(a)
-		y, errB := convert(b)
-		return errA == nil && errB == nil && item.Equal(x, y)
-	})
 }
 
 func (v *Survey) lookUp(references []reference, s template.Scope) (allFound bool) {
@@ -139,18 +131,16 @@ func (v *Survey) lookUp(references []reference, s template.Scope) (allFound bool
 }
 
 // findBlanks counts the blank parts of computed keys. A key that is blank as a whole is refused anyway.
-func (v *Survey) findBlanks(route *route, s template.Scope) {
-	for _, w := range route.writes {
-		for _, a := range w.set {
-			if a.template.Lone() != nil || !hasAttribute(v.keyOf(w.table), a.name) {
-				continue
-			}
-			for _, part := range a.template.Placeholders() {
-				value, err := part.Value(s, a.setting)
-				// A placeholder with a default is blank only if the user asked for that.
-				if err == nil && !item.IsNull(value) && field.IsBlank(value) && !part.HasDefault() {
-					v.blanks[blankPart{a.setting, part.Path.String()}]++
-				}
+func (v *Survey) findBlanks(w *write, s template.Scope) {
+	for _, a := range w.set {
+		if a.template.Lone() != nil || !hasAttribute(v.keyOf(w.table), a.name) {
+			continue
+		}
+		for _, part := range a.template.Placeholders() {
+			value, err := part.Value(s, a.setting)
+			// A placeholder with a default is blank only if the user asked for that.
+			if err == nil && !item.IsNull(value) && field.IsBlank(value) && !part.HasDefault() {
+				v.blanks[blankPart{a.setting, part.Path.String()}]++
 			}
 		}
 	}
@@ -178,7 +168,13 @@ func (v *Survey) Warnings() []string {
 	warnings := v.Formats()
 	rules, references := []*rule{v.p.skipWhen, v.p.deleteWhen}, [][]reference{v.p.references}
 	for _, route := range v.p.routes {
-		rules, references = append(rules, route.when), append(references, route.references)
+		rules = append(rules, route.when)
+		if route.when != nil && v.matches[route.when] == 0 {
+			continue // The route's own warning covers its writes.
+		}
+		for _, w := range route.writes {
+			rules, references = append(rules, w.when), append(references, w.references)
+		}
 	}
 	for _, r := range rules {
 		switch {

@@ -62,6 +62,17 @@ func TestSurvey(t *testing.T) {
 			`{"payload":{"op":"c","source":{},"after":{}}}{"op":"add","source":"x","after":1}`,
 			`1 of 2 documents are Debezium change events; add the line "format: debezium"`,
 		},
+		{"when: {n: {above: 5}}", `{"n":6}{"n":"2"}`},
+		{"when: {n: {above: 5}}", `{"n":6}{"n":"7"}`, `when misses only by type: field n is a string, "7", where the rule has a number`},
+		{"skip_when: {zip: {starts_with: 10}}", `{"zip":10115}`, `field zip is a number, "10115", where the rule has a string`},
+		{"skip_when: {n: {present: false}}", `{"n":"false"}`, "skip_when matches no document"},
+		{"when: {k: a}\nif: {at: {below: '{when}'}}", `{"k":"a"}{"k":"b","when":1}`, "line 2 of the pipeline: if.at.below reads field when"},
+		{
+			"routes:\n- when: {k: a}\n  writes: [{when: {n: 1}, omit: [x]}]\n- when: {k: b}\n  writes: [{when: {n: 1}}]",
+			`{"k":"a"}`,
+			"routes.0.writes.0.when matches no document",
+			"routes.1.when matches no document",
+		},
 		{"format: dynamodb", `{"Item":{"id":{"S":"a"}}}`},
 	} {
 		p := Pipeline(t, test[0])

@@ -86,12 +86,13 @@ func (r *reading) keepsVersion(p *template.Placeholder, version item.Value) bool
 	return err == nil && after == before
 }
 
-// computes reports whether set or ttl gives the attribute its value.
+// computes reports whether one of the write's keys decides the attribute's value, in place of the document's own field.
 func (w *write) computes(attribute string) bool {
 	if w.ttl != nil && w.ttl.attribute == attribute {
 		return true
 	}
-	return slices.ContainsFunc(w.set, func(a assignment) bool { return a.name == attribute })
+	_, isSet := w.assignmentOf(attribute)
+	return isSet || w.alters(attribute)
 }
 
 // copiesPath reports whether the write takes the field at path, which starts at its item, as it is.
@@ -109,17 +110,14 @@ func (w *write) copiesPath(path field.Path, inEnvelope bool) bool {
 
 // matchDeletes gives each versioned delete the put that most likely wrote its items: of the puts to its table, the first
 // that shares the most set entries with it. A delete stores nothing, so only that put can tell where the version is.
-func matchDeletes(routes []*route) {
-	var writes []*write
-	for _, r := range routes {
-		writes = append(writes, r.writes...)
-	}
+// A merge with a version counts as a put.
+func matchDeletes(writes []*write) {
 	for _, w := range writes {
 		if w.op != change.Delete || w.version == nil {
 			continue
 		}
 		for _, put := range writes {
-			isCandidate := put.op == change.Put && put.table == w.table
+			isCandidate := put.table == w.table && (put.op == change.Put || put.op == change.Merge && put.version != nil)
 			if isCandidate && (w.matchingPut == nil || w.sharedSets(put) > w.sharedSets(w.matchingPut)) {
 				w.matchingPut = put
 			}

@@ -36,7 +36,11 @@ func decodeDebezium(message item.Value) (Row, error) {
 			"flattened events need no format")
 	}
 	if item.Fields(event[image]) == nil {
-		return r, fmt.Errorf("field %s is %s, and a Debezium event of this kind has its row there", image, field.Quote(event[image]))
+		err := fmt.Errorf("field %s is %s, and a Debezium event of this kind has its row there", image, field.Quote(event[image]))
+		if r.State == Deleted {
+			err = fmt.Errorf("%w; %s", err, wholeRowsRemedy)
+		}
+		return r, err
 	}
 	for _, name := range []string{"before", "after"} {
 		if event[name] != nil {
@@ -49,19 +53,19 @@ func decodeDebezium(message item.Value) (Row, error) {
 	}
 	r.Fields = event[image]
 	columns, before := item.Fields(r.Fields), item.Fields(event["before"])
-	maps.DeleteFunc(before, func(_ string, value item.Value) bool { return isUnavailable(value) })
 	for name, value := range columns {
 		if !isUnavailable(value) {
 			continue
 		}
 		// The column did not change. A null in the row from before may only mean that it was not logged.
-		if earlier := before[name]; earlier != nil && !item.IsNull(earlier) {
+		if earlier := before[name]; earlier != nil && !item.IsNull(earlier) && !isUnavailable(earlier) {
 			columns[name] = earlier
 		} else {
 			delete(columns, name)
-			r.State = max(r.State, Partial)
+			r.State, r.Unlogged = max(r.State, Partial), max(r.Unlogged, name)
 		}
 	}
+	maps.DeleteFunc(before, func(_ string, value item.Value) bool { return isUnavailable(value) })
 	return r, nil
 }
 

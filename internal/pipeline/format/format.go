@@ -6,7 +6,6 @@ import (
 	"errors"
 
 	"github.com/sluice/sluice/internal/item"
-	"github.com/sluice/sluice/internal/pipeline/field"
 )
 
 // Format is how a record carries its documents.
@@ -29,6 +28,8 @@ type Row struct {
 	Version item.Decimal
 	// Before is the item that a DynamoDB change replaced, or nil.
 	Before item.Value
+	// Unlogged names a large column that a Debezium event's row lacks, if there is one.
+	Unlogged string
 }
 
 // State says how much of a row a message brings.
@@ -60,17 +61,4 @@ func (f Format) Decode(message item.Value) (Row, error) {
 func (f Format) IsTombstone(data []byte) bool {
 	data = bytes.TrimSpace(data)
 	return f == Debezium && (len(data) == 0 || string(data) == "null")
-}
-
-// rowPaths are the places at which the formats' messages have their new row.
-var rowPaths = []field.Path{{"after"}, {"dynamodb", "NewImage"}, {"NewImage"}}
-
-// InRow shortens a path that leads from a message into its row, such as after.id, to start at the row. Others stay as they are.
-func InRow(path field.Path) field.Path {
-	for _, rowPath := range rowPaths {
-		if rest, found := path.Below(rowPath); found {
-			return rest
-		}
-	}
-	return path
 }
