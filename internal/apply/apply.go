@@ -75,6 +75,7 @@ func (a *Applier) Apply(ctx context.Context, tasks []Task, round Round) Report {
 	if err != nil {
 		return Report{Stop: retry.ErrOutOfTime}
 	}
+	a.transactions.seen = a.transactions.seen || round.Ledger != nil && round.Ledger.HasTransacted()
 	var report Report
 	var unprepared error
 	if !round.PreparedOnly {

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/sluice/sluice/internal/change"
@@ -15,9 +14,6 @@ import (
 	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/transact"
 )
-
-// CommitDependency names the outage of commits that carry writes. They need the status table and the user's tables at once.
-const CommitDependency = "transactions with the status table"
 
 // commitError is the failure of a commit's own call, for any reason but that its ledger has moved.
 type commitError struct {
@@ -66,19 +62,18 @@ func (a *Applier) commit(ctx context.Context, p proposal, round Round) error {
 // send makes a commit's attempts. Only one for a lone document spends all that the policy allows, or waits for an outage:
 // for several, the caller does better to try fewer.
 func (a *Applier) send(ctx context.Context, actions []transact.Action, lone bool, try func(context.Context) error) error {
-	policy, units := a.Traits.Retry.For(CommitDependency), 0
-	blame := retry.Unclear
+	tables, units := tablesOf(actions), 0
+	policy, blame := a.commitPolicy(tables), blameThrottleOnNeighbours
 	if !lone {
 		// The second attempt finds out whether a first one that got no answer has succeeded.
-		policy.Attempts, blame = min(policy.Attempts, 2), retry.Record
+		policy.Attempts, blame = min(policy.Attempts, 2), blameRecord
 	}
 	for _, action := range actions {
 		units += action.Units
 	}
 	var last error
 	attempts, err := a.transactions.pace.Run(ctx, policy, units, 0, retry.Call{
-		Witness: a.witness(actions),
-		Blame:   func(error) retry.Blame { return blame },
+		Witness: a.witness(tables), Blame: blame,
 		Try: func(ctx context.Context) error {
 			last = try(ctx)
 			if conflictIn(last, actions) != nil {
@@ -132,17 +127,4 @@ func conflictIn(err error, actions []transact.Action) *commitError {
 		return nil
 	}
 	return failure
-}
-
-// witness asks whether transactions are served, by one that checks a condition on the first item which cannot be true.
-func (a *Applier) witness(actions []transact.Action) func(context.Context) error {
-	if len(actions) == 0 {
-		return nil
-	}
-	never := actions[0].Never()
-	return func(ctx context.Context) error {
-		checks := []types.TransactWriteItem{a.ledgers.Jobs.AlwaysTrue(), never}
-		_, err := a.Tables.config.Client.TransactWriteItems(ctx, &dynamodb.TransactWriteItemsInput{TransactItems: checks})
-		return err
-	}
 }

@@ -148,7 +148,7 @@ func (a *Applier) windowOf(tasks []Task, round Round) (order.Window, []judged) {
 func (a *Applier) unknownWrites(t *Task) (_ order.State, anyItem bool) {
 	switch {
 	// Go code that has given transactions may give one for this document too, if a redelivery's call succeeds.
-	case t.transaction, a.Traits.Code && a.transactions.seen && t.callFailure.Outcome == change.Exhausted:
+	case t.transaction, a.Traits.Code && a.transactions.seen && t.callFailure.Outcome.Failed():
 		return order.Transacting, true
 	case t.stage == calling:
 		return order.NotKnown, true

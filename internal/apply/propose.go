@@ -93,10 +93,7 @@ func (t *Task) isSkipped() bool {
 
 // draft goes back and forth between drafting and reading, until the first document at least is sure.
 func (a *Applier) draft(ctx context.Context, read *transact.Copy, documents []transact.Document) (d transact.Draft, err error) {
-	room := roomForItems
-	if rate := a.Traits.Rate; rate > 0 {
-		room = min(room, int(rate/2)) // One commit uses no more than a second of the rate.
-	}
+	room := a.roomInCommit()
 	for drafts := 1; drafts <= mostDrafts; drafts++ {
 		d, err = read.Draft(ctx, documents, room)
 		switch {
@@ -114,6 +111,19 @@ func (a *Applier) draft(ctx context.Context, read *transact.Copy, documents []tr
 		}
 	}
 	return d, nil
+}
+
+// roomInCommit is in items, which cost two write units each.
+func (a *Applier) roomInCommit() int {
+	room := float64(roomForItems)
+	if rate := a.Traits.Rate; rate > 0 {
+		room = min(room, rate/2)
+	}
+	// A commit that is throttled loses all its units, so under a pace each takes only a tenth of a second's.
+	if rate := a.transactions.pace.Rate(); rate > 0 {
+		room = min(room, rate/2/10)
+	}
+	return int(room)
 }
 
 // with returns a copy of the task that has an effect as its result.

@@ -91,12 +91,7 @@ func (a *Applier) readItem(ctx context.Context, unread transact.Unread) (stored 
 			_, err := get(ctx)
 			return err
 		},
-		Blame: func(err error) retry.Blame {
-			if retry.IsThrottle(err) {
-				return retry.Neighbours
-			}
-			return retry.Unclear
-		},
+		Blame: blameThrottleOnNeighbours,
 	})
 	return stored, err
 }

@@ -89,6 +89,7 @@ func (a *Applier) transact(ctx context.Context, tasks []Task, round Round) (sett
 			a.transactions.limit = len(p.tasks) / 2
 		default: // Only a commit of one document can show which is at fault.
 			a.transactions.limit = 1
+			a.askWitness(ctx, p.draft.Actions(1, a.Tables.config.StatusTable))
 		}
 	}
 }

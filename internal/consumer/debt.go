@@ -37,7 +37,7 @@ func (d *delivery) pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt)
 	if report.Stop != nil {
 		return report.Stop
 	}
-	d.setOutages()
+	d.setOutages(false)
 	succeeded, err := l.Discharge(ctx, debt)
 	if succeeded > 0 {
 		d.summary.Outcomes[change.Written] += succeeded

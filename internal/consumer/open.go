@@ -64,6 +64,11 @@ func (d *delivery) openAbandoned(ctx context.Context) (windows, error) {
 		return nil, err
 	}
 	d.setGeneration(shard.GenerationOfAbandoned(d.first))
+	if d.applier.Traits.Unrepeatable() || shard.KeepsSpans() {
+		if err := shard.Fence(ctx, d.last); err != nil {
+			return nil, err
+		}
+	}
 	own, err := d.consumer.Ledgers.Open(ctx, d.first, d.origin)
 	if err != nil {
 		return nil, err

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
+	"github.com/sluice/sluice/internal/apply"
 	"github.com/sluice/sluice/internal/budget"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/retry"
@@ -36,16 +38,17 @@ func (d *delivery) announce(outage retry.Outage) {
 	}
 }
 
-// setOutages tells the ledger what its next commit is to store, and reports whether that has changed. That commit's
-// success will show that the status table is up, and any other dependencies that it needs.
-func (d *delivery) setOutages(needed ...string) bool {
-	needed = append(needed, statustable.Dependency)
-	outages := slices.DeleteFunc(d.watch.Outages(), func(o retry.Outage) bool { return slices.Contains(needed, o.Dependency) })
+// setOutages tells the ledger what its next commit is to store, and reports whether that has changed. That leaves out
+// what the commit's own success would disprove: an outage of the status table, and withWrites one of transactions.
+func (d *delivery) setOutages(withWrites bool) bool {
+	outages := slices.DeleteFunc(d.watch.Outages(), func(o retry.Outage) bool {
+		return o.Dependency == statustable.Dependency || withWrites && strings.HasPrefix(o.Dependency, apply.CommitDependency)
+	})
 	return d.ledger.SetWaiting(outages, d.first, d.last)
 }
 
 func (d *delivery) storeOutages(ctx context.Context) {
-	if d.ledger != nil && d.setOutages() {
+	if d.ledger != nil && d.setOutages(false) {
 		if err := d.ledger.StoreWaiting(ctx); err != nil {
 			d.log.unstored(err)
 		}

@@ -62,11 +62,7 @@ func (d *delivery) commit(ctx context.Context, c chunk, tasks []apply.Task) erro
 	for i := range tasks {
 		d.doubt(tasks[i].Doubts())
 	}
-	if c.entry.Writes != nil {
-		d.setOutages(apply.CommitDependency)
-	} else {
-		d.setOutages()
-	}
+	d.setOutages(c.entry.Writes != nil)
 	if err := d.ledger.Commit(ctx, c.entry); err != nil {
 		return err
 	}

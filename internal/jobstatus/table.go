@@ -66,10 +66,3 @@ func (t *Table) TransactWith(ctx context.Context, actions []types.TransactWriteI
 		return last
 	})
 }
-
-// AlwaysTrue is an action that needs the table to be up, and nothing else.
-func (t *Table) AlwaysTrue() types.TransactWriteItem {
-	return types.TransactWriteItem{ConditionCheck: &types.ConditionCheck{
-		TableName: &t.Name, Key: statustable.Key("witness", "witness"), ConditionExpression: new("attribute_exists(pk) OR attribute_not_exists(pk)"),
-	}}
-}

@@ -46,11 +46,10 @@ func (l *Ledger) Commit(ctx context.Context, e *Entry) error {
 		tx.put(l.incur(&next, placeOf(*e.from), debt))
 	}
 	parksUpdates := slices.ContainsFunc(e.parcels, func(p Parcel) bool { return p.Footprint.HasUpdates() })
-	unrepeatable := debt != nil || parksUpdates || e.Writes != nil
-	if unrepeatable {
-		next.LastDebt = max(next.LastDebt, 1) // Even with no debt: KeepsSpans must be true, or a redrive from the bucket would repeat these.
+	if parksUpdates {
+		next.LastDebt = max(next.LastDebt, 1) // Make KeepsSpans true, or a redrive from the bucket would repeat the parked adds.
 	}
-	if (unrepeatable || e.KeepsSpan) && l.origin.Kind != change.FromParcel {
+	if (debt != nil || parksUpdates || e.Writes != nil || e.KeepsSpan) && l.origin.Kind != change.FromParcel {
 		tx.put(l.putSpan(spanItem{From: placeOf(*e.from), Through: next.place}))
 	}
 	tx.add(jobs.CountActions(shardKey, e.counts)...)
@@ -90,6 +89,7 @@ func (l *Ledger) markAfter(e *Entry) mark {
 	if next.DeletedThrough != nil && next.DeletedThrough.in(l.shard).Compare(*e.through) <= 0 {
 		next.DeletedThrough = nil
 	}
+	next.Transacted = next.Transacted || e.Writes != nil
 	if len(e.parcels) > 0 {
 		next.Parked = hasParked
 	}

@@ -263,9 +263,6 @@ func (l *Ledger) IncurForLetters(ctx context.Context, debt *counter.Debt, failur
 	return err
 }
 
-// KeepsSpans reports whether the ledger has settled anything that must not be repeated: an update or a transaction.
-func (l *Ledger) KeepsSpans() bool { return l.mark.LastDebt != 0 }
-
 // DebtObsolete reports whether a payer will never again send the debt of the given number. Where it cannot tell, it says no.
 // It makes one attempt for each read.
 func (s Store) DebtObsolete(ctx context.Context, payer string, number int64) bool {

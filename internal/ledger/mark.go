@@ -46,6 +46,8 @@ type mark struct {
 	LastDebt int64     `dynamodbav:"lastDebt,omitempty"`
 	// SlowDebtEnded is when a debt that was open for over an hour was last discharged, in epoch milliseconds.
 	SlowDebtEnded int64 `dynamodbav:"slowDebtEnded,omitempty"`
+	// Transacted says that a commit has carried its documents' writes.
+	Transacted bool `dynamodbav:"transacted,omitempty"`
 	// RefusedThrough ends the span of a debt whose refused documents may still lack their dead letters.
 	RefusedThrough *place `dynamodbav:"refusedThrough,omitempty"`
 }

@@ -32,6 +32,19 @@ func (l *Ledger) NoteRedriven(ctx context.Context, last record.Position) error {
 	return nil
 }
 
+// Fence keeps a commit that is still on its way from settling any of a batch that Lambda has given up on. last ends that batch.
+func (l *Ledger) Fence(ctx context.Context, last record.Position) error {
+	for last.Index = record.MaxDocuments; !l.Covers(last); {
+		if err := noteForGood(ctx, l, "format", statustable.Format); !errors.Is(err, ErrMarkMoved) {
+			return err
+		}
+		if err := l.readMark(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // waiting is the outages that one batch has met. Through is the batch's last record.
 type waiting struct {
 	Outages []retry.Outage `dynamodbav:"outages"`

@@ -36,6 +36,12 @@ func (s Span) Covers(p record.Position) bool {
 	return p.Compare(s.From) >= 0 && p.Compare(s.Through) <= 0
 }
 
+// KeepsSpans reports whether the ledger has settled anything that must not be repeated: an update or a transaction.
+func (l *Ledger) KeepsSpans() bool { return l.mark.LastDebt != 0 || l.HasTransacted() }
+
+// HasTransacted reports whether the ledger has settled a transaction.
+func (l *Ledger) HasTransacted() bool { return l.mark.Transacted }
+
 func (l *Ledger) spanKey(through record.Position) item.Item {
 	digits, owner := through.Digits(), through.SequenceKey()
 	if l.origin.Kind == change.FromParcel { // The shard has a span of its own for the same documents.

@@ -22,7 +22,7 @@ type Limit struct {
 }
 
 // Run makes a call of about so many write units, with its retries. Once one has been throttled, calls are paced, those of
-// the lowest rank first. A throttle spends no attempt while others are admitted. The call's own Blame is for its other errors.
+// the lowest rank first. A throttle spends no attempt while others are admitted. The call's own Blame is for all else.
 func (l *Limit) Run(ctx context.Context, policy retry.Policy, units, rank int, call retry.Call) (calls int, _ error) {
 	admit, try, ownBlame, blame := call.Admit, call.Try, call.Blame, retry.Unclear
 	call.Admit = func(ctx context.Context) error {
@@ -48,7 +48,7 @@ func (l *Limit) Run(ctx context.Context, policy retry.Policy, units, rank int, c
 	}
 	if policy.Attempts > 1 { // A call that is worth only one attempt is not repeated after a throttle either.
 		call.Blame = func(err error) retry.Blame {
-			if ownBlame != nil && !retry.IsThrottle(err) {
+			if ownBlame != nil && blame == retry.Unclear {
 				return ownBlame(err)
 			}
 			return blame
@@ -56,6 +56,9 @@ func (l *Limit) Run(ctx context.Context, policy retry.Policy, units, rank int, c
 	}
 	return policy.Run(ctx, call)
 }
+
+// Rate is in write units a second. It is zero while nothing is paced.
+func (l *Limit) Rate() float64 { return l.current().Rate() }
 
 func (l *Limit) current() *Pace {
 	l.mu.Lock()

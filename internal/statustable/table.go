@@ -64,6 +64,13 @@ func PutOf[Value any](t Table, key item.Item, value Value, lifetime time.Duratio
 	return &types.Put{TableName: &t.Name, Item: stored}, err
 }
 
+// AlwaysTrue is an action that needs the status table of that name to be up, and nothing else.
+func AlwaysTrue(name string) types.TransactWriteItem {
+	return types.TransactWriteItem{ConditionCheck: &types.ConditionCheck{
+		TableName: &name, Key: Key("witness", "witness"), ConditionExpression: aws.String("attribute_exists(pk) OR attribute_not_exists(pk)"),
+	}}
+}
+
 // Read gives the zero value for an item that is not there.
 func Read[Value any](ctx context.Context, t Table, key item.Item) (value Value, _ error) {
 	stored, err := t.Get(ctx, key)

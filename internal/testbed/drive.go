@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -150,6 +152,13 @@ func (b *Bed) FailFirst(times int64, matches func(front.Call) bool, fault front.
 		return front.Fault{}
 	}})
 	return calls
+}
+
+// Repeat has a call to DynamoDB arrive again, as a delayed request does. Nobody waits for its answer.
+func (b *Bed) Repeat(call front.Call) {
+	request := httptest.NewRequestWithContext(b.T.Context(), http.MethodPost, "/", bytes.NewReader(call.Body))
+	request.Header.Set("X-Amz-Target", "DynamoDB_20120810."+call.Operation)
+	b.ServeHTTP(httptest.NewRecorder(), request)
 }
 
 // Writes matches the calls that write to the target table.

@@ -21,17 +21,6 @@ type Action struct {
 	types.TransactWriteItem
 	// Units is its cost in write units.
 	Units int
-
-	table string
-	key   item.Item
-}
-
-// Never is an action on the same item whose condition cannot be true.
-func (a Action) Never() types.TransactWriteItem {
-	return types.TransactWriteItem{ConditionCheck: &types.ConditionCheck{
-		TableName: &a.table, Key: a.key, ConditionExpression: new("attribute_exists(#K) AND attribute_not_exists(#K)"),
-		ExpressionAttributeNames: map[string]string{"#K": anyOf(a.key)},
-	}}
 }
 
 func anyOf(key item.Item) string { return slices.Min(slices.Collect(maps.Keys(key))) }
@@ -56,7 +45,7 @@ func (d *Draft) Actions(effects int, statusTable string) []Action {
 		if t.Tombstone {
 			table = statusTable
 		}
-		actions[i] = Action{t.Address, t.action(table), 2 * item.WriteUnits(max(sizeOf(t.before), sizeOf(t.after))), table, t.key}
+		actions[i] = Action{t.Address, t.action(table), 2 * item.WriteUnits(max(sizeOf(t.before), sizeOf(t.after)))}
 	}
 	return actions
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/pace"
 	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/statustable"
 )
 
 // callKind says whether a write goes alone, or in a transaction with its item's tombstone.
@@ -79,18 +80,23 @@ func (c *chain) paced(ctx context.Context, kind callKind, of *change.Change, wri
 func (b *batch) witness(kind callKind, fields item.Item) func(context.Context) error {
 	return func(ctx context.Context) (err error) {
 		w := b.writer
-		never := types.TransactWriteItem{Put: &types.Put{
-			TableName: &w.table, Item: b.schema.KeyAttributes(fields),
-			ConditionExpression:      aws.String("attribute_exists(#K) AND attribute_not_exists(#K)"),
-			ExpressionAttributeNames: map[string]string{"#K": b.schema.Key[0].Name},
-		}}
+		never := NeverPut(w.table, b.schema, fields)
 		if kind == withTombstone {
-			_, err = w.transact(ctx, w.tombstones.alwaysTrue(), never)
+			_, err = w.transact(ctx, statustable.AlwaysTrue(w.config.StatusTable), never)
 		} else {
 			_, err = w.sendAlone(ctx, never)
 		}
 		return err
 	}
+}
+
+// NeverPut is a write to the item among fields whose condition cannot be true.
+func NeverPut(table string, schema item.Schema, fields item.Item) types.TransactWriteItem {
+	return types.TransactWriteItem{Put: &types.Put{
+		TableName: &table, Item: schema.KeyAttributes(fields),
+		ConditionExpression:      aws.String("attribute_exists(#K) AND attribute_not_exists(#K)"),
+		ExpressionAttributeNames: map[string]string{"#K": schema.Key[0].Name},
+	}}
 }
 
 // declareHopeless ends the wait of every write to a key on which one has spent all its attempts in vain.

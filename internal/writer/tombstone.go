@@ -155,12 +155,5 @@ func (t *tombstones) check(c *change.Change) types.TransactWriteItem {
 	}}
 }
 
-// alwaysTrue is an action that needs the status table to be up, and nothing else.
-func (t *tombstones) alwaysTrue() types.TransactWriteItem {
-	return types.TransactWriteItem{ConditionCheck: &types.ConditionCheck{
-		TableName: &t.config.StatusTable, Key: t.flagKey(), ConditionExpression: aws.String("attribute_exists(pk) OR attribute_not_exists(pk)"),
-	}}
-}
-
 // buried reports whether a write failed because a later delete has left a tombstone.
 func buried(err error) bool { return slices.Contains(retry.FailedActions(err), tombstoneAction) }

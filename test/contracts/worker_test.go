@@ -76,6 +76,7 @@ func (l *callLog) worker(b *Bed) front.Conditions {
 // work makes a worker take every path that calls AWS and that a redrive can take too.
 func (l *callLog) work(t *testing.T) {
 	l.refuse(t)
+	l.transact(t)
 	api := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer api.Close()
 	secret := rand.Text()
@@ -102,6 +103,17 @@ func (l *callLog) refuse(t *testing.T) {
 		b.Deliver(`{"n":"text"}`)
 		b.Set(l.worker(b))
 		b.Deliver(`{"n":1}`)
+	})
+}
+
+// transact has a transaction create an item, change it, only read it, and delete it.
+func (l *callLog) transact(t *testing.T) {
+	const routes = "routes: [{when: {op: delete}, writes: [{write: delete, if: {n: 2}}]}, {writes: [{write: merge, once: {first: 1}}]}]"
+	Virtual(t, Options{Pipeline: routes}, func(_ *testing.T, b *Bed) {
+		b.Set(l.worker(b))
+		for _, fields := range []string{`"n":1`, `"op":"delete"`, `"n":2`, `"op":"delete"`} {
+			b.Deliver(`{"pk":"a","sk":"s",` + fields + `}`)
+		}
 	})
 }
 

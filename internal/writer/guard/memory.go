@@ -3,6 +3,7 @@ package guard
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"strings"
 
 	"github.com/sluice/sluice/internal/item"
 )
@@ -56,11 +57,15 @@ func (s Stamp) IntoMerged(next, stored item.Item, keepsBase bool) {
 }
 
 // IntoTransacted stamps the item as a merge does, even for a put: an earlier write that comes late is not needless, because the
-// transaction would have seen it. A later stamp stays, so that the writes which that one has turned away stay away.
+// transaction would have seen it. A later stamp stays, so that the writes which it has turned away stay away. It gets a suffix that
+// turns its own write away too: a redelivery would otherwise make that again, and erase the transaction's.
 func (s Stamp) IntoTransacted(next, stored item.Item) {
 	s.IntoMerged(next, stored, false)
 	if s.PrecedesInStream(stored) {
-		next[timeAttribute], next[sequenceAttribute] = stored[timeAttribute], stored[sequenceAttribute]
+		const justAfter = "+" // It sorts before any digit.
+		for _, name := range []string{timeAttribute, sequenceAttribute} {
+			next[name] = item.String(strings.TrimSuffix(item.Text(stored[name]), justAfter) + justAfter)
+		}
 	}
 	digest := sha256.Sum256([]byte(s.Text()))
 	next[transactedAttribute] = item.String(hex.EncodeToString(digest[:8]))
