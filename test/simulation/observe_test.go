@@ -54,25 +54,36 @@ func (s *simulation) modelled(stored item.Item) model.Item {
 		if name == "pk" || name == "sk" || strings.HasPrefix(name, item.ReservedPrefix) {
 			continue
 		}
-		switch value := value.(type) {
-		case *types.AttributeValueMemberS:
-			attributes[name] = model.Text(value.Value)
-		case *types.AttributeValueMemberSS:
-			attributes[name] = model.Set(slices.Sorted(slices.Values(value.Value)))
-		case *types.AttributeValueMemberN:
-			number, _ := new(big.Rat).SetString(value.Value)
-			if name == "sum" {
-				number.Mul(number, big.NewRat(100, 1))
-			}
-			if !number.IsInt() || !number.Num().IsInt64() {
-				s.T.Fatalf("table: %v has %s = %s, which no documents add up to", keyOf(stored), name, value.Value)
-			}
-			attributes[name] = model.Number(number.Num().Int64())
-		default:
-			s.T.Fatalf("table: %v has %s = %v, which no document sets", keyOf(stored), name, item.Plain(value))
-		}
+		attributes[name] = s.modelledValue(name, value)
 	}
 	return attributes
+}
+
+func (s *simulation) modelledValue(name string, value item.Value) model.Value {
+	switch value := value.(type) {
+	case *types.AttributeValueMemberS:
+		return model.Text(value.Value)
+	case *types.AttributeValueMemberSS:
+		return model.Set(slices.Sorted(slices.Values(value.Value)))
+	case *types.AttributeValueMemberM:
+		return s.modelled(value.Value)
+	case *types.AttributeValueMemberL:
+		var list model.List
+		for _, element := range value.Value {
+			list = append(list, s.modelledValue(name, element))
+		}
+		return list
+	case *types.AttributeValueMemberN:
+		number, _ := new(big.Rat).SetString(value.Value)
+		if name == "sum" {
+			number.Mul(number, big.NewRat(100, 1))
+		}
+		if number.IsInt() && number.Num().IsInt64() {
+			return model.Number(number.Num().Int64())
+		}
+	}
+	s.T.Fatalf("table: an item has %s = %v, which no documents give", name, item.Plain(value))
+	return nil
 }
 
 func (s *simulation) documentWith(id string) *document {
@@ -120,7 +131,9 @@ func (s *simulation) readParked() map[string]bool {
 			refused := len(refusals) > 0 && refusals[0].Refusals.Of(at) != nil
 			if !own.Covers(at) || own.OwesUpdatesAt(at) || refused {
 				parked[at.ID()] = true
-				s.documentWith(at.ID()).parkedUntil = s.step
+				if len(s.documents) > 0 { // The bank keeps its own.
+					s.documentWith(at.ID()).parkedUntil = s.step
+				}
 				s.usage.noteParked(d.Writes)
 			}
 		}

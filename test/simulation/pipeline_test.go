@@ -150,7 +150,7 @@ func (d design) asked(w model.Write) change.Write {
 		Op:       opOfKind[w.Kind],
 		Table:    map[string]string{copiesTable: d.copiesTable, totalsTable: d.totalsTable}[w.Key.Table],
 		Fields:   item.Item{"pk": item.String(w.Key.Partition), "sk": item.String(w.Key.Sort)},
-		IfExists: w.If != model.Always, MissFails: w.If == model.ExistsFail,
+		IfExists: w.If != model.Always, MissFails: w.If == model.ExistsFail, Remove: w.Remove,
 	}
 	for name, value := range w.Set {
 		if number, isNumber := value.(model.Number); isNumber {

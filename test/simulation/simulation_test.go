@@ -33,17 +33,19 @@ var (
 
 // TestPromises runs the seeds. With -v, it ends by saying how often the oracle needed each allowance.
 func TestPromises(t *testing.T) {
+	usage := new(usage)
+	t.Cleanup(func() { t.Log(usage) })
+	eachSeed(t, func(t *testing.T, seed uint64) { simulate(t, seed, usage) })
+}
+
+func eachSeed(t *testing.T, run func(*testing.T, uint64)) {
 	// The heap is small and the garbage plentiful, so the default would spend much of the time collecting.
 	before := debug.SetGCPercent(400)
-	usage := new(usage)
-	t.Cleanup(func() {
-		debug.SetGCPercent(before)
-		t.Log(usage)
-	})
+	t.Cleanup(func() { debug.SetGCPercent(before) })
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
-			simulate(t, seed, usage)
+			run(t, seed)
 		})
 	}
 }
@@ -65,6 +67,8 @@ type simulation struct {
 	failedCalls sync.Map
 	// askedToWaitUntil is the end of the latest Retry-After of a maintenance, in epoch milliseconds.
 	askedToWaitUntil atomic.Int64
+	// onWrite, if set, is told of each write to the main table that the weather lets through.
+	onWrite func(front.Call)
 	// throttled says that some table has had a low limit.
 	throttled bool
 
@@ -90,7 +94,7 @@ func simulate(t *testing.T, seed uint64, usage *usage) {
 	s.tell("%v, cross shard %t, child first %t", s.design, s.crossShard, s.childFirst)
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("to repeat: go test ./test/simulation -seed=%d -seeds=1 -count=20\n%s", seed, &s.story)
+			t.Logf("to repeat: go test ./test/simulation -run=Promises -seed=%d -seeds=1 -count=20\n%s", seed, &s.story)
 		}
 	})
 	options := testbed.Options{Pipeline: s.pipelineFile(s.first), Code: s.code(s.first), Service: s, Parking: s.parking}
@@ -98,10 +102,7 @@ func simulate(t *testing.T, seed uint64, usage *usage) {
 		options.Others = map[string]item.Schema{s.copiesTable: emulator.StringKeys, s.totalsTable: emulator.StringKeys}
 	}
 	testbed.Virtual(t, options, func(_ *testing.T, bed *testbed.Bed) {
-		s.Bed = bed
-		// The emulator checks no signature, and signing takes a tenth of a seed's time.
-		s.DynamoDB = dynamodb.New(s.DynamoDB.Options(), func(o *dynamodb.Options) { o.Credentials = aws.AnonymousCredentials{} })
-		s.restart()
+		s.start(bed)
 		s.setBrokenTotal(item.String("not a number"))
 		s.awaitRecords()
 		s.storm()
@@ -109,6 +110,13 @@ func simulate(t *testing.T, seed uint64, usage *usage) {
 		s.repair()
 		s.checkEnding()
 	})
+}
+
+func (s *simulation) start(bed *testbed.Bed) {
+	s.Bed = bed
+	// The emulator checks no signature, and signing takes a tenth of a seed's time.
+	s.DynamoDB = dynamodb.New(s.DynamoDB.Options(), func(o *dynamodb.Options) { o.Credentials = aws.AnonymousCredentials{} })
+	s.restart()
 }
 
 // tell adds a line to the story, which is logged if the seed fails.

@@ -8,8 +8,6 @@ import (
 	"hash/fnv"
 	"maps"
 	"math/rand/v2"
-	"net/http"
-	"net/http/httptest"
 	"regexp"
 	"slices"
 	"sync"
@@ -127,6 +125,9 @@ var faults = []front.Fault{
 }
 
 func (w *weather) script(_ context.Context, call front.Call) front.Fault {
+	if isApplication(call.Body) {
+		return front.Fault{}
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	name, write := call.Operation, w.s.Writes(call)
@@ -158,6 +159,9 @@ func (w *weather) script(_ context.Context, call front.Call) front.Fault {
 			return front.Fault{Code: front.Validation}
 		}
 	}
+	if write && w.s.onWrite != nil && (fault.Applied || fault.Code == "" && !fault.Hang) {
+		w.s.onWrite(call)
+	}
 	if write && (fault.Hang || fault.Code == front.ServerError) {
 		for _, name := range writesOf(call) {
 			w.failures[name]++
@@ -171,7 +175,9 @@ func (w *weather) script(_ context.Context, call front.Call) front.Fault {
 func (w *weather) mayComeAgain(call front.Call) bool {
 	sum := w.writesTo(call, w.s.totalsTable) || w.s.Writes(call) && bytes.Contains(call.Body, []byte(`"_sluiceSum`))
 	note := call.Operation == "UpdateItem" && bytes.Contains(call.Body, []byte(", revision = :proposed"))
-	return sum || note || w.s.Commits(call)
+	// A commit that carries writes begins with its mark, or with the failure that a redrive closes.
+	withWrites := call.Operation == "TransactWriteItems" && commitsFirst.MatchString(call.Actions[0].Partition)
+	return sum || note || w.s.Commits(call) || withWrites
 }
 
 func (s *simulation) delay(call front.Call) {
@@ -186,9 +192,7 @@ func (s *simulation) deliverDelayed(now func() bool) {
 		if !now() {
 			return false
 		}
-		request := httptest.NewRequestWithContext(s.T.Context(), http.MethodPost, "/", bytes.NewReader(call.Body))
-		request.Header.Set("X-Amz-Target", "DynamoDB_20120810."+call.Operation)
-		s.Cloud.ServeHTTP(httptest.NewRecorder(), request)
+		s.Repeat(call)
 		return true
 	})
 }
@@ -263,6 +267,7 @@ func only(hit bool, fault front.Fault) (front.Fault, bool) {
 }
 
 var (
+	commitsFirst = regexp.MustCompile(`^(mark|failures)#`)
 	guardedSince = regexp.MustCompile(`":S":\{"S":"\w+"`)
 	ownField     = regexp.MustCompile(`^f\d+$`)
 )
