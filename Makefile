@@ -11,7 +11,7 @@ test:
 	go test -timeout=30m ./...
 	go test ./test/exhaustive -timeout=1h -full
 	go test ./test/simulation -count=1 -seed=25 -seeds=76
-	go test $(RACE) -timeout=30m ./internal/consumer ./test/simulation -run='Promises/seed=.$$|Concurrent|HundredShards|ParkedDocuments'
+	go test $(RACE) -timeout=30m ./internal/consumer ./test/simulation -run='(Promises|Transactions)/seed=.$$|Concurrent|HundredShards|ParkedDocuments'
 
 test-race:
 	go test -race -timeout=2h ./...
@@ -31,8 +31,9 @@ test-aws:
 test-runtime:
 	go test -tags=rie -count=1 -run=RuntimeEmulator ./test/process
 
+# The emulator keeps some memory for each seed, so one process would outgrow a machine.
 soak:
-	go test ./test/simulation -count=1 -timeout=3h -seeds=10000
+	failed=0; for seed in $$(seq 1 500 10000); do go test ./test/simulation -count=1 -timeout=1h -seed=$$seed -seeds=500 || failed=1; done; exit $$failed
 
 # For example: make mutate MUTATE='-seed=2 -count=20', or MUTATE=-only=123456 to repeat one break.
 mutate:

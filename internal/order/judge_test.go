@@ -15,7 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/writer/guard"
 )
 
-var kinds = []string{"put", "delete", "merge", "put if exists", "merge if exists", "update", "unguarded put", "unguarded delete"}
+var kinds = []string{"put", "delete", "merge", "put if exists", "merge if exists", "update", "unguarded put", "unguarded delete", "transaction"}
 
 // write is an unsent write of some kind to item 1 of partition a. It sets the attribute n, or adds to it.
 func write(kind string) order.Write {
@@ -26,6 +26,8 @@ func write(kind string) order.Write {
 	switch kind {
 	case "delete", "unguarded delete":
 		c.Op = change.Delete
+	case "transaction":
+		c.Op = change.Transact
 	case "update":
 		c.Op, c.Add = change.Update, item.Item{"n": item.Number("1")}
 	case "merge", "merge if exists":
@@ -153,6 +155,7 @@ func TestWhatMayPassEachObstacle(t *testing.T) {
 		},
 
 		"a write that waits for its dedupe id may yet be sent": {after(in(order.NotKnown, "put")), order.Undecided, itsItem, nil},
+		"a transaction may read any item when it is run again": {after(order.Write{State: order.Transacting}), order.Uncommitted, everyItem, nil},
 		"a call that has not returned may be for any item":     {after(order.Write{State: order.NotKnown}), order.Undecided, everyItem, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
