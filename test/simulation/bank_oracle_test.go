@@ -58,11 +58,26 @@ func (b *bank) checkSomeOrder() {
 	for _, k := range b.accounts {
 		start.Items[k.in(mainTable)] = model.Item{"cents": model.Number(openingCents), "owner": model.Text("the application")}
 	}
-	// The worker has said that a transaction saw a later put: see the rare races in docs/guarantees.md.
-	warned := strings.Contains(b.Log.String(), "later writes had reached")
-	if !s.leadsToEnd(start) && !warned {
+	if !s.sawLaterPut() && !s.leadsToEnd(start) {
 		b.T.Fatalf("table: no order of the documents gives what is stored. The longest ends with\n%s", s.furthest)
 	}
+}
+
+// sawLaterPut reports whether the worker has warned that a transaction did. It may only if a put could pass one of a shard's
+// first, whose call had failed: see the rare races in docs/guarantees.md.
+func (s *search) sawLaterPut() bool {
+	if !strings.Contains(s.Log.String(), "later writes had reached") {
+		return false
+	}
+	for _, lane := range s.lanes {
+		if first := slices.IndexFunc(lane, func(d *deed) bool { return d.job == transactionsJob }); first >= 0 {
+			if _, failed := s.failedCalls.Load(lane[first].text); failed {
+				return true
+			}
+		}
+	}
+	s.T.Fatalf("order: a transaction has seen a later write of its shard\n%s", s.Log)
+	return false
 }
 
 // checkRepaired wants each document to be counted once, and no transaction to be left that would succeed.
