@@ -39,7 +39,8 @@ func TestOnDelete(t *testing.T) {
 	} {
 		Equal(t, test[0], build(t, test[0], test[1]), test[2])
 	}
-	Contains(t, build(t, "format: debezium\non_delete: write", debeziumChange("d", 1, `{"id":"a","n":0}`, "")), "invalid: ", "REPLICA IDENTITY")
+	keyOnly := debeziumChange("d", 1, `{"id":"a","n":0}`, "")
+	Contains(t, build(t, "format: debezium\non_delete: write", keyOnly), "invalid: ", "REPLICA IDENTITY")
 	Contains(t, build(t, "format: dynamodb\non_delete: write", dynamoChange("REMOVE", 1, "")), "invalid: ", "NEW_AND_OLD_IMAGES")
 	Equal(t, "deletes", Pipeline(t, "format: debezium\non_delete: write").Traits().Deletes, false)
 }

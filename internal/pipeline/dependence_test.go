@@ -83,7 +83,8 @@ routes:
 			letters: []string{"does not pass the write's if"},
 		},
 		"an update only of an item that exists": {
-			file:      "routes: [{when: {new: true}, writes: [{write: merge, pick: id}]}, {writes: [{write: update, if: exists, pick: id, add: {n: 1}}]}]",
+			file: "routes: [{when: {new: true}, writes: [{write: merge, pick: id}]}, " +
+				"{writes: [{write: update, if: exists, pick: id, add: {n: 1}}]}]",
 			documents: []string{`{"id":"a"}`, `{"id":"a","new":true}`, `{"id":"a"}`, `{"id":"b"}`},
 			items:     []string{`{"id":"a","n":1}`},
 		},

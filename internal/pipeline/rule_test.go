@@ -48,7 +48,8 @@ func TestRuleTests(t *testing.T) {
 
 func TestAWriteHasItsOwnWhen(t *testing.T) {
 	const file = "routes: [{writes: [{when: {n: {above: 5}}, set: {id: big}}, {when: {n: {above: 0}}, set: {id: any}}]}]"
-	Equal(t, "writes", build(t, file, `{"n":9}{"n":1}{"n":0}`), `put {"id":"big","n":9}; put {"id":"any","n":9} | put {"id":"any","n":1} | skipped`)
+	got := build(t, file, `{"n":9}{"n":1}{"n":0}`)
+	Equal(t, "writes", got, `put {"id":"big","n":9}; put {"id":"any","n":9} | put {"id":"any","n":1} | skipped`)
 	p := Pipeline(t, file)
 	Equal(t, "the main item", string(Must(item.JSON(p.MainItem(documents(p, `{"n":1}`)[0]).Fields))(t)), `{"id":"any","n":1}`)
 }

@@ -16,8 +16,8 @@ import (
 // adds those of its new one. That is exact only if the old row now gives the very amounts that it gave when it was new.
 // So they may depend on nothing but the row and its table, and a change that cannot be taken back in full is refused.
 
-var errIncrementalSnapshot = errors.New("the row is from an incremental snapshot, so track cannot tell whether its totals have it already; " +
-	"load the table with an initial snapshot")
+var errIncrementalSnapshot = errors.New("the row is from an incremental snapshot, " +
+	"so track cannot tell whether its totals have it already; load the table with an initial snapshot")
 
 func isTracked(w *write) bool { return w.track }
 

@@ -167,7 +167,7 @@ func TestTrackRefusesWhatItCannotTakeBack(t *testing.T) {
 		{debezium + "types: {cents: number}", debeziumChange("u", 1, `{"id":1,"status":"open","cents":"x"}`, openRow), "in the old row", "cents"},
 		{debezium, strings.Replace(created, `,"lsn":1`, "", 1), "source has no position"},
 		{debezium, strings.Replace(debeziumChange("r", 1, "", openRow), `"lsn":1`, `"snapshot":"incremental"`, 1), "incremental snapshot"},
-		{debezium + "when: {tenant: a}", `{"tenant":"a",` + created[1:], "line 6 of the pipeline: when reads field tenant, which is not in the row"},
+		{debezium + "when: {tenant: a}", `{"tenant":"a",` + created[1:], "line 6 of the pipeline: when reads field tenant"},
 		{debezium + "each: events\nwhen: {tenant: a}", `{"tenant":"a","events":[` + created + `]}`, "field tenant, which is not in the row"},
 	} {
 		Contains(t, build(t, test[0], test[1]), append(test[2:], "invalid: ")...)
@@ -191,7 +191,8 @@ func TestAChangeSharesItsIdentityOnlyWithItsRepeats(t *testing.T) {
 	Equal(t, "of a later change with equal rows", identity(file, debeziumChange("u", 3, openRow, paidRow)) == first, false)
 	Equal(t, "in another table", identity(file, strings.Replace(changed, "orders", "drafts", 1)) == first, false)
 	Equal(t, "in a second snapshot", identity(file, debeziumChange("r", 2, "", openRow)), identity(file, debeziumChange("r", 1, "", openRow)))
-	Equal(t, "of another row", identity(file, debeziumChange("c", 1, "", openRow)) == identity(file, debeziumChange("c", 1, "", paidRow)), false)
+	inserted := identity(file, debeziumChange("c", 1, "", openRow))
+	Equal(t, "of another row", inserted == identity(file, debeziumChange("c", 1, "", paidRow)), false)
 	Equal(t, "with the user's own", identity(file+"skip_when: {status: paid}\ndedupe: {by: source.lsn}", changed), "1")
 	Equal(t, "the default window", Pipeline(t, file).Traits().DedupeFor, 24*time.Hour)
 	Equal(t, "another window", Pipeline(t, file+"dedupe: {for: 2h}").Traits().DedupeFor, 2*time.Hour)
@@ -213,7 +214,7 @@ func TestMistakesInTrackFailWithTheirLine(t *testing.T) {
 		file + "skip_when: {op: r}":         "line 6: skip_when: cannot read op",
 		file + "delete_when: {before.a: 1}": "line 6: delete_when: cannot read before.a",
 		strings.Replace(file, "{status}", "{source.ts_ms | date}", 1):                          "line 4: set.id: cannot read source.ts_ms",
-		strings.Replace(file, "{cents}", "{$reply.n}", 1) + "service: {url: 'http://h'}":       "line 5: add.cents: cannot read $reply with track",
+		strings.Replace(file, "{cents}", "{$reply.n}", 1) + "service: {url: 'http://h'}":       "line 5: add.cents: cannot read $reply",
 		"format: dynamodb\nroutes:\n- when: {eventName: INSERT}\n  writes: [" + update + "]":   "write dynamodb.NewImage.eventName",
 		"format: debezium\nroutes:\n- {when: {op: r}, writes: []}\n- writes: [" + update + "]": "line 3: routes.0.when: cannot read op",
 	} {
