@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/sluice/sluice/bench/account"
@@ -44,9 +43,8 @@ func (a *accounts) open(ctx context.Context, s site) (front.Usage, error) {
 		stored["cents"], stored["note"] = item.Number(strconv.Itoa(a.openingCents)), note
 		requests[number].PutRequest = &types.PutRequest{Item: stored}
 	}
-	client := dynamodb.NewFromConfig(emulator.Untuned(s.cloud.Endpoint), tuned)
 	err := inParallel(slices.Collect(slices.Chunk(requests, maxBatchItems)), func(chunk []types.WriteRequest) error {
-		return writeBatch(ctx, client, chunk)
+		return writeBatch(ctx, s.DynamoDB, chunk)
 	})
 	m, meterErr := s.meter(ctx)
 	return m.Table, errors.Join(err, meterErr)
