@@ -21,7 +21,7 @@ func (w workload) compareSpeedOf(ctx context.Context, rounds int, contestants ..
 	t := newTable("Handler | Records a second | CPU a record, µs | Units a record | Wrong items | Against the row above")
 	records := float64(w.total())
 	for _, r := range results {
-		t.add("%s | %.0f | %.0f | %.2f | %d | %s",
+		t.add("%s | %.0f | %.0f | %.3f | %d | %s",
 			r.name, records/r.seconds.median(), 1e6*r.cpuSeconds.median()/records, r.units()/records, r.wrong, r.againstRival(results))
 	}
 	return t, err
