@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
@@ -33,8 +34,19 @@ func attributesOf(into any) ([]string, error) {
 	return slices.Sorted(maps.Keys(fieldsOf(pointer.Type()))), nil
 }
 
+// knownFields keeps the answers of fieldsOf, as a function reads into the same few types for every document.
+var knownFields sync.Map
+
 // fieldsOf gives the index of each field that attributevalue stores, by attribute name. It is empty unless t leads to a struct.
 func fieldsOf(t reflect.Type) map[string][]int {
+	fields, known := knownFields.Load(t)
+	if !known {
+		fields, _ = knownFields.LoadOrStore(t, findFields(t))
+	}
+	return fields.(map[string][]int)
+}
+
+func findFields(t reflect.Type) map[string][]int {
 	type embedded struct {
 		reflect.Type
 		index []int

@@ -23,6 +23,8 @@ type commitError struct {
 	// now. That is nil for one that DynamoDB has not returned.
 	conflict bool
 	changed  map[transact.Address]item.Item
+	// overlapped says that another transaction was still under way on one of its items.
+	overlapped bool
 }
 
 // mayBeOfOneItem reports whether a commit of fewer documents might succeed.
@@ -59,8 +61,8 @@ func (a *Applier) commit(ctx context.Context, p proposal, round Round) error {
 	}
 }
 
-// send makes a commit's attempts. Only one for a lone document spends all that the policy allows, or waits for an outage:
-// for several, the caller does better to try fewer.
+// send makes a commit's attempts. A commit of one document gets all that the policy allows. A larger one gets two, and the
+// caller then tries fewer documents.
 func (a *Applier) send(ctx context.Context, actions []transact.Action, lone bool, try func(context.Context) error) error {
 	tables, units := tablesOf(actions), 0
 	policy, blame := a.commitPolicy(tables), blameThrottleOnNeighbours
@@ -120,7 +122,7 @@ func conflictIn(err error, actions []transact.Action) *commitError {
 				failure.changed[actions[i].Address] = reason.Item
 			}
 		case "TransactionConflict":
-			failure.conflict = true
+			failure.conflict, failure.overlapped = true, true
 		}
 	}
 	if !failure.conflict {

@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/sluice/sluice/internal/change"
@@ -14,7 +15,7 @@ import (
 
 const (
 	// roomForItems is what a commit has left beside its mark, its debt, its span and one job's counts.
-	roomForItems = statustable.MaxActions - 8
+	roomForItems = statustable.MaxActions - 4
 	// A draft is made again while it shows more items to read. After usualDrafts, the documents that are sure go without the rest.
 	// A function that reads one item after another needs a draft for each, and for each table.
 	usualDrafts, mostDrafts = 4, 4 * transact.MaxItems
@@ -43,6 +44,7 @@ func (a *Applier) propose(ctx context.Context, read *transact.Copy, tasks []Task
 		tasks[0].stage, tasks[0].Result = concluded, change.Unfit(errUnsteady)
 		return p, nil
 	}
+	tasks[0].drafted.targets = p.draft.Effects[0].Targets()
 	free, err := a.unobstructed(ctx, p.draft.Effects[:p.draft.Sure], tasks, round)
 	if errors.Is(err, errDrained) {
 		read.ForgetAll()
@@ -113,17 +115,16 @@ func (a *Applier) draft(ctx context.Context, read *transact.Copy, documents []tr
 	return d, nil
 }
 
-// roomInCommit is in items, which cost two write units each.
-func (a *Applier) roomInCommit() int {
-	room := float64(roomForItems)
+func (a *Applier) roomInCommit() transact.Room {
+	room := transact.Room{Items: roomForItems, Units: math.MaxInt}
 	if rate := a.Traits.Rate; rate > 0 {
-		room = min(room, rate/2)
+		room.Units = int(rate)
 	}
 	// A commit that is throttled loses all its units, so under a pace each takes only a tenth of a second's.
 	if rate := a.transactions.pace.Rate(); rate > 0 {
-		room = min(room, rate/2/10)
+		room.Units = min(room.Units, int(rate/10))
 	}
-	return int(room)
+	return room
 }
 
 // with returns a copy of the task that has an effect as its result.
@@ -132,7 +133,7 @@ func (t *Task) with(e transact.Effect) Task {
 	if t.stage == concluded {
 		return next
 	}
-	next.stage, next.Result, next.Actions, next.drafted = concluded, e.Result, e.NewItems, drafted{missed: e.Missed, doubts: e.Doubts}
+	next.stage, next.Result, next.Actions, next.drafted = concluded, e.Result, e.NewItems, drafted{e.Missed, e.Doubts, e.Targets()}
 	if t.transaction {
 		next.Key = e.Key
 	}
@@ -140,9 +141,6 @@ func (t *Task) with(e transact.Effect) Task {
 		return next
 	}
 	next.changes, next.results = e.Owed, nil
-	if len(e.Made) > 0 {
-		next.drafted.first = e.Made[0].Target()
-	}
 	if len(e.Made)+e.Missed > 0 { // If an owed update is refused, its redrive must not make the rest again.
 		next.history.Applied = []string{t.nameOf(everyWrite)}
 	}
@@ -153,8 +151,8 @@ func (t *Task) with(e transact.Effect) Task {
 type drafted struct {
 	missed int
 	doubts []change.Doubt
-	// first is the item of its first write.
-	first change.Target
+	// targets are the items that it has read or written.
+	targets []change.Target
 }
 
 var errDrained = errors.New("parked writes have reached the items since they were read")

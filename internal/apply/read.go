@@ -6,11 +6,16 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/transact"
 )
+
+// maxBatchKeys is DynamoDB's limit for a BatchGetItem.
+const maxBatchKeys = 100
 
 // newCopy starts the copy for one commit with the tables that are known. It first waits for their rates, so that what is read
 // does not grow old in that wait.
@@ -51,13 +56,8 @@ func (a *Applier) readInto(ctx context.Context, read *transact.Copy, draft trans
 		if largest == 0 {
 			largest = item.MaxBytes
 		}
-		wave := draft.Unread[done:min(done+1+transact.MaxBytes/largest, len(draft.Unread))]
-		items, errs := make([]item.Item, len(wave)), make([]error, len(wave))
-		var reading sync.WaitGroup
-		for i, unread := range wave {
-			reading.Go(func() { items[i], errs[i] = a.readItem(ctx, unread) })
-		}
-		reading.Wait()
+		wave := draft.Unread[done:min(done+1+transact.MaxBytes/largest, done+maxBatchKeys, len(draft.Unread))]
+		items, errs := a.readItems(ctx, wave)
 		// Let the estimate fall slowly, as large items may come between small ones.
 		a.transactions.largestRead = max(largest/16, 1)
 		for i, unread := range wave {
@@ -67,6 +67,59 @@ func (a *Applier) readInto(ctx context.Context, read *transact.Copy, draft trans
 		}
 		done += len(wave)
 	}
+}
+
+// readItems reads what it can in one call. Each of the others then gets calls of its own, which can tell whose fault an error is.
+func (a *Applier) readItems(ctx context.Context, wanted []transact.Unread) ([]item.Item, []error) {
+	together := a.readTogether(ctx, wanted)
+	items, errs := make([]item.Item, len(wanted)), make([]error, len(wanted))
+	var reading sync.WaitGroup
+	for i, unread := range wanted {
+		if stored, read := together[unread.Address]; read {
+			items[i] = stored
+		} else {
+			reading.Go(func() { items[i], errs[i] = a.readItem(ctx, unread) })
+		}
+	}
+	reading.Wait()
+	return items, errs
+}
+
+// readTogether makes one attempt at a BatchGetItem, without the tombstones. It returns what that has read, with nil for no item.
+func (a *Applier) readTogether(ctx context.Context, wanted []transact.Unread) map[transact.Address]item.Item {
+	read, requests := map[transact.Address]item.Item{}, map[string]types.KeysAndAttributes{}
+	for _, unread := range wanted {
+		if !unread.Tombstone {
+			keys := append(requests[unread.Table].Keys, unread.Attributes)
+			read[unread.Address], requests[unread.Table] = nil, types.KeysAndAttributes{Keys: keys, ConsistentRead: aws.Bool(true)}
+		}
+	}
+	if len(read) < 2 {
+		return nil
+	}
+	out, err := retry.Fetch(ctx, a.Traits.Retry.Once(), func(ctx context.Context) (*dynamodb.BatchGetItemOutput, error) {
+		return a.Tables.config.Client.BatchGetItem(ctx, &dynamodb.BatchGetItemInput{RequestItems: requests})
+	})
+	if err != nil {
+		return nil
+	}
+	addressOf := func(table string, attributes item.Item) transact.Address {
+		key, _ := a.Tables.schema(table).ConformKey(attributes) // It comes from that table.
+		return transact.Address{Target: change.Target{Table: table, Key: key}}
+	}
+	for table := range requests {
+		found, answered := out.Responses[table]
+		if !answered { // A table that was asked for by its ARN may be answered by its name. Do not take its items for missing.
+			return nil
+		}
+		for _, stored := range found {
+			read[addressOf(table, stored)] = stored
+		}
+		for _, key := range out.UnprocessedKeys[table].Keys {
+			delete(read, addressOf(table, key))
+		}
+	}
+	return read
 }
 
 // readItem returns nil if there is no item.

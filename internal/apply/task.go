@@ -221,6 +221,11 @@ func (t *Task) nameOf(c *change.Change) string {
 
 // NoteFailing adds the items that a later redrive of an exhausted task may yet put, merge or delete, as far as they are known.
 func (t *Task) NoteFailing(failingLetters map[change.Target]bool) {
+	if t.Outcome == change.Exhausted {
+		for _, target := range t.drafted.targets {
+			failingLetters[target] = true
+		}
+	}
 	for i, c := range t.changes {
 		result := t.Result
 		if t.results != nil {
@@ -250,8 +255,8 @@ func (t *Task) Doubts() (doubts []change.Doubt) {
 		perhapsMissed = "a document's updates were made, though a later put or delete hides whether its write with else: fail would have failed"
 	)
 	doubts = slices.Clone(t.drafted.doubts)
-	if t.ownership.Unsure && t.drafted.first != (change.Target{}) {
-		doubts = append(doubts, change.Doubt{Target: t.drafted.first, Why: perhapsRepeat})
+	if t.ownership.Unsure && len(t.drafted.targets) > 0 {
+		doubts = append(doubts, change.Doubt{Target: t.drafted.targets[0], Why: perhapsRepeat})
 	}
 	for i, result := range t.results {
 		why, c := result.Doubt, &t.changes[i]

@@ -29,9 +29,11 @@ const (
 	// mostInCommit is the most documents that one commit is tried with. After an obstacle it is tried with fewer, but at
 	// least with leastInCommit, so that not many more items are read than the next obstacle will let through.
 	mostInCommit, leastInCommit = 3_000, 8
-	// After patientConflicts in a row, each further one halves the commit. Halving at once would be slower: of several shards
-	// that conflict, one wins however large its commit is.
-	patientConflicts = 6
+	// After patientConflicts in a row, each further one halves the commit, and is followed by a pause. Doing that at once would be
+	// slower: of several shards that conflict, one wins however large its commit is.
+	patientConflicts = 12
+	// A turn is as long as a commit's call, within these bounds.
+	shortestTurn, longestTurn = 5 * time.Millisecond, 250 * time.Millisecond
 )
 
 var errKeptConflicting = &retry.ExhaustedError{Last: errors.New("its items kept changing between the transaction's reads and its commit")}
@@ -41,6 +43,8 @@ type transactions struct {
 	// limit is the most documents for the next commit.
 	limit int
 	pace  pace.Limit
+	// restsUntil ends the pause after a commit that had conflicts. In that pause, the shards that lost to it have their turn.
+	restsUntil time.Time
 	// largestRead is the size of the largest item among the last reads. It is zero before the first.
 	largestRead int
 	// seen says that a document has been a transaction, and committed that one has succeeded.
@@ -49,6 +53,9 @@ type transactions struct {
 
 // transact returns how many of the first tasks it has settled. The next ones may have failed, and are then for the caller to settle.
 func (a *Applier) transact(ctx context.Context, tasks []Task, round Round) (settled int, stop error) {
+	if rest := time.Until(a.transactions.restsUntil); rest > 0 && retry.Sleep(ctx, rest) != nil {
+		return 0, retry.ErrOutOfTime
+	}
 	step, started := startStep(ctx), time.Now()
 	step.insist = round.MustAdvance
 	read, err := a.newCopy(ctx)
@@ -56,7 +63,6 @@ func (a *Applier) transact(ctx context.Context, tasks []Task, round Round) (sett
 		return 0, err
 	}
 	for conflicts := 0; ; {
-		began := time.Now()
 		p, err := a.propose(ctx, read, tasks, round)
 		if err != nil || len(p.tasks) == 0 {
 			return 0, err
@@ -64,11 +70,16 @@ func (a *Applier) transact(ctx context.Context, tasks []Task, round Round) (sett
 		if first := p.draft.Effects[0]; first.CallFailed || first.Outcome == change.Pending {
 			return 0, tasks[0].giveUp(step, a.blameTransaction(&tasks[0], first.Result))
 		}
+		began := time.Now()
 		err = a.commit(ctx, p, round)
+		turn := min(max(time.Since(began), shortestTurn), longestTurn)
 		failure, isOwn := errors.AsType[*commitError](err)
 		switch {
 		case err == nil:
 			a.noteCommitted(p)
+			if conflicts > 0 {
+				a.transactions.restsUntil = time.Now().Add(2 * turn)
+			}
 			for i, t := range p.tasks {
 				tasks[i], tasks[i].Actions = t, 0 // A failure's own commit is still to come, and has no writes.
 			}
@@ -80,7 +91,7 @@ func (a *Applier) transact(ctx context.Context, tasks []Task, round Round) (sett
 			if len(p.tasks) == 1 && time.Since(started) >= stuckLongEnough {
 				return 0, tasks[0].giveUp(step, change.After(errKeptConflicting, conflicts))
 			}
-			if err := a.yield(ctx, read, p, failure, conflicts, time.Since(began)); err != nil {
+			if err := a.yield(ctx, read, p, failure, conflicts, turn); err != nil {
 				return 0, err
 			}
 		case len(p.tasks) == 1 || !failure.mayBeOfOneItem():
@@ -124,7 +135,9 @@ func (a *Applier) noteCommitted(p proposal) {
 
 // yield prepares the next attempt after a conflict. DynamoDB has returned the items that differ, so that attempt needs no read.
 // It is therefore quicker than the winner's next one, which is what keeps a shard from starving.
-func (a *Applier) yield(ctx context.Context, read *transact.Copy, p proposal, failure *commitError, conflicts int, took time.Duration) error {
+func (a *Applier) yield(
+	ctx context.Context, read *transact.Copy, p proposal, failure *commitError, conflicts int, turn time.Duration,
+) error {
 	for at, stored := range failure.changed {
 		if stored == nil {
 			read.Forget(at)
@@ -132,14 +145,16 @@ func (a *Applier) yield(ctx context.Context, read *transact.Copy, p proposal, fa
 			read.Store(at, stored, nil)
 		}
 	}
-	if conflicts > patientConflicts {
-		a.transactions.limit = max(len(p.tasks)/2, 1)
-	}
 	retry.CountRetry(ctx)
-	// Transactions that are under way together can cancel each other, so they must not start again together.
-	const mostTurns, shortestTurn, longestTurn = 4, 5 * time.Millisecond, 250 * time.Millisecond
-	turn := min(max(took, shortestTurn), longestTurn)
-	return retry.Sleep(ctx, rand.N(turn*time.Duration(min(conflicts, mostTurns))))
+	switch {
+	case conflicts > patientConflicts:
+		a.transactions.limit = max(len(p.tasks)/2, 1)
+		return retry.Sleep(ctx, rand.N(min(turn*time.Duration(conflicts), longestTurn)))
+	case failure.overlapped: // Transactions that are under way together can cancel each other, so they must not start again together.
+		return retry.Sleep(ctx, rand.N(2*turn))
+	default: // The other write is over. A wait would only let the returned items grow old.
+		return nil
+	}
 }
 
 // startTransaction is startWriting for a transaction, which is never run again once any of its writes may have been made.
@@ -165,5 +180,5 @@ var (
 	errMayBeCommitted = errors.New("the status table no longer says whether its transaction was committed, so it is not run again; " +
 		"check its items by hand, and drop it")
 	errPartlyMade = errors.New("some of its writes have been made, so its transaction is not run again; " +
-		"correct by hand what its first error names, and drop it")
+		"correct the counter or the item that the dead letter names, then drop the letter")
 )

@@ -59,8 +59,8 @@ func (a *Applier) witness(tables []string) func(context.Context) error {
 	}
 }
 
-// askWitness is for a document that is about to be tried alone. If no commit has succeeded yet and its own fail, that would
-// look like an outage, and its shard would wait for the whole hold.
+// askWitness learns whether a document's tables are up, before it is tried alone. Otherwise one bad document at the start of a
+// batch would look like an outage, and its shard would wait for the whole hold.
 func (a *Applier) askWitness(ctx context.Context, actions []transact.Action) {
 	tables := tablesOf(actions)
 	policy, witness := a.commitPolicy(tables), a.witness(tables)

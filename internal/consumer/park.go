@@ -146,7 +146,7 @@ func (d *delivery) message(k *packer, p *parcel, opened *ledger.Parcel) parking.
 	for earlier := range k.followedBy(p.changes) {
 		last[earlier.Backlog] = max(last[earlier.Backlog], earlier.Name)
 	}
-	hasUpdates := slices.ContainsFunc(p.changes, func(c *change.Change) bool { return c.Op == change.Update })
+	hasUpdates := opened.Footprint.HasUpdates()
 	// A backlog has one payer, which can have only one debt at a time. And drains that ran side by side would each take the rate.
 	if hasUpdates || d.applier.Traits.Rate > 0 {
 		last[opened.Open().Backlog] = opened.Predecessors()

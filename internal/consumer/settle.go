@@ -115,16 +115,17 @@ func (d *delivery) chunk(w window, maxLetters int) chunk {
 	for ; c.size < len(w.tasks); c.size++ {
 		t, at := &w.tasks[c.size], w.places[c.size]
 		document := ledger.Document{Document: t.PartInDebt(d.origin), Label: at.label, Last: at.last, Skip: t.Skip}
+		document.Parked = t.Outcome == change.Parked
+		if t.Outcome.Failed() {
+			document.Failure = new(t.Failure())
+		}
 		c.entry.Reserve(t.Actions)
-		full := !c.entry.Takes(document.Updates) || c.packer.full()
+		full := !c.entry.Takes(document) || c.packer.full()
 		if full || t.Outcome.Failed() && len(c.letters) == maxLetters {
 			break
 		}
-		if t.Outcome == change.Parked {
-			document.Parked = c.packer.take(t, c.entry)
-			if !document.Parked {
-				break
-			}
+		if document.Parked && !c.packer.take(t, c.entry) {
+			break
 		}
 		if len(document.Updates) == 0 {
 			c.outcomes[t.Outcome]++
@@ -135,7 +136,7 @@ func (d *delivery) chunk(w window, maxLetters int) chunk {
 			continue
 		case t.Outcome.Failed():
 			c.entry.KeepsSpan = traits.Unrepeatable()
-			document.Failure, c.letters = new(t.Failure()), append(c.letters, d.letter(t))
+			c.letters = append(c.letters, d.letter(t))
 		}
 		c.entry.Add(document)
 	}

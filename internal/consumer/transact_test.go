@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/jobstatus"
 	"github.com/sluice/sluice/internal/library"
 	"github.com/sluice/sluice/internal/redrive"
 	. "github.com/sluice/sluice/internal/testbed"
@@ -370,5 +371,100 @@ func TestCommitThatArrivesDuringItsBatchsRedriveIsRefused(t *testing.T) {
 		Equal(t, "it arrived", arrived.Load(), true)
 		b.WantItems(balance("a", 5))
 		b.WantCounts("j", 1, 0)
+	})
+}
+
+func TestLatePutIsNotDroppedForADeleteThatDidNotSeeIt(t *testing.T) {
+	const routes = NoHold + "routes: [{when: {op: purge}, writes: [{write: delete, if: {keep: {present: false}}}]}, {writes: [{}]}]"
+	Virtual(t, Options{Pipeline: routes}, func(t *testing.T, b *Bed) {
+		b.Fail(b.WritesWith(`"keep"`), front.Fault{Code: front.ServerError})
+		b.Deliver(`{"pk":"a","sk":"s","keep":true}`)
+		b.Calm()
+		b.Deliver(`{"op":"purge","pk":"a","sk":"s"}`)
+		var why string
+		Must(b.Redrive(redrive.Redrive{Failing: func(f jobstatus.Failure) { why = f.Error }}))(t)
+		Contains(t, why, "a transaction did not see it, and has deleted the item")
+		time.Sleep(time.Second)
+		Equal(t, "redriven", Must(b.Redrive(redrive.Redrive{OnConflict: change.Keep}))(t).Redriven, 1)
+		b.WantItems()
+	})
+}
+
+const shipping = `routes:
+- when: {op: ship}
+  writes:
+  - {write: merge, if: {status: placed}, else: fail, pick: [pk, sk], set: {status: shipped}}
+  - {write: update, set: {pk: total, sk: s}, add: {n: 1}}
+- writes: [{}]`
+
+func TestAnotherShardsLaterPutDoesNotHideAFailedTest(t *testing.T) {
+	Virtual(t, Options{Pipeline: shipping}, func(t *testing.T, b *Bed) {
+		ship := b.Records(`{"op":"ship","pk":"a","sk":"s"}`)
+		time.Sleep(time.Second)
+		Check(t, b.Process(onShard(b.Records(`{"pk":"a","sk":"s","status":"cancelled"}`), 1)).Cause)
+		Check(t, b.Process(ship).Cause)
+		b.WantLetters("does not pass the write's if")
+		b.WantItems(`{"pk":"a","sk":"s","status":"cancelled"}`)
+	})
+}
+
+func TestRedriveWarnsIfALaterPutHidesATest(t *testing.T) {
+	Virtual(t, Options{Pipeline: shipping}, func(t *testing.T, b *Bed) {
+		b.Deliver(`{"op":"ship","pk":"a","sk":"s"}`, `{"pk":"a","sk":"s","status":"placed"}`)
+		Contains(t, strings.Join(Must(b.Redrive(redrive.Redrive{}))(t).Warnings, "\n"), "hides whether its write with else: fail", `"a / s"`)
+	})
+}
+
+func TestLaterLetterWaitsForATransactionThatStillFails(t *testing.T) {
+	withTransform(t, NoHold, accounts, func(t *testing.T, b *Bed) {
+		b.Fail(b.Writes, front.Fault{Code: front.ServerError})
+		b.Deliver(credits("a", 777), credits("a", 1))
+		b.Fail(func(call front.Call) bool { return strings.Contains(string(call.Body), `{"N":"77`) }, front.Fault{Code: front.ServerError})
+		Equal(t, "still failing", Must(b.Redrive(redrive.Redrive{}))(t).StillFailing, 2)
+		b.WantItems()
+	})
+}
+
+func TestSlowFunctionsDoNotStallTheirShard(t *testing.T) {
+	for _, story := range []struct {
+		takes                time.Duration
+		documents, succeeded int
+	}{{30 * time.Millisecond, 1000, 1000}, {time.Hour, 8, 0}} {
+		slow := func(tx *sluice.Tx) error {
+			time.Sleep(story.takes)
+			return credit(tx, "a", 1)
+		}
+		withFunction(t, slow, func(_ *testing.T, b *Bed) {
+			b.DeliverUntilSettled(Many(story.documents, `{"jobId":"j","n":%d}`)...)
+			b.WantCounts("j", story.succeeded, story.documents-story.succeeded)
+			time.Sleep(story.takes) // Let the abandoned ones end.
+		})
+	}
+}
+
+func TestLargeItemsKeepToThePipelinesRateToo(t *testing.T) {
+	withTransform(t, "rate: 100", accounts, func(t *testing.T, b *Bed) {
+		for _, stored := range Many(10, `{"pk":"account%d","sk":"s","text":"`+strings.Repeat("x", 49<<10)+`"}`) {
+			b.Store(stored)
+		}
+		started := time.Now()
+		b.Deliver(Many(10, `{"jobId":"j","to":"account%d","cents":1}`)...)
+		Equal(t, "seconds for 1,000 units, of which the last 100 need no wait", time.Since(started).Round(time.Second), 9*time.Second)
+	})
+}
+
+func TestItemThatIsOnlyReadCountsOnceTowardsTheLimit(t *testing.T) {
+	readAll := func(tx *sluice.Tx) (err error) {
+		for i := range 7 {
+			_, err = tx.Get(keyOfAccount(fmt.Sprint(i)), nil)
+		}
+		return err
+	}
+	withFunction(t, readAll, func(_ *testing.T, b *Bed) {
+		for _, stored := range Many(7, `{"pk":"%d","sk":"s","text":"`+strings.Repeat("x", 390<<10)+`"}`) {
+			b.Store(stored)
+		}
+		b.Deliver("{}")
+		b.WantLetters()
 	})
 }

@@ -267,11 +267,14 @@ func TestWrittenOffSumsAreRefusedAndTheOthersStillOwed(t *testing.T) {
 func TestFullEntryFitsInOneTransaction(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		l, e, taken := open(b, "a"), entry(adding(1, "x")), 0
-		for ; taken < 100 && e.Takes(nil); taken++ {
+		for ; taken < 100; taken++ {
 			name := strconv.Itoa(taken)
 			d := labelled(at("a", 2+taken), record.Label{Lane: name, Ordinal: 1}, true)
 			d.Job, d.Failure = name, new(failureOf(name))
 			d.Failure.Frees = []jobstatus.Owner{{Claim: name, Name: name}}
+			if !e.Takes(d) {
+				break
+			}
 			Must(l.Repeats(t.Context(), d.Label, d.Position.Sequence))(t)
 			e.Add(d)
 		}

@@ -47,11 +47,23 @@ type Document struct {
 	Parked bool
 }
 
-// Takes reports whether one more document, with the given updates, is sure to fit in the transaction.
-func (e *Entry) Takes(updates []change.Change) bool {
-	const markDebtAndSpan, jobLaneFailureAndClaim = 3, 4
-	actions := markDebtAndSpan + len(e.jobs) + len(e.lanes) + e.reserved + jobLaneFailureAndClaim
-	return actions <= statustable.MaxActions && e.tally.Takes(updates)
+// Takes reports whether one more document is sure to fit in the transaction, beside what is reserved.
+func (e *Entry) Takes(d Document) bool {
+	const markDebtAndSpan = 3
+	actions := markDebtAndSpan + len(e.jobs) + len(e.lanes) + e.reserved
+	if e.jobs[d.Job] == 0 {
+		actions++
+	}
+	if d.Label.Lane != "" && e.lanes[d.Label.Lane] == nil {
+		actions++
+	}
+	if d.Parked { // It may need a parcel of its own.
+		actions++
+	}
+	if d.Failure != nil {
+		actions += 1 + len(d.Failure.Frees)
+	}
+	return actions <= statustable.MaxActions && e.tally.Takes(d.Updates)
 }
 
 // Reserve keeps room for the actions of parcels, or of Writes.

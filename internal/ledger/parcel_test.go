@@ -258,8 +258,8 @@ func TestParcelKeepsItsKeysPaceAndCutsALongKeyShort(t *testing.T) {
 func TestEntryKeepsRoomForItsParcels(t *testing.T) {
 	var e ledger.Entry
 	parcels := 0
-	for ; e.Takes(nil) && parcels < 1000; parcels++ {
+	for ; e.Takes(ledger.Document{Parked: true}) && parcels < 1000; parcels++ {
 		e.Reserve(1)
 	}
-	Equal(t, "parcels that fit beside the mark, a debt, a span and one document", parcels, 94)
+	Equal(t, "parcels that fit beside the mark, a debt, a span and one job", parcels, 96)
 }

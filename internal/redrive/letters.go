@@ -30,8 +30,8 @@ var (
 	errTooOld = fmt.Errorf("it failed more than %.0f days ago, so a later delete of its item may be forgotten",
 		writer.OldestRedrive.Hours()/24)
 	// A letter's updates are made after all its other writes, so none of those can follow an update. A transaction closes its letter.
-	errWaitsForItself = errors.New("one of its documents is a transaction, or must follow an earlier one's update or dedupe id; " +
-		"send them as records of their own")
+	errWaitsForItself = errors.New("it has several documents that cannot be redriven together, because one is a transaction, " +
+		"or must follow an earlier one's update or dedupe id; send them as records of their own")
 )
 
 // redrivenLetter is a letter that is being redriven.

@@ -45,7 +45,7 @@ func (d *Draft) Actions(effects int, statusTable string) []Action {
 		if t.Tombstone {
 			table = statusTable
 		}
-		actions[i] = Action{t.Address, t.action(table), 2 * item.WriteUnits(max(sizeOf(t.before), sizeOf(t.after)))}
+		actions[i] = Action{t.Address, t.action(table), unitsOf(sizeOf(t.before), sizeOf(t.after))}
 	}
 	return actions
 }
@@ -104,11 +104,11 @@ func (t *touchedItem) unchanged(p *placeholders, changed []string) string {
 		return "attribute_not_exists(" + p.name(anyOf(t.key)) + ")"
 	}
 	condition, compared := "attribute_exists("+p.name(anyOf(t.key))+")", map[string]bool{}
-	signs := writer.Signs()
-	for _, name := range slices.Concat(signs, changed, writer.CounterNames(t.before), t.expected, slices.Sorted(maps.Keys(t.before))) {
+	markers := writer.ChangeMarkers()
+	for _, name := range slices.Concat(markers, changed, writer.CounterNames(t.before), t.expected, slices.Sorted(maps.Keys(t.before))) {
 		const longestClause = len(" AND attribute_not_exists(#00)")
 		switch {
-		case compared[name] || t.key[name] != nil || isReserved(name) && !slices.Contains(signs, name):
+		case compared[name] || t.key[name] != nil || isReserved(name) && !slices.Contains(markers, name):
 			continue
 		case len(compared)+1 == maxClauses || len(condition)+longestClause > maxExpressionBytes:
 			return condition

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/sluice/sluice/internal/change"
@@ -178,7 +179,7 @@ func (a *attempt) write(c change.Change, table Table, decided bool) {
 			a.owe(c)
 			return
 		}
-		decided = false // Whatever it rests on, that is not its own item.
+		decided = false // No function has read this item, so it is an ordinary late update.
 	}
 	t := a.item(c.Target(), c.Fields, table)
 	if a.failure == nil {
@@ -222,7 +223,10 @@ func (a *attempt) doubtIfOvertaken(t *touchedItem, table Table) {
 func (a *attempt) checkSize() error {
 	bytes := 0
 	for _, t := range a.effect.touched {
-		bytes += sizeOf(t.before) + sizeOf(t.after)
+		bytes += sizeOf(t.before)
+		if !maps.EqualFunc(t.before, t.after, item.Equal) {
+			bytes += sizeOf(t.after)
+		}
 		if differsTooMuch(t.before, t.after) {
 			a.effect.Key = t.Key
 			return fmt.Errorf("the transaction sets or removes more than %d attributes of a stored item, which is the limit", MaxChanges)

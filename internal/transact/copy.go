@@ -8,6 +8,7 @@ package transact
 import (
 	"context"
 	"maps"
+	"time"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
@@ -24,8 +25,8 @@ const (
 	MaxChanges = 120
 )
 
-// mostBuilt bounds a draft's memory: each effect keeps its items as it has left them, even if all change the same one.
-const mostBuilt = 16 << 20
+// longestDraft keeps slow functions from using up an invocation before anything is committed.
+const longestDraft = time.Second
 
 // Table is a table that documents may name.
 type Table struct {
@@ -120,10 +121,15 @@ type Draft struct {
 	copy *Copy
 }
 
-// Draft applies as many of the first documents as one commit can take, which has room for so many items.
-func (c *Copy) Draft(ctx context.Context, documents []Document, room int) (Draft, error) {
-	d := Draft{copy: c}
-	items, unread, bytes, built := map[Address]item.Item{}, map[Address]bool{}, 0, 0
+// Room is what one commit can take. A draft has its first document even if that needs more.
+type Room struct{ Items, Units int }
+
+// Draft applies as many of the first documents as there is room for. It returns an error only if time runs out on the first.
+func (c *Copy) Draft(ctx context.Context, documents []Document, room Room) (Draft, error) {
+	var total weight
+	d, items, unread := Draft{copy: c}, map[Address]item.Item{}, map[Address]bool{}
+	brief, stop := context.WithTimeout(ctx, longestDraft)
+	defer stop()
 	current := func(at Address) (item.Item, bool, error) {
 		if changed, touched := items[at]; touched {
 			return changed, true, nil
@@ -134,16 +140,19 @@ func (c *Copy) Draft(ctx context.Context, documents []Document, room int) (Draft
 	for i, document := range documents {
 		a := newAttempt(document, c.traits, c.table, current)
 		e, err := a.run(ctx)
-		if err != nil {
+		if err != nil && i == 0 {
 			return d, err
 		}
+		if err != nil {
+			break
+		}
+		ctx = brief // Only the first document may take longer.
 		if a.undescribed != nil {
 			d.Undescribed = a.undescribed
 			break
 		}
-		grown, size := e.weigh(items, c.stored)
-		bytes, built = bytes+grown, built+size
-		if i > 0 && (len(items)+e.NewItems > room || bytes > MaxBytes || built > mostBuilt || e.changesTooMuchOf(c.stored)) {
+		total.add(&e, items, c.stored)
+		if i > 0 && (!total.fits(room) || e.changesTooMuchOf(c.stored)) {
 			break
 		}
 		if len(a.unread)+len(d.Unread) == 0 {
@@ -173,8 +182,8 @@ func (c *Copy) table(name string) (Table, bool, error) {
 
 // takes reports whether an effect may follow the sure ones.
 //
-// A failure ends a draft. It needs a dead letter before its commit, and that must not be sent until the draft's own commit
-// has shown that the failure rests on items as they really were. A document that is no transaction fails in the ordinary way.
+// No success may follow a failure. The mark cannot pass a failure until its dead letter is sent, and that is sent only after the
+// draft's commit has checked what it read. A document that is no transaction is left to fail in the ordinary way.
 func (d *Draft) takes(e Effect, document Document) bool {
 	if d.Sure > 0 && (e.standsAlone() || d.Effects[d.Sure-1].standsAlone()) {
 		return false

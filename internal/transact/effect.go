@@ -65,23 +65,39 @@ func (e *Effect) leaves() map[Address]item.Item {
 	return items
 }
 
-// standsAlone reports whether the effect says nothing about its document, which is dealt with only once it is the first.
+// standsAlone reports whether a call or the deployment has failed, and not the document. Such an effect is handled only when it is first.
 func (e *Effect) standsAlone() bool { return e.CallFailed || e.Outcome == change.Pending }
 
-// weigh sets NewItems. It returns by how many bytes the commit grows, and the size of the items that the effect leaves.
-// earlier has the items as earlier effects have left them.
-func (e *Effect) weigh(earlier, stored map[Address]item.Item) (grown, size int) {
-	for _, t := range e.touched {
-		size += sizeOf(t.after)
-		if left, touched := earlier[t.Address]; touched {
-			grown -= sizeOf(left)
-		} else {
-			e.NewItems++
-			grown += sizeOf(stored[t.Address])
-		}
-	}
-	return grown + size, size
+// weight is what some effects need of a commit.
+type weight struct {
+	items, bytes, units int
+	// built is the memory that they take. Each keeps its items as it has left them, even if all change the same one.
+	built int
 }
+
+// add takes in the next effect, and sets its NewItems. earlier has the items as the effects before it have left them.
+func (w *weight) add(e *Effect, earlier, stored map[Address]item.Item) {
+	for _, t := range e.touched {
+		size := sizeOf(t.after)
+		if left, touched := earlier[t.Address]; touched {
+			w.bytes -= sizeOf(left)
+		} else {
+			before := sizeOf(stored[t.Address])
+			e.NewItems++
+			w.bytes, w.units = w.bytes+before, w.units+unitsOf(before, size)
+		}
+		w.bytes, w.built = w.bytes+size, w.built+size
+	}
+	w.items += e.NewItems
+}
+
+func (w *weight) fits(room Room) bool {
+	const mostBuilt = 16 << 20
+	return w.items <= room.Items && w.units <= room.Units && w.bytes <= MaxBytes && w.built <= mostBuilt
+}
+
+// unitsOf is what DynamoDB charges for an item of a transaction, by its sizes.
+func unitsOf(before, after int) int { return 2 * item.WriteUnits(max(before, after)) }
 
 // changesTooMuchOf reports whether the effect leaves an item that differs from the stored one in more than MaxChanges attributes.
 func (e *Effect) changesTooMuchOf(stored map[Address]item.Item) bool {

@@ -28,6 +28,9 @@ var (
 // call runs a function on a goroutine of its own, so that neither a panic nor an endless loop can take the invocation with it.
 // It returns an error only if time runs out.
 func (a *attempt) call(ctx context.Context, function change.Function) error {
+	if ctx.Err() != nil {
+		return retry.ErrOutOfTime
+	}
 	t, returned := &tx{attempt: a}, make(chan error, 1)
 	go func() {
 		err := errExited

@@ -20,6 +20,8 @@ import (
 
 var errConditionFails = errors.New("the stored item does not pass the write's if at this point in the stream, and the write has else: fail")
 
+const conditionHidden = "a transaction's other writes were made, though a later write hides whether its write with else: fail would have failed"
+
 // make applies one change to an item. decided says that a function gave it.
 func (a *attempt) make(c *change.Change, t *touchedItem, table Table, decided bool) {
 	if c.Op == change.Update && c.Dependence == nil && !decided && a.Origin.Late() {
@@ -33,7 +35,7 @@ func (a *attempt) make(c *change.Change, t *touchedItem, table Table, decided bo
 	}
 	outcome, err := a.outcomeOf(c, t, table, decided)
 	if outcome == change.Written {
-		err = a.change(c, t, table, decided || c.Dependence != nil)
+		err = a.change(c, t, table, decided)
 	}
 	switch {
 	case err != nil:
@@ -50,6 +52,9 @@ func (a *attempt) make(c *change.Change, t *touchedItem, table Table, decided bo
 // outcomeOf says whether a change is written, superseded or skipped, or why it fails.
 func (a *attempt) outcomeOf(c *change.Change, t *touchedItem, table Table, decided bool) (change.Outcome, error) {
 	if superseded, err := a.superseded(c, t, table, decided); superseded || err != nil {
+		if c.MissFails && len(a.Changes) > 1 && !c.Stamp.Outranked(t.after) {
+			a.doubt(t.Target, conditionHidden)
+		}
 		return change.Superseded, err
 	}
 	d := c.Dependence
@@ -60,7 +65,7 @@ func (a *attempt) outcomeOf(c *change.Change, t *touchedItem, table Table, decid
 	if c.IfExists && t.after == nil {
 		unmet = writer.ErrMissed
 	}
-	if d != nil && d.If != nil {
+	if hasTest(c) {
 		t.expected = append(t.expected, d.Tested...)
 		if !d.If(withoutReserved(t.after)) {
 			unmet = errConditionFails
@@ -100,11 +105,13 @@ func (a *attempt) superseded(c *change.Change, t *touchedItem, table Table, deci
 		}
 	}
 	switch overtaken := stamp.Precedes(stored); {
-	case decided:
+	case decided, hasTest(c) && !a.Origin.Late(): // Beside another shard's write, a test is judged on the item as it is.
 		return false, nil
+	case stamp.Precedes(tombstone) && guard.Transacted(tombstone) && c.Op != change.Delete && a.OnConflict != change.Keep:
+		return true, writer.DeletedUnseen(c)
 	case stamp.Precedes(tombstone), overtaken && (!guard.Merged(stored) || stamp.ReplacedSince(stored)):
 		if c.Op == change.Delete {
-			a.bury(c)
+			a.bury(c, false)
 		}
 		return true, nil
 	case !overtaken || c.Dependence != nil:
@@ -118,19 +125,21 @@ func (a *attempt) superseded(c *change.Change, t *touchedItem, table Table, deci
 	}
 }
 
+func hasTest(c *change.Change) bool { return c.Dependence != nil && c.Dependence.If != nil }
+
 func byAttribute(c *change.Change) bool {
 	return c.Dependence != nil && c.Dependence.ByAttribute && c.Stamp.Version != ""
 }
 
-// change gives the item its next attributes. depends says that those depend on what was stored.
-func (a *attempt) change(c *change.Change, t *touchedItem, table Table, depends bool) error {
-	stored := t.after
+// change gives the item its next attributes.
+func (a *attempt) change(c *change.Change, t *touchedItem, table Table, decided bool) error {
+	stored, depends := t.after, decided || c.Dependence != nil
 	next, err := attributesAfter(c, stored, table.Schema)
 	if err != nil {
 		return err
 	}
 	if c.Op == change.Delete {
-		a.bury(c)
+		a.bury(c, decided || hasTest(c))
 	}
 	if next == nil {
 		t.after = nil
@@ -154,10 +163,15 @@ func (a *attempt) change(c *change.Change, t *touchedItem, table Table, depends 
 	return err
 }
 
-// bury leaves a delete's tombstone, unless a later delete has.
-func (a *attempt) bury(c *change.Change) {
-	if tombstone := a.tombstone(c.Target()); !c.Stamp.Precedes(tombstone.after) {
-		tombstone.after = writer.TombstoneOf(c)
+// bury leaves a delete's tombstone, unless a later delete has. onRead says that the delete was decided on what the item had.
+func (a *attempt) bury(c *change.Change, onRead bool) {
+	tombstone := a.tombstone(c.Target())
+	if c.Stamp.Precedes(tombstone.after) {
+		return
+	}
+	tombstone.after = writer.TombstoneOf(c)
+	if onRead {
+		c.Stamp.NoteTransacted(tombstone.after)
 	}
 }
 

@@ -41,7 +41,7 @@ func (c *chain) turnedAway(ctx context.Context, write *change.Change, failed cha
 	result, attempts := failed, failed.Attempts
 	for range c.batch.writer.writes.Attempts {
 		if buried(result.Err) {
-			result = change.Result{Outcome: change.Superseded}
+			result = c.againstTombstone(ctx, write)
 		} else {
 			result = c.against(ctx, write, storedIn(result.Err), overlaid)
 		}
@@ -52,6 +52,28 @@ func (c *chain) turnedAway(ctx context.Context, write *change.Change, failed cha
 		}
 	}
 	return change.After(errKeptChanging, attempts)
+}
+
+// DeletedUnseen is the failure of a late write whose item a transaction has deleted since, for what it read there.
+func DeletedUnseen(write *change.Change) error {
+	return fmt.Errorf("%w, so this %s was not applied; a transaction did not see it, and has deleted the item", ErrOvertaken, write.Op)
+}
+
+// againstTombstone decides what becomes of a change that a later delete has turned away.
+func (c *chain) againstTombstone(ctx context.Context, write *change.Change) change.Result {
+	w, superseded := c.batch.writer, change.Result{Outcome: change.Superseded}
+	mayMeetTransaction := c.batch.origin.Redriven() && (w.config.Traits.Transacts || write.OtherPipeline)
+	if !mayMeetTransaction || write.Op == change.Delete || write.OnConflict == change.Keep {
+		return superseded
+	}
+	switch tombstone, err := w.tombstones.get(ctx, TombstoneKey(write.Target())); {
+	case err != nil:
+		return change.After(err, 0)
+	case guard.Transacted(tombstone) && !write.Stamp.Outranked(tombstone):
+		return change.After(DeletedUnseen(write), 0)
+	default:
+		return superseded
+	}
 }
 
 // against decides what becomes of a change, given the item that turned it away. It may send what is left of the change,

@@ -14,9 +14,9 @@ import (
 
 // A transaction's writes are made in its commit, and not by the writer. This file has what they must share with the writer's.
 
-// Signs names the attributes of which each of Sluice's writes changes at least one, unless it only changes counters.
-func Signs() []string {
-	return append(guard.Signs(), hasCountersAttribute, counterNamesAttribute, setByAttribute)
+// ChangeMarkers names attributes. Every write of Sluice changes one of them, except an update of counters alone.
+func ChangeMarkers() []string {
+	return append(guard.ChangeMarkers(), hasCountersAttribute, counterNamesAttribute, setByAttribute)
 }
 
 // CounterNames lists the attributes that updates have used as counters.

@@ -106,7 +106,7 @@ func (l *callLog) refuse(t *testing.T) {
 	})
 }
 
-// transact has a transaction create an item, change it, only read it, and delete it.
+// transact has a transaction create an item, change it, only read it, and delete it. Then two read their items together.
 func (l *callLog) transact(t *testing.T) {
 	const routes = "routes: [{when: {op: delete}, writes: [{write: delete, if: {n: 2}}]}, {writes: [{write: merge, once: {first: 1}}]}]"
 	Virtual(t, Options{Pipeline: routes}, func(_ *testing.T, b *Bed) {
@@ -114,6 +114,7 @@ func (l *callLog) transact(t *testing.T) {
 		for _, fields := range []string{`"n":1`, `"op":"delete"`, `"n":2`, `"op":"delete"`} {
 			b.Deliver(`{"pk":"a","sk":"s",` + fields + `}`)
 		}
+		b.Deliver(Many(2, `{"pk":"%d","sk":"s"}`)...)
 	})
 }
 

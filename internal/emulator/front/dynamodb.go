@@ -53,7 +53,8 @@ type bulkReply struct{ UnprocessedItems map[string][]bulkRequest }
 const maxBulkItems, maxTransactionItems, maxExpressionBytes = 25, 100, 4 << 10
 
 func (e *exchange) prepareDynamoDB() func(http.ResponseWriter) {
-	if e.Operation == "BatchGetItem" { // It costs no write unit, and its RequestItems are not those of a write.
+	if e.Operation == "BatchGetItem" { // Its RequestItems are not those of a write.
+		e.readBatchGet()
 		return e.pass
 	}
 	var request tableRequest
@@ -81,6 +82,21 @@ func (e *exchange) prepareDynamoDB() func(http.ResponseWriter) {
 			e.passWithCapacity(w)
 		}
 		e.surcharge(w.Header().Values(dynamo.SizesHeader))
+	}
+}
+
+// readBatchGet fills in the call's actions. What is wrong with it is for the table to refuse.
+func (e *exchange) readBatchGet() {
+	var request struct {
+		RequestItems map[string]struct{ Keys []dynamo.Item }
+	}
+	_ = json.Unmarshal(e.Body, &request)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for table, share := range request.RequestItems {
+		for _, key := range share.Keys {
+			e.addAction(e.Operation, &tableRequest{TableName: table, Key: key}, 0)
+		}
 	}
 }
 

@@ -14,8 +14,8 @@ import (
 // transaction's position, and so changes with each, even with one that leaves the item's stamp as it is.
 const transactedAttribute = item.ReservedPrefix + "Tx"
 
-// Signs names the attributes of which every put, merge and transaction changes at least one.
-func Signs() []string { return []string{sequenceAttribute, transactedAttribute} }
+// ChangeMarkers names attributes. Every put, merge and transaction changes one of them.
+func ChangeMarkers() []string { return []string{sequenceAttribute, transactedAttribute} }
 
 // Transacted reports whether a transaction has changed the item since its last plain put.
 func Transacted(stored item.Item) bool { return stored[transactedAttribute] != nil }
@@ -56,9 +56,11 @@ func (s Stamp) IntoMerged(next, stored item.Item, keepsBase bool) {
 	s.IntoMerge(next)
 }
 
-// IntoTransacted stamps the item as a merge does, even for a put: an earlier write that comes late is not needless, because the
-// transaction would have seen it. A later stamp stays, so that the writes which it has turned away stay away. It gets a suffix that
-// turns its own write away too: a redelivery would otherwise make that again, and erase the transaction's.
+// IntoTransacted stamps the item as a merge does, even for a put. A put's stamp would make an earlier write that comes late look
+// needless, though the transaction should have seen that write.
+//
+// The item may have a later stamp, as in a redrive. That stamp stays, with a suffix. Say put 7 is made but not settled, and
+// transaction 3 is redriven. The stamp becomes 7+, so a redelivery of put 7 does not erase what the transaction has written.
 func (s Stamp) IntoTransacted(next, stored item.Item) {
 	s.IntoMerged(next, stored, false)
 	if s.PrecedesInStream(stored) {
@@ -67,6 +69,11 @@ func (s Stamp) IntoTransacted(next, stored item.Item) {
 			next[name] = item.String(strings.TrimSuffix(item.Text(stored[name]), justAfter) + justAfter)
 		}
 	}
+	s.NoteTransacted(next)
+}
+
+// NoteTransacted makes Transacted true of an item or a tombstone.
+func (s Stamp) NoteTransacted(next item.Item) {
 	digest := sha256.Sum256([]byte(s.Text()))
 	next[transactedAttribute] = item.String(hex.EncodeToString(digest[:8]))
 }
