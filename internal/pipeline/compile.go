@@ -119,11 +119,13 @@ func (c *compiler) link(p *Pipeline) {
 	p.setGates()
 	p.versionByAttribute()
 	matchDeletes(p.writes)
-	for _, w := range p.writes {
-		if w.track {
-			c.linkTracked(p, w)
+	for _, r := range p.routes {
+		for _, w := range r.writes {
+			if w.track {
+				c.linkTracked(p, w)
+			}
+			c.settleOnDelete(p, r, w)
 		}
-		c.settleOnDelete(p, w)
 	}
 	p.tracks, p.movesItems = slices.ContainsFunc(p.writes, isTracked), p.canMoveItems()
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/format"
 )
 
 // deleteAction is what a write does when its source row is deleted. It is empty until link has given it its default.
@@ -31,7 +32,7 @@ func (c *compiler) onDelete(k key, s scalar) deleteAction {
 func (p *Pipeline) seesDeletes() bool { return p.deleteWhen != nil || p.format.HasChanges() }
 
 // settleOnDelete checks a write's on_delete against the rest of the file, or gives it its default.
-func (c *compiler) settleOnDelete(p *Pipeline, w *write) {
+func (c *compiler) settleOnDelete(p *Pipeline, r *route, w *write) {
 	switch {
 	case w.onDelete != "":
 		if !p.seesDeletes() {
@@ -44,9 +45,25 @@ func (c *compiler) settleOnDelete(p *Pipeline, w *write) {
 			"give the update on_delete: skip or write")
 	case w.gate.passesOnlyDeletes(p.format):
 		w.onDelete = writeOldRow // It would otherwise never be made.
+	case w.track:
+		w.onDelete = skipWrite // takeBack deals with a deleted row.
+	case r.alwaysDeletes() && w.gate.tellsDeletesFromInserts(p.format):
+		// Both are needed. A route such as when: {status: cancelled} also deletes an item, but it has counted its row already
+		// by the time that the row is deleted.
+		w.onDelete = writeOldRow
 	default:
-		w.onDelete = skipWrite
+		w.onDelete, w.skipsDeletesUnasked = skipWrite, true
 	}
+}
+
+// alwaysDeletes reports whether the route has a write: delete that all its documents get.
+func (r *route) alwaysDeletes() bool {
+	return slices.ContainsFunc(r.writes, func(w *write) bool { return w.op == change.Delete && w.when == nil && w.onDelete != skipWrite })
+}
+
+// isDeleted reports whether a document says that its row was deleted.
+func (p *Pipeline) isDeleted(r *reading) bool {
+	return r.row.State == format.Deleted || p.deleteWhen.matches(r.Scope)
 }
 
 // checkOldRow refuses to store a deleted row as a whole if the change brings little more than its key.

@@ -90,6 +90,26 @@ func TestAnUpdateThatOnlyDeletesReachIsMade(t *testing.T) {
 	}
 }
 
+func TestAnUpdateBesideADelete(t *testing.T) {
+	const (
+		update    = "{write: update, set: {id: all}, add: {n: -1}}"
+		both      = "writes: [{write: delete}, " + update + "]"
+		onlyItem  = `delete {"id":"a"}`
+		withCount = onlyItem + `; update {"id":"all"} add {"n":-1}`
+	)
+	for routes, want := range map[string]string{
+		"{when: {op: [c, u]}, writes: []}, {" + both + "}":                                                     withCount,
+		"{when: {source.table: orders, op: [c, u]}, writes: []}, {when: {source.table: orders}, " + both + "}": withCount,
+		"{when: {op: [u, d]}, writes: [{write: delete, when: {op: d}}, " + update + "]}":                       onlyItem,
+		// These have counted the row when it was cancelled.
+		"{when: {status: cancelled}, " + both + "}":                                       onlyItem,
+		"{when: {op: t}, writes: []}, {when: {status: open}, writes: []}, {" + both + "}": onlyItem,
+	} {
+		deleted := debeziumChange("d", 1, `{"id":"a","status":"cancelled"}`, "")
+		Equal(t, routes, build(t, "format: debezium\nroutes: ["+routes+"]", deleted), want)
+	}
+}
+
 func TestWhichItemsAChangeVacates(t *testing.T) {
 	const deleteOld, putNew = `delete v1000 {"id":"a"}`, `put v1000 {"id":"b","n":2}`
 	for file, want := range map[string]string{

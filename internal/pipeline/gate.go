@@ -50,6 +50,16 @@ func (g gate) passesOnlyDeletes(f format.Format) bool {
 	return f.HasChanges() && !slices.ContainsFunc(withRow, func(s template.Scope) bool { return g.mayPass(s, isAboutKind) })
 }
 
+// tellsDeletesFromInserts reports whether one of the gate's tests is about the kind of change, and gives those two different answers.
+func (g gate) tellsDeletesFromInserts(f format.Format) bool {
+	if !f.HasChanges() {
+		return false
+	}
+	inserted, deleted := scopesOf(f.KindsWithRow())[0], scopesOf(f.KindsWithoutRow())[0]
+	tellsApart := func(t test) bool { return f.TellsKind(t.path) && t.passes(inserted) != t.passes(deleted) }
+	return slices.ContainsFunc(slices.Concat(g.required, g.earlier), func(r *rule) bool { return slices.ContainsFunc(r.tests, tellsApart) })
+}
+
 func scopesOf(messages []item.Value) (scopes []template.Scope) {
 	for _, message := range messages {
 		scopes = append(scopes, template.Scope{Envelope: message})

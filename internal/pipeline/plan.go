@@ -122,7 +122,7 @@ func (p *Pipeline) mergesPartialRows(w *write) bool {
 
 // buildAll makes the document's writes, behind those that undo what its old row has left.
 func (p *Pipeline) buildAll(writes []*write, r *reading) ([]change.Write, error) {
-	deleted := r.row.State == format.Deleted || p.deleteWhen.matches(r.Scope)
+	deleted := p.isDeleted(r)
 	built := slices.Grow(slices.Concat(p.vacated(r), r.takenBack), len(writes))
 	for _, w := range writes {
 		if deleted && w.onDelete == skipWrite {

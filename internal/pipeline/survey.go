@@ -47,9 +47,14 @@ type Survey struct {
 	// misses describes a value that would have matched in another type.
 	misses map[*rule]string
 	blanks map[blankPart]int
+	// reached counts the documents of each write.
+	reached map[*write]arrivals
 	// guessed has the number of documents that seem to be in each format.
 	guessed map[format.Format]int
 }
+
+// arrivals counts documents by whether their row was deleted.
+type arrivals struct{ deletes, others int }
 
 type blankPart struct{ attribute, path string }
 
@@ -67,6 +72,7 @@ func (p *Pipeline) NewSurvey(keyOf func(table string) []item.KeyAttribute) *Surv
 		matches: map[*rule]int{},
 		misses:  map[*rule]string{},
 		blanks:  map[blankPart]int{},
+		reached: map[*write]arrivals{},
 		guessed: map[format.Format]int{},
 	}
 }
@@ -90,19 +96,41 @@ func (v *Survey) Add(d record.Document) {
 	}
 	for _, route := range v.p.routes {
 		if route.when == nil || v.try(route.when, r.Scope) {
-			v.addToWrites(route.writes, r.Scope)
+			v.addToWrites(route.writes, r.Scope, v.p.isDeleted(r))
 			return
 		}
 	}
 }
 
-func (v *Survey) addToWrites(writes []*write, s template.Scope) {
+func (v *Survey) addToWrites(writes []*write, s template.Scope, deleted bool) {
 	for _, w := range writes {
 		if w.when == nil || v.try(w.when, s) {
 			v.lookUp(w.references, s)
 			v.findBlanks(w, s)
+			v.countArrival(w, deleted)
 		}
 	}
+}
+
+func (v *Survey) countArrival(w *write, deleted bool) {
+	reached := v.reached[w]
+	if deleted {
+		reached.deletes++
+	} else {
+		reached.others++
+	}
+	v.reached[w] = reached
+}
+
+// droppedUpdates has a warning for each update that was never made, because only deletes reached it.
+func (v *Survey) droppedUpdates() (warnings []string) {
+	for _, w := range v.p.writes {
+		if reached := v.reached[w]; w.skipsDeletesUnasked && reached.deletes > 0 && reached.others == 0 {
+			warnings = append(warnings, fmt.Sprintf("%s is an update that only deletes reach, and by default it skips them; "+
+				"give it on_delete: write to make it, or on_delete: skip if that is meant", w.place))
+		}
+	}
+	return warnings
 }
 
 func (v *Survey) try(r *rule, s template.Scope) bool {
@@ -199,7 +227,7 @@ func (v *Survey) Warnings() []string {
 		blanks = append(blanks, fmt.Sprintf(warning, part.path, count, part.attribute))
 	}
 	slices.Sort(blanks)
-	return slices.Compact(append(warnings, blanks...))
+	return slices.Compact(slices.Concat(warnings, v.droppedUpdates(), blanks))
 }
 
 // hint names what a path that is never found was probably meant to be.

@@ -11,7 +11,13 @@ import (
 
 func TestSurvey(t *testing.T) {
 	const routes = "routes:\n- when: {k: a}\n  writes: [{omit: [card], set: {id: '{a}'}}]\n- when: {k: [b, 7]}\n  writes: [{set: {id: '{b}'}}]"
+	const count = "format: debezium\nwrite: update\nset: {id: all}\nadd: {n: -1}\n"
+	deleted := debeziumChange("d", 2, openRow, "")
 	for _, test := range [][]string{
+		{count, deleted, "line 2 of the pipeline: write is an update that only deletes reach, and by default it skips them"},
+		{count, debeziumChange("c", 1, "", openRow) + deleted},
+		{count + "on_delete: skip", deleted},
+		{count + "track: true", deleted},
 		{
 			"write: merge\nset:\n  h: '{ts|hour}'\n  v: '{views + 1}'\n  w: '{rare | or ts}'",
 			`{"ts":1,"views":1}{"rare":1}`,

@@ -41,6 +41,7 @@ type writeFile struct {
 type write struct {
 	// key leads to the write in the file.
 	key               key
+	place             place
 	when              *rule // nil takes every document of the route
 	op                change.Op
 	table             string
@@ -62,6 +63,8 @@ type write struct {
 	// The other fields depend on the rest of the file: see link.
 
 	gate gate
+	// skipsDeletesUnasked marks an update that leaves deleted rows out only because that is the default.
+	skipsDeletesUnasked bool
 	// byAttribute says that its version is compared with that of each stored attribute.
 	byAttribute bool
 	// matchingPut is, for a versioned delete, the put or merge that says where its items store their version. It may be nil.
@@ -88,6 +91,7 @@ func (c *compiler) writeSettings(k key, f writeFile) *write {
 	const mostKept = item.MaxBytes / 2
 	w := &write{
 		key:      k,
+		place:    c.place(k.child("write")),
 		when:     c.rule(k.child("when"), f.When),
 		op:       ops[c.choice(k.child("write"), f.Write, "put", "merge", "delete", "update")],
 		table:    c.table(k.child("table"), f.Table),

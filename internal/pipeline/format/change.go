@@ -20,6 +20,7 @@ type layout struct {
 	// kind has the fields that tell an insert, an update and a delete apart. A row's place does too, by being empty.
 	kind []field.Path
 	// withRow and withoutRow have a bare message for each kind of change that leaves a row, and for each that does not.
+	// An insert is the first of one, and a delete the first of the other.
 	withRow, withoutRow []item.Value
 }
 
