@@ -38,6 +38,9 @@ func (c *compiler) settleOnDelete(p *Pipeline, r *route, w *write) {
 		if !p.seesDeletes() {
 			c.fail(w.key.child("on_delete"), "needs format: debezium, format: dynamodb or delete_when, which say that a row is deleted")
 		}
+	case w.op != change.Update && w.append != nil && p.seesDeletes():
+		c.fail(w.key.child("append"), "needs on_delete, because one deleted row would delete the item with all that other rows have appended; "+
+			"give on_delete: skip to keep the item, or on_delete: delete if it belongs to that row alone")
 	case w.op != change.Update:
 		w.onDelete = deleteItem
 	case p.deleteWhen != nil && !w.track:

@@ -140,6 +140,8 @@ func TestAnItemStaysAndMovesInsideATransaction(t *testing.T) {
 
 func TestMistakesInOnDeleteFailWithTheirLine(t *testing.T) {
 	for text, cause := range map[string]string{
+		"format: debezium\nwrite: merge\nappend: {a: 1}": "line 3: append: needs on_delete",
+		"delete_when: {gone: true}\nappend: {a: 1}":      "line 2: append: needs on_delete",
 		"on_delete: skip":                   "line 1: on_delete: needs format: debezium",
 		"format: debezium\non_delete: keep": `line 2: on_delete: "keep" is not one of delete, write, skip`,
 		"format: debezium\nwrite: update\nadd: {n: 1}\non_delete: delete": "line 4: on_delete: delete cannot go with write: update",

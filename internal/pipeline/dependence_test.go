@@ -189,7 +189,7 @@ func TestIfNamesTheAttributesThatItTests(t *testing.T) {
 }
 
 func TestASourceDeleteKeepsOnlyByAttribute(t *testing.T) {
-	p := Pipeline(t, "write: merge\nversion: v\nif: {a: 1}\nelse: fail\nremove: b\nappend: {c: 1}\ndelete_when: {v: 1}")
+	p := Pipeline(t, "write: merge\nversion: v\nif: {a: 1}\nelse: fail\nremove: b\nappend: {c: 1}\non_delete: delete\ndelete_when: {v: 1}")
 	w := p.Plan(documents(p, `{"id":"a","v":1}`)[0]).Writes[0]
 	Equal(t, "the write", fmt.Sprint(w.Op, w.MissFails, w.Remove), "delete false []")
 	Equal(t, "its dependence", *w.Dependence, change.Dependence{ByAttribute: true})
