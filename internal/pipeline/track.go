@@ -38,7 +38,8 @@ func (c *compiler) linkTracked(p *Pipeline, w *write) {
 			c.fail(w.key.child("add").child(a.name), "cannot read %s with track, because the old row's reply is not known", template.ReplyRoot)
 		}
 	}
-	// The old row was not brought by a delete, so a rule for deletes did not divert it. Nor did a rule for other rows.
+	// An earlier rule decides a total if it can take a row away from this write. Two kinds cannot: one that matches only deletes,
+	// because rows are counted by inserts and updates, and one that shares no row with the write's own rules.
 	diverting := slices.DeleteFunc(slices.Concat(w.gate.earlier, givenRules(p.deleteWhen)), func(r *rule) bool {
 		return gate{required: []*rule{r}}.passesOnlyDeletes(p.format) || slices.ContainsFunc(w.gate.required, r.excludes)
 	})

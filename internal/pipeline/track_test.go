@@ -120,11 +120,15 @@ func TestTrackTakesBackTheOldRow(t *testing.T) {
 		byTable   = "format: debezium\nroutes: [{when: {source.table: users, op: u}, writes: [{}]}, " +
 			"{when: {source.table: orders}, writes: [" + update + "]}]"
 	)
+	byCents := strings.Replace(file, "{status}", "all", 1)
 	changed, deleted := debeziumChange("u", 1, openRow, paidRow), debeziumChange("d", 1, openRow, "")
 	for _, test := range [][3]string{
 		{file, debeziumChange("u", 1, paidRow, openRow), `update {"id":"paid"} add {"cents":7}; update {"id":"open"} add {"cents":5}`},
 		{file, debeziumChange("r", 1, "", openRow), `update {"id":"open"} add {"cents":5}`},
 		{file, debeziumChange("d", 1, `{"id":1,"status":"open","cents":0}`, ""), `update {"id":"open"} add {"cents":0}`},
+		{byCents, debeziumChange("u", 1, `{"id":1,"cents":0}`, `{"id":1,"cents":6}`), `update {"id":"all"} add {"cents":6}`},
+		{byCents, debeziumChange("u", 1, `{"id":1,"cents":0,"note":null}`, `{"id":1,"cents":6,"note":null}`), `update {"id":"all"} add {"cents":6}`},
+		{byCents, debeziumChange("d", 1, `{"id":1,"cents":0,"whole":true}`, ""), `update {"id":"all"} add {"cents":0}`},
 		{file + "ttl: {attribute: e, after: 1d}", deleted, takenBack},
 		{file + "delete_when: {status: paid}", changed, takenBack},
 		{file + "delete_when: {status: open}", deleted, "skipped"},
@@ -161,6 +165,7 @@ func TestTrackRefusesWhatItCannotTakeBack(t *testing.T) {
 		{debezium, debeziumChange("d", 1, `{"id":1,"shop":2}`, ""), "lacks the column status", remedy},
 		{debezium, debeziumChange("d", 1, `{"id":1,"status":null,"cents":null}`, ""), "only the key", remedy},
 		{debezium, debeziumChange("d", 1, `{"id":1,"status":"","cents":0,"on":"1970-01-01","ok":false}`, ""), "only the key"},
+		{debezium, debeziumChange("u", 1, `{"id":1,"status":null,"cents":null}`, openRow), "only the key", remedy},
 		{dynamodb, dynamoChange("MODIFY", 1, newImage), "no OldImage", "NEW_AND_OLD_IMAGES"},
 		{dynamodb, dynamoChange("REMOVE", 1, ""), "no OldImage", "NEW_AND_OLD_IMAGES"},
 		{dynamodb, dynamoChange("REMOVE", 1, oldImage), "in the old row", "field status is missing"},

@@ -55,17 +55,19 @@ func rowBefore(r Row, needed []string) (item.Value, error) {
 	case before == nil:
 		return nil, errors.New("the update has no row in field before")
 	}
-	// An update's new row shows which columns the table has. For a delete there is only the caller's word.
-	columns := needed
+	// A delete has no new row to compare with, so it is checked only for the columns that the caller reads. Its zeros are suspect:
+	// by default PostgreSQL logs only a deleted row's key, and Debezium then gives a zero to each column that cannot be null.
+	columns, mayBeUnlogged := needed, isFiller
 	if op == "u" {
-		columns = slices.Sorted(maps.Keys(item.Fields(event["after"])))
+		// An update's new row shows which columns the table has. Its zeros are values: under that default it has no old row at all.
+		columns, mayBeUnlogged = slices.Sorted(maps.Keys(item.Fields(event["after"]))), item.IsNull
 	}
 	for _, name := range columns {
 		if before[name] == nil {
 			return nil, fmt.Errorf("the row in field before lacks the column %s", name)
 		}
 	}
-	if isKeyOnly(before) && slices.ContainsFunc(needed, func(name string) bool { return isFiller(before[name]) }) {
+	if isKeyOnly(before, mayBeUnlogged) && slices.ContainsFunc(needed, func(name string) bool { return mayBeUnlogged(before[name]) }) {
 		return nil, errors.New("the row in field before has a value in at most one column, as it does when only the key is logged")
 	}
 	return event["before"], nil
@@ -73,10 +75,10 @@ func rowBefore(r Row, needed []string) (item.Value, error) {
 
 // isKeyOnly recognises a key of one column. An event does not say which columns are its key, so a key of several
 // cannot be told from a row whose other columns are empty.
-func isKeyOnly(row item.Item) bool {
+func isKeyOnly(row item.Item, mayBeUnlogged func(item.Value) bool) bool {
 	filled := 0
 	for _, value := range row {
-		if !isFiller(value) {
+		if !mayBeUnlogged(value) {
 			filled++
 		}
 	}
