@@ -32,7 +32,7 @@ func (e *commitError) mayBeOfOneItem() bool {
 	return change.After(e.error, 0).Outcome.Failed()
 }
 
-// commit makes a proposal's writes in the commit of its tasks that succeed. Its failures' reads are checked in the same call.
+// commit settles a proposal's tasks with their writes. The same call checks what the failed ones have read.
 func (a *Applier) commit(ctx context.Context, p proposal, round Round) error {
 	actions, units := p.draft.Actions(len(p.tasks), a.Tables.config.StatusTable), map[string]int{}
 	rider := jobstatus.Rider{Send: func(ctx context.Context, try func(context.Context) error) error {
@@ -51,14 +51,7 @@ func (a *Applier) commit(ctx context.Context, p proposal, round Round) error {
 	for table, cost := range units {
 		a.Tables.known[table].writer.ChargeRate(cost) // A commit that is cancelled costs as much.
 	}
-	switch {
-	case p.succeeded > 0:
-		return round.Commits.Commit(ctx, p.tasks[:p.succeeded], rider)
-	case len(actions) > 0:
-		return a.ledgers.Jobs.TransactWith(ctx, nil, rider)
-	default:
-		return nil
-	}
+	return round.Commits.Commit(ctx, p.tasks, rider)
 }
 
 // send makes a commit's attempts. A commit of one document gets all that the policy allows. A larger one gets two, and the

@@ -41,10 +41,13 @@ func (t *Task) Frees() []jobstatus.Owner {
 	return []jobstatus.Owner{t.claimant.Owner}
 }
 
-// Refused rebuilds the task of a document whose sum DynamoDB refused after its commit.
+// Refused rebuilds the task of a document that its commit's debt says was refused.
 func (a *Applier) Refused(d record.Document, label record.Label, identity string, fate counter.Fate) Task {
 	t := Task{Document: d, Job: fate.Job, Key: fate.Key, history: History{Label: label}}
 	t.Result = change.Result{Outcome: change.Rejected, Err: errors.New(fate.Refusal), Attempts: 1}
+	if fate.Notes&counter.Invalid != 0 {
+		t.Outcome = change.Invalid
+	}
 	if fate.Notes&counter.OnlyUpdates == 0 {
 		t.history.Applied = []string{t.nameOf(everyWrite)}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/order"
 	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/statustable"
@@ -26,10 +27,9 @@ var errUnsteady = errors.New("the transaction's function asks for other items ea
 // proposal is a draft that is ready for its commit.
 type proposal struct {
 	draft transact.Draft
-	// tasks are copies of the first tasks, with the results that they get if the commit succeeds. Those that fail come last.
-	tasks     []Task
-	succeeded int
-	// obstructed says that it ends at a failure, or at a document that must wait.
+	// tasks are copies of the first tasks, with the results that they get if the commit succeeds.
+	tasks []Task
+	// obstructed says that it ends at a document that must wait.
 	obstructed bool
 }
 
@@ -53,7 +53,7 @@ func (a *Applier) propose(ctx context.Context, read *transact.Copy, tasks []Task
 	if free == 0 {
 		return p, err
 	}
-	p.obstructed = free < p.draft.Sure || p.draft.Effects[free-1].Outcome.Failed()
+	p.obstructed = free < p.draft.Sure
 	p.tasks = make([]Task, free)
 	for i := range p.tasks {
 		p.tasks[i] = tasks[i].with(p.draft.Effects[i])
@@ -61,9 +61,6 @@ func (a *Applier) propose(ctx context.Context, read *transact.Copy, tasks []Task
 	p.tasks = p.tasks[:round.Commits.Fit(p.tasks)]
 	for !p.tasks[len(p.tasks)-1].transaction { // Their writes cost half as much outside a commit.
 		p.tasks = p.tasks[:len(p.tasks)-1]
-	}
-	for p.succeeded < len(p.tasks) && !p.tasks[p.succeeded].Outcome.Failed() {
-		p.succeeded++
 	}
 	return p, nil
 }
@@ -116,7 +113,7 @@ func (a *Applier) draft(ctx context.Context, read *transact.Copy, documents []tr
 }
 
 func (a *Applier) roomInCommit() transact.Room {
-	room := transact.Room{Items: roomForItems, Units: math.MaxInt}
+	room := transact.Room{Items: roomForItems, Units: math.MaxInt, Failures: ledger.MaxRefusals}
 	if rate := a.Traits.Rate; rate > 0 {
 		room.Units = int(rate)
 	}
@@ -133,7 +130,7 @@ func (t *Task) with(e transact.Effect) Task {
 	if t.stage == concluded {
 		return next
 	}
-	next.stage, next.Result, next.Actions, next.drafted = concluded, e.Result, e.NewItems, drafted{e.Missed, e.Doubts, e.Targets()}
+	next.stage, next.Result, next.Actions, next.drafted = concluded, e.Result, e.NewItems, drafted{e.Outcome.Failed(), e.Missed, e.Doubts, e.Targets()}
 	if t.transaction {
 		next.Key = e.Key
 	}
@@ -149,6 +146,7 @@ func (t *Task) with(e transact.Effect) Task {
 
 // drafted is what a task keeps of its effect, beside its result and the updates that it owes.
 type drafted struct {
+	failed bool
 	missed int
 	doubts []change.Doubt
 	// targets are the items that it has read or written.

@@ -14,6 +14,8 @@ import (
 	"github.com/sluice/sluice/internal/jobstatus"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/statustable"
 	"github.com/sluice/sluice/internal/transform"
 	"github.com/sluice/sluice/internal/writer/guard"
 )
@@ -277,9 +279,16 @@ func (t *Task) hasUpdates() bool {
 	return slices.ContainsFunc(t.changes, func(c change.Change) bool { return c.Op == change.Update })
 }
 
-// PartInDebt is what the task adds to its commit's debt. That has no updates unless the task has succeeded.
+// PartInDebt is what the task adds to its commit's debt: its updates if it has succeeded, or its failure in a draft.
 func (t *Task) PartInDebt(origin change.Origin) counter.Document {
 	d := counter.Document{Position: t.Document.Position, Job: t.Job}
+	if t.drafted.failed {
+		const errorBytes = 1000 // as in a dead letter
+		d.Refusal, d.Key, d.Notes = cmp.Or(statustable.Clip(retry.Message(t.Err), errorBytes), "an error with no text"), t.Key, counter.OnlyUpdates
+		if t.Outcome == change.Invalid {
+			d.Notes |= counter.Invalid
+		}
+	}
 	if !t.Outcome.Succeeded() {
 		return d
 	}

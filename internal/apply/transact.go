@@ -21,7 +21,7 @@ import (
 type Committer interface {
 	// Fit returns how many of the first tasks one commit can settle, given their Actions. That is at least one.
 	Fit(tasks []Task) int
-	// Commit settles tasks that have succeeded, and makes their writes with that or not at all.
+	// Commit settles tasks, and makes their writes with that or not at all.
 	Commit(ctx context.Context, tasks []Task, writes jobstatus.Rider) error
 }
 
@@ -51,7 +51,7 @@ type transactions struct {
 	seen, committed bool
 }
 
-// transact returns how many of the first tasks it has settled. The next ones may have failed, and are then for the caller to settle.
+// transact returns how many of the first tasks it has settled. If that is none, the first may have failed without a commit.
 func (a *Applier) transact(ctx context.Context, tasks []Task, round Round) (settled int, stop error) {
 	if rest := time.Until(a.transactions.restsUntil); rest > 0 && retry.Sleep(ctx, rest) != nil {
 		return 0, retry.ErrOutOfTime
@@ -80,10 +80,7 @@ func (a *Applier) transact(ctx context.Context, tasks []Task, round Round) (sett
 			if conflicts > 0 {
 				a.transactions.restsUntil = time.Now().Add(2 * turn)
 			}
-			for i, t := range p.tasks {
-				tasks[i], tasks[i].Actions = t, 0 // A failure's own commit is still to come, and has no writes.
-			}
-			return p.succeeded, nil
+			return copy(tasks, p.tasks), nil
 		case !isOwn:
 			return 0, err
 		case failure.conflict:
@@ -125,7 +122,7 @@ func (a *Applier) blameTransaction(t *Task, result change.Result) change.Result 
 
 func (a *Applier) noteCommitted(p proposal) {
 	state := &a.transactions
-	state.committed = state.committed || p.succeeded > 0
+	state.committed = state.committed || slices.ContainsFunc(p.tasks, func(t Task) bool { return t.Outcome.Succeeded() })
 	if p.obstructed {
 		state.limit = max(2*len(p.tasks), leastInCommit)
 	} else {

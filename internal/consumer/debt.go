@@ -45,7 +45,7 @@ func (d *delivery) pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt)
 	return err
 }
 
-// reportRefusals makes dead letters of this delivery's documents whose sums were refused. The spans' other documents may be
+// reportRefusals makes dead letters of this delivery's documents whose sums or transactions were refused. The spans' other documents may be
 // in another delivery, or in a batch that Lambda gave up on. It can be repeated: a failure is counted once.
 func (d *delivery) reportRefusals(ctx context.Context, spans []ledger.Span) error {
 	var refused []refusal
@@ -68,6 +68,7 @@ func (d *delivery) reportRefusals(ctx context.Context, spans []ledger.Span) erro
 type refusal struct {
 	letter  dlq.Letter
 	failure ledger.Failure
+	outcome change.Outcome
 }
 
 // refusedIn gives those of the delivery's documents that a span says were refused.
@@ -99,7 +100,7 @@ func (d *delivery) refusalOf(document record.Document, label record.Label, ident
 	task := d.applier.Refused(document, label, identity, fate)
 	letter := d.letter(&task)
 	letter.Counter, letter.Pipeline = true, cmp.Or(fate.Pipeline, d.version)
-	return refusal{letter, task.Failure()}
+	return refusal{letter, task.Failure(), task.Outcome}
 }
 
 func (d *delivery) countRefusals(ctx context.Context, refused []refusal) error {
@@ -114,10 +115,10 @@ func (d *delivery) countRefusals(ctx context.Context, refused []refusal) error {
 		return err
 	}
 	counted, err := d.consumer.Ledgers.CountRefusals(ctx, d.first.ShardKey(), failures)
-	for _, letter := range letters {
-		if slices.ContainsFunc(counted, func(f ledger.Failure) bool { return f.ID == letter.ID }) {
-			d.summary.Outcomes[change.Rejected]++
-			d.log.failure(letter)
+	for _, r := range refused {
+		if slices.ContainsFunc(counted, func(f ledger.Failure) bool { return f.ID == r.letter.ID }) {
+			d.summary.Outcomes[r.outcome]++
+			d.log.failure(r.letter)
 		}
 	}
 	return err

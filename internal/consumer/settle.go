@@ -97,7 +97,7 @@ func (d *delivery) sendLetters(ctx context.Context, letters []dlq.Letter) (int, 
 type chunk struct {
 	size  int
 	entry *ledger.Entry
-	// outcomes leaves out the documents with updates, whose outcome is known only once their debt is paid.
+	// outcomes leaves out the documents in the debt, which get theirs once that is paid.
 	outcomes map[change.Outcome]int
 	letters  []dlq.Letter
 	packer   *packer
@@ -116,25 +116,25 @@ func (d *delivery) chunk(w window, maxLetters int) chunk {
 		t, at := &w.tasks[c.size], w.places[c.size]
 		document := ledger.Document{Document: t.PartInDebt(d.origin), Label: at.label, Last: at.last, Skip: t.Skip}
 		document.Parked = t.Outcome == change.Parked
-		if t.Outcome.Failed() {
+		if t.Outcome.Failed() && !document.InDebt() {
 			document.Failure = new(t.Failure())
 		}
 		c.entry.Reserve(t.Actions)
 		full := !c.entry.Takes(document) || c.packer.full()
-		if full || t.Outcome.Failed() && len(c.letters) == maxLetters {
+		if full || document.Failure != nil && len(c.letters) == maxLetters {
 			break
 		}
 		if document.Parked && !c.packer.take(t, c.entry) {
 			break
 		}
-		if len(document.Updates) == 0 {
+		if !document.InDebt() {
 			c.outcomes[t.Outcome]++
 		}
 		switch {
 		case t.Outcome == change.Duplicate:
 			c.entry.Pass(document.Position)
 			continue
-		case t.Outcome.Failed():
+		case document.Failure != nil:
 			c.entry.KeepsSpan = traits.Unrepeatable()
 			c.letters = append(c.letters, d.letter(t))
 		}

@@ -40,8 +40,10 @@ type Notes byte
 const (
 	// Missed says that one of them was skipped because its item did not exist.
 	Missed Notes = 1 << iota
-	// OnlyUpdates says that the document has no put, merge or delete.
+	// OnlyUpdates says that the document has made no put, merge or delete.
 	OnlyUpdates
+	// Invalid says that its refusal is Sluice's or its function's, and not DynamoDB's.
+	Invalid
 )
 
 // Letter is a dead letter whose updates a redrive's debt has.

@@ -49,10 +49,10 @@ func TestTallyRefusesADocumentIfOneOfItsUpdatesClashes(t *testing.T) {
 	var tally counter.Tally
 	tally.Add(counter.Document{Updates: []change.Change{adding("a", "1")}})
 	raises := update("a", change.Counters{Max: number("n", "1")})
-	equal(t, "it takes another add", tally.Takes([]change.Change{adding("b", "1"), adding("a", "1")}), true)
-	equal(t, "it takes a max of the same attribute", tally.Takes([]change.Change{adding("b", "1"), raises}), false)
+	equal(t, "it takes another add", tally.Takes(counter.Document{Updates: []change.Change{adding("b", "1"), adding("a", "1")}}), true)
+	equal(t, "it takes a max of the same attribute", tally.Takes(counter.Document{Updates: []change.Change{adding("b", "1"), raises}}), false)
 	raises.Table = "other"
-	equal(t, "it takes that in another table", tally.Takes([]change.Change{raises}), true)
+	equal(t, "it takes that in another table", tally.Takes(counter.Document{Updates: []change.Change{raises}}), true)
 }
 
 func TestFullTallyFitsInOneItem(t *testing.T) {
@@ -75,7 +75,7 @@ func TestFullTallyFitsInOneItem(t *testing.T) {
 		tally, taken := new(counter.Tally), 0
 		for ; taken <= test.most; taken++ {
 			updates := []change.Change{test.next(taken)}
-			if !tally.Takes(updates) {
+			if !tally.Takes(counter.Document{Updates: updates}) {
 				break
 			}
 			tally.Add(counter.Document{Position: position(taken), Updates: updates})
@@ -85,7 +85,7 @@ func TestFullTallyFitsInOneItem(t *testing.T) {
 		if err != nil || taken < test.least || taken > test.most || len(packed)+largestDocument > item.MaxBytes {
 			t.Errorf("%s: %d documents take %d bytes, with error %v; want %d to %d", name, taken, len(packed), err, test.least, test.most)
 		}
-		equal(t, name+": a document without updates can still join", tally.Takes(nil), true)
+		equal(t, name+": a document without updates can still join", tally.Takes(counter.Document{}), true)
 	}
 }
 

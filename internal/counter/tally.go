@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/record"
 )
 
@@ -21,10 +22,18 @@ type Document struct {
 	// Updates are for different items.
 	Updates []change.Change
 	Notes   Notes
+	// Refusal is why a transaction has failed, in a commit that later documents share, and Key is the item that it concerns.
+	// The debt keeps it as a sum that is refused already, so that its dead letter is sent only once that commit has succeeded.
+	Refusal string
+	Key     item.Key
 }
+
+// InDebt reports whether the document is counted only once its commit's debt is discharged.
+func (d Document) InDebt() bool { return len(d.Updates) > 0 || d.Refusal != "" }
 
 // Tally sums the updates of a run of documents. Its zero value is empty.
 type Tally struct {
+	// sums has nil for a document's refusal.
 	sums []*Sum
 	// place and jobs give an item's index in sums, and a job's in the debt.
 	place map[change.Target]int
@@ -33,13 +42,13 @@ type Tally struct {
 	size  int
 }
 
-// Takes reports whether a document's updates can join.
-func (t *Tally) Takes(updates []change.Change) bool {
+// Takes reports whether a document can join.
+func (t *Tally) Takes(document Document) bool {
 	clashes := func(u change.Change) bool {
 		at, known := t.place[u.Target()]
 		return known && !t.sums[at].Takes(&u)
 	}
-	return len(updates) == 0 || t.size < maxTallyBytes && len(t.sums) < maxSums && !slices.ContainsFunc(updates, clashes)
+	return !document.InDebt() || t.size < maxTallyBytes && len(t.sums) < maxSums && !slices.ContainsFunc(document.Updates, clashes)
 }
 
 // Add takes in a document that Takes allows.
@@ -63,6 +72,11 @@ func (t *Tally) Add(document Document) {
 		t.size += t.sums[at].Add(update) + bytesForReference
 		d.Sums[at].Documents = append(d.Sums[at].Documents, len(d.JobOf))
 	}
+	if document.Refusal != "" {
+		refused := Owed{Update: change.Change{Key: document.Key}, Documents: []int{len(d.JobOf)}, Refusal: document.Refusal}
+		t.sums, d.Sums = append(t.sums, nil), append(d.Sums, refused)
+		t.size += bytesForSum + len(document.Key.Encoded()) + len(document.Refusal)
+	}
 	d.Digests = append(d.Digests, digestOf(document.Position.ID())...)
 	d.JobOf, d.Notes = append(d.JobOf, t.jobs[document.Job]), append(d.Notes, byte(document.Notes))
 	t.size += digestBytes
@@ -74,7 +88,9 @@ func (t *Tally) Debt() *Debt {
 		return nil
 	}
 	for i, sum := range t.sums {
-		t.debt.Sums[i].Update = sum.Update()
+		if sum != nil {
+			t.debt.Sums[i].Update = sum.Update()
+		}
 	}
 	return &t.debt
 }

@@ -44,7 +44,8 @@ type Letter struct {
 	Origin string `json:"replay,omitempty"`
 	// Applied names the document's writes that succeeded, which a redrive leaves out.
 	Applied []string `json:"applied,omitempty"`
-	// Counter says that a counter refused its update. Its failure is counted after its shard's mark has passed it.
+	// Counter says that a counter refused its update, or that its transaction failed. Either failure comes out of a debt, and is
+	// counted after its shard's mark has passed it.
 	Counter bool   `json:"counter,omitzero"`
 	Parent  []byte `json:"parent,omitzero"`
 	// A letter has Data, even if it is empty, or else DataRef.

@@ -35,13 +35,13 @@ type Entry struct {
 
 // Document is one document of an entry.
 type Document struct {
-	// Its Updates, if it has any, keep it from being counted until they are paid.
+	// If it is InDebt, it is counted only once that is discharged.
 	counter.Document
 	// Label is that of its aggregate, if any, and Last says that it is that record's last document.
 	Label record.Label
 	Last  bool
 	Skip  change.Skip
-	// Failure is nil if it succeeded.
+	// Failure is nil if it succeeded, or is in the debt.
 	Failure *Failure
 	// Parked leaves it to its parcel to count it.
 	Parked bool
@@ -63,7 +63,7 @@ func (e *Entry) Takes(d Document) bool {
 	if d.Failure != nil {
 		actions += 1 + len(d.Failure.Frees)
 	}
-	return actions <= statustable.MaxActions && e.tally.Takes(d.Updates)
+	return actions <= statustable.MaxActions && e.tally.Takes(d.Document)
 }
 
 // Reserve keeps room for the actions of parcels, or of Writes.
@@ -90,7 +90,7 @@ func (e *Entry) Add(d Document) {
 	e.documents++
 	switch {
 	case d.Parked:
-	case len(d.Updates) > 0:
+	case d.InDebt():
 		e.tally.Add(d.Document)
 	case d.Failure != nil:
 		e.counts.Fail(d.Job, 1)

@@ -47,15 +47,23 @@ func (c committer) Fit(tasks []apply.Task) int {
 }
 
 func (c committer) Commit(ctx context.Context, tasks []apply.Task, writes jobstatus.Rider) error {
-	failures := make([]jobstatus.Failure, len(tasks))
+	var (
+		succeeded []*redrivenLetter
+		failures  []jobstatus.Failure
+	)
 	for i := range tasks {
-		c.doubt(tasks[i].Doubts()...)
-		failures[i] = c.letters[i].failure
-		failures[i].Skip = tasks[i].Skip
+		if a := c.letters[i]; !tasks[i].Outcome.Failed() {
+			c.doubt(tasks[i].Doubts()...)
+			a.failure.Skip = tasks[i].Skip
+			succeeded, failures = append(succeeded, a), append(failures, a.failure)
+		}
+	}
+	if len(failures)+len(writes.Actions) == 0 {
+		return nil
 	}
 	err := c.Worker.Ledgers.Jobs.ResolveWith(ctx, failures, writes)
 	if retry.ConditionFailed(err) {
-		return c.findClosed(ctx, c.letters[:len(tasks)])
+		return c.findClosed(ctx, succeeded)
 	}
 	return err
 }

@@ -58,7 +58,7 @@ func nextDebt(owing []*redrivenLetter) (_ *counter.Debt, letters, rest []*redriv
 	for rest = owing; len(rest) > 0 && len(letters) < ledger.MaxLettersInDebt; rest = rest[1:] {
 		a := rest[0]
 		updates := a.owedUpdates()
-		if !tally.Takes(updates) {
+		if !tally.Takes(counter.Document{Updates: updates}) {
 			break
 		}
 		if len(updates) > 0 {
@@ -83,7 +83,7 @@ func (a *redrivenLetter) owedUpdates() []change.Change {
 	}
 	var tally counter.Tally
 	for _, task := range a.tasks {
-		if document := task.PartInDebt(fromLetters); tally.Takes(document.Updates) {
+		if document := task.PartInDebt(fromLetters); tally.Takes(document) {
 			tally.Add(document)
 		} else {
 			a.refusal = transform.ErrUnsummable

@@ -105,7 +105,7 @@ func sizeOf(attributes item.Item) int {
 	return size
 }
 
-// Draft is what some documents would do, in order. Those that fail come last.
+// Draft is what some documents would do, in order.
 //
 // An item that has not been read is taken to be missing. The draft is then a guess, which at least shows what must be read.
 type Draft struct {
@@ -118,16 +118,17 @@ type Draft struct {
 	// Undescribed names a table that the document after the last effect needs. It is nil if there is none.
 	Undescribed *string
 
-	copy *Copy
+	copy         *Copy
+	failuresLeft int
 }
 
 // Room is what one commit can take. A draft has its first document even if that needs more.
-type Room struct{ Items, Units int }
+type Room struct{ Items, Units, Failures int }
 
 // Draft applies as many of the first documents as there is room for. It returns an error only if time runs out on the first.
 func (c *Copy) Draft(ctx context.Context, documents []Document, room Room) (Draft, error) {
 	var total weight
-	d, items, unread := Draft{copy: c}, map[Address]item.Item{}, map[Address]bool{}
+	d, items, unread := Draft{copy: c, failuresLeft: room.Failures}, map[Address]item.Item{}, map[Address]bool{}
 	brief, stop := context.WithTimeout(ctx, longestDraft)
 	defer stop()
 	current := func(at Address) (item.Item, bool, error) {
@@ -180,18 +181,16 @@ func (c *Copy) table(name string) (Table, bool, error) {
 	return table, known, c.undescribed[name]
 }
 
-// takes reports whether an effect may follow the sure ones.
-//
-// No success may follow a failure. The mark cannot pass a failure until its dead letter is sent, and that is sent only after the
-// draft's commit has checked what it read. A document that is no transaction is left to fail in the ordinary way.
+// takes reports whether an effect may follow the sure ones. A document that is no transaction is left to fail in the ordinary way.
 func (d *Draft) takes(e Effect, document Document) bool {
 	if d.Sure > 0 && (e.standsAlone() || d.Effects[d.Sure-1].standsAlone()) {
 		return false
 	}
 	if e.Outcome.Succeeded() {
-		return d.Sure == 0 || d.Effects[d.Sure-1].Outcome.Succeeded()
+		return true
 	}
-	return document.Transaction
+	d.failuresLeft--
+	return document.Transaction && d.failuresLeft >= 0
 }
 
 // Confirm makes the guessed effects sure, if every item that they took to be missing has been read and is. It reports whether so.
