@@ -101,14 +101,19 @@ type embeddedFlags struct {
 	Pipeline   string `env:"PIPELINE_FILE" placeholder:"FILE" help:"The pipeline file."`
 	WCU        uint16 `name:"wcu" placeholder:"N" help:"Limit each partition key to N write units a second."`
 	Partitions uint16 `placeholder:"N" help:"Give --wcu to each of N partitions that keys share, in every table and index."`
-	Shards     uint8  `default:"4" help:"The stream's shards, up to 100."`
+	Shards     *uint8 `placeholder:"N" help:"The stream's shards, up to 100 (default: 4, but run takes 1 for a pipeline file with transactions)."`
 }
 
+const defaultShards = 4
+
 func (f embeddedFlags) setup() (trial.Setup, error) {
-	setup := trial.Setup{Shards: int32(f.Shards), PartitionUnits: int(f.WCU), Partitions: int(f.Partitions)}
+	setup := trial.Setup{Shards: defaultShards, PartitionUnits: int(f.WCU), Partitions: int(f.Partitions)}
 	var err error
-	if f.Shards < 1 || f.Shards > 100 {
-		return setup, fmt.Errorf("--shards is %d, and must be from 1 to 100", f.Shards)
+	if f.Shards != nil {
+		setup.Shards = int32(*f.Shards)
+	}
+	if setup.Shards < 1 || setup.Shards > 100 {
+		return setup, fmt.Errorf("--shards is %d, and must be from 1 to 100", setup.Shards)
 	}
 	if f.Partitions > 0 && f.WCU == 0 {
 		return setup, errors.New("--partitions needs --wcu, which is each partition's limit")

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/cli/internal/terminal"
 	"github.com/sluice/sluice/cli/internal/trial"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline"
 	"github.com/sluice/sluice/internal/retry"
 )
 
@@ -64,10 +65,22 @@ func (c runCommand) Validate() error {
 	return nil
 }
 
+const shardsTakeTurns = "shards take turns in any order, so transactions that share an item across shards " +
+	"can end differently in each run; --shards 1 keeps the file's order"
+
+// dependsOnShardOrder reports whether a pipeline file has transactions. Go code may have some too, but its records all go to one shard.
+func dependsOnShardOrder(p *pipeline.Pipeline) bool {
+	traits := p.Traits()
+	return traits.Transacts && !traits.Code
+}
+
 func (c runCommand) Run(ctx context.Context) error {
 	setup, err := c.setup()
 	if err != nil {
 		return err
+	}
+	if c.Shards == nil && dependsOnShardOrder(setup.Pipeline) {
+		setup.Shards = 1
 	}
 	setup.Items, _, err = c.readItems(ctx, c.File, setup.Keys)
 	if err != nil {
@@ -87,6 +100,9 @@ func (c runCommand) Run(ctx context.Context) error {
 		return err
 	}
 	result.Warnings = survey.Warnings()
+	if setup.Shards > 1 && dependsOnShardOrder(setup.Pipeline) {
+		result.Warnings = append(result.Warnings, shardsTakeTurns)
+	}
 	warn(result.Warnings...)
 	for table, name := range c.dumps() {
 		dumpErr := writeFile(name, func(out io.Writer) error { return c.dump(ctx, out, result, table) })
