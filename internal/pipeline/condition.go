@@ -38,6 +38,9 @@ type condition struct {
 	missFails bool
 }
 
+// ifObserver is told each time that an if tests a stored item. filled is the written rule with one document's values.
+type ifObserver func(written, filled *rule, stored template.Scope)
+
 func (c condition) given() bool { return c.exists || c.absent || c.rule != nil }
 
 // condition compiles if and else. k leads to the write.
@@ -85,7 +88,8 @@ func (c *compiler) testedAttributes(k key, r *rule) (names []string) {
 }
 
 // fill returns the test that a document makes of its stored item. It is nil for exists, which the engine tests itself.
-func (c condition) fill(r *reading) (func(stored item.Item) bool, error) {
+// observe may be nil.
+func (c condition) fill(r *reading, observe ifObserver) (func(stored item.Item) bool, error) {
 	if c.absent {
 		return func(stored item.Item) bool { return len(stored) == 0 }, nil
 	}
@@ -104,7 +108,13 @@ func (c condition) fill(r *reading) (func(stored item.Item) bool, error) {
 		}
 		filled.tests = append(filled.tests, test{t.path, options})
 	}
-	return func(stored item.Item) bool { return filled.matches(template.Scope{Document: item.Object(stored)}) }, nil
+	return func(stored item.Item) bool {
+		s := template.Scope{Document: item.Object(stored)}
+		if observe != nil {
+			observe(c.rule, filled, s)
+		}
+		return filled.matches(s)
+	}, nil
 }
 
 // fillOption returns a copy whose operands are constants.

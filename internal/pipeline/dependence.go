@@ -34,7 +34,7 @@ func (p *Pipeline) versionByAttribute() {
 }
 
 // depend adds to a write that has been built how it depends on its stored item.
-func (r *reading) depend(w *write, built *change.Write) (err error) {
+func (p *Pipeline) depend(w *write, r *reading, built *change.Write) (err error) {
 	if built.Op == change.Delete && w.op != change.Delete {
 		// The row is gone, so its item goes too, whatever the put or merge would have demanded of it.
 		if w.byAttribute {
@@ -48,7 +48,7 @@ func (r *reading) depend(w *write, built *change.Write) (err error) {
 	}
 	d := &change.Dependence{Tested: w.condition.tested, Keep: w.keep, Deep: w.deep, ByAttribute: w.byAttribute}
 	built.Dependence = d
-	d.If, err = w.condition.fill(r)
+	d.If, err = w.condition.fill(r, p.observeIf)
 	if err != nil {
 		return err
 	}

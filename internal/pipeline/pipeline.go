@@ -55,6 +55,8 @@ type Pipeline struct {
 	movesItems, tracks bool
 	// lastParent caches the parsed object around the each array, which all its elements share.
 	lastParent *atomic.Pointer[parent]
+	// observeIf is nil, except in the copy that a survey watches.
+	observeIf ifObserver
 }
 
 // Connect returns a copy for one worker, whose calls can be made.

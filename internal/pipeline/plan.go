@@ -150,7 +150,7 @@ func (p *Pipeline) buildOne(w *write, r *reading, deleted bool) (change.Write, e
 		built.Version = p.changeVersion(w, r.row, op)
 		built.VersionAttribute.NotStored = built.Version != ""
 	}
-	err = r.depend(w, &built)
+	err = p.depend(w, r, &built)
 	return built, err
 }
 

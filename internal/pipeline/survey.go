@@ -44,6 +44,8 @@ type Survey struct {
 	// dotted marks the references whose whole path is one field's name, as a spreadsheet's header may give.
 	dotted  map[*reference]bool
 	matches map[*rule]int
+	// tested marks the rules of if that have met a stored item, or its absence.
+	tested map[*rule]bool
 	// misses describes a value that would have matched in another type.
 	misses map[*rule]string
 	blanks map[blankPart]int
@@ -73,6 +75,7 @@ func (p *Pipeline) NewSurvey(keyOf func(table string) []item.KeyAttribute) *Surv
 		misses:  map[*rule]string{},
 		blanks:  map[blankPart]int{},
 		reached: map[*write]arrivals{},
+		tested:  map[*rule]bool{},
 		guessed: map[format.Format]int{},
 	}
 }
@@ -227,7 +230,7 @@ func (v *Survey) Warnings() []string {
 		blanks = append(blanks, fmt.Sprintf(warning, part.path, count, part.attribute))
 	}
 	slices.Sort(blanks)
-	return slices.Compact(slices.Concat(warnings, v.droppedUpdates(), blanks))
+	return slices.Compact(slices.Concat(warnings, v.failedIfs(), v.droppedUpdates(), blanks))
 }
 
 // hint names what a path that is never found was probably meant to be.

@@ -95,3 +95,27 @@ func TestWritesBeforeTheFirstTransactionAreKeptOnlyUpToABound(t *testing.T) {
 	Equal(t, "after a few: refused and warnings", []int{few.Refused, len(few.Warnings)}, []int{0, 0})
 	Contains(t, fmt.Sprint(checkOf(t, p, nil, append(puts, take)...).Warnings), "transactions did not see those before it")
 }
+
+func TestAnIfThatNeverPassesIsAWarning(t *testing.T) {
+	const file = "write: merge\npick: pk\nif: "
+	stock := []preload.Item{{Attributes: item.Item{"pk": item.String("a"), "left": item.Number("5")}}}
+	for rule, want := range map[string]string{
+		`{lfet: {above: 0}}`:                     "line 3 of the pipeline: if passes for no document",
+		`{left: {at_least: "{n}"}}`:              `if misses only by type: the stored field left is a number, "5", where the rule has a string`,
+		`{left: {at_least: "{n | number}"}}`:     "",
+		"{left: 9}\nelse: fail":                  "if passes for no document",
+		"{left: 9}\nwhen: {n: {present: false}}": "when matches no document",
+	} {
+		warnings := checkOf(t, Pipeline(t, file+rule), stock, `{"pk":"a","n":"2"}`, `{"pk":"a","n":"7"}`).Warnings
+		Equal(t, "warnings for "+rule, len(warnings), min(len(want), 1))
+		Contains(t, strings.Join(warnings, ""), want)
+	}
+}
+
+func TestAMissBesideAnotherWriteIsCountedAndShown(t *testing.T) {
+	p := Pipeline(t, "routes: [{writes: [{if: absent}, {write: update, set: {pk: all}, add: {n: 1}}]}]")
+	result := checkOf(t, p, nil, `{"pk":"a"}`, `{"pk":"a"}`)
+	Equal(t, "accepted, partly missed and writes", []int{result.Accepted, result.PartlyMissed, result.Writes}, []int{2, 1, 3})
+	Equal(t, "the writes", fmt.Sprint(result.First), `[line 1: put {"pk":"a"}, in a transaction line 1: update {"pk":"all"} add {"n":1} `+
+		`line 2: put {"pk":"a"}, in a transaction: skipped by its if line 2: update {"pk":"all"} add {"n":1}]`)
+}

@@ -23,8 +23,10 @@ type Result struct {
 	// Repeats is the part of Skipped that dedupe leaves out.
 	Repeats int `json:"repeats"`
 	// Missed is the part of Skipped that is transactions whose writes all failed their if.
-	Missed  int `json:"missed"`
-	Refused int `json:"refused"`
+	Missed int `json:"missed"`
+	// PartlyMissed is the part of Accepted that is transactions of which some writes, but not all, failed their if.
+	PartlyMissed int `json:"partlyMissed"`
+	Refused      int `json:"refused"`
 	// Transactions counts the documents that were run against what is stored, whatever became of them.
 	Transactions int `json:"transactions"`
 	// Writes counts the writes of the accepted documents, and Items the distinct items that they reach.
@@ -68,6 +70,8 @@ type Write struct {
 	Once        json.RawMessage `json:"once,omitempty"`
 	Append      json.RawMessage `json:"append,omitempty"`
 	Remove      []string        `json:"remove,omitempty"`
+	// Missed says that the write is not made, because its item did not pass its if.
+	Missed bool `json:"missed,omitempty"`
 }
 
 var operations = []string{"add", "max", "min", "union"}
@@ -120,6 +124,9 @@ func (w Write) String() string {
 	if w.Transaction {
 		text += ", in a transaction"
 	}
+	if w.Missed {
+		text += ": skipped by its if"
+	}
 	return text
 }
 
@@ -152,6 +159,7 @@ func (r Result) Print(page *terminal.Page) {
 	} else {
 		page.Row(r.Accepted, "accepted, with "+terminal.Some(r.Writes, "write")+" for "+terminal.Some(r.Items, "item"))
 	}
+	page.RowIfAny(r.PartlyMissed, "of those with a write skipped by its if")
 	page.RowIfAny(r.Skipped-r.Repeats-r.Missed, "unmatched, or skipped by a rule")
 	page.RowIfAny(r.Repeats, "skipped as repeats")
 	page.RowIfAny(r.Missed, "skipped by an if")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/sluice/sluice/cli/internal/report"
@@ -59,11 +60,12 @@ func (t *tally) add(ctx context.Context, lines []record.Line) error {
 			return err
 		}
 	}
+	watched := t.survey.documents.Watched()
 	for _, line := range lines {
 		documents := t.split.documentsOf(line)
 		for _, d := range documents {
 			t.survey.documents.Add(d)
-			if err := t.count(ctx, d, transform.Preview(ctx, t.Pipeline, d)); err != nil {
+			if err := t.count(ctx, d, transform.Preview(ctx, watched, d)); err != nil {
 				return err
 			}
 		}
@@ -189,9 +191,12 @@ func (t *tally) apply(ctx context.Context, d record.Document, checked transform.
 		return true, nil
 	case done.Outcome == change.Skipped:
 		r.Skipped, r.Missed = r.Skipped+1, r.Missed+min(done.Missed, 1)
-		return false, nil
+		return false, t.showMissed(d.Line, checked.Changes, done.Made)
 	}
-	r.Accepted++
+	r.Accepted, r.PartlyMissed = r.Accepted+1, r.PartlyMissed+min(done.Missed, 1)
+	if err := t.showMissed(d.Line, checked.Changes, done.Made); err != nil {
+		return false, err
+	}
 	if err := t.countChanges(d.Line, done.Made, true); err != nil {
 		return false, err
 	}
@@ -221,6 +226,26 @@ func (t *tally) countChanges(line int, changes []change.Change, inCommit bool) e
 			}
 			r.First = append(r.First, shown)
 		}
+	}
+	return nil
+}
+
+// showMissed adds to the first writes those of a transaction that have a condition and were not made.
+// It does not see the writes that a Go function gives.
+func (t *tally) showMissed(line int, asked, made []change.Change) error {
+	r := &t.result
+	for _, c := range asked {
+		conditional := c.IfExists || c.Dependence != nil && c.Dependence.If != nil
+		isSame := func(other change.Change) bool { return reflect.DeepEqual(c, other) }
+		if len(r.First) >= t.Show || !conditional || slices.ContainsFunc(made, isSame) {
+			continue
+		}
+		shown, err := show(line, c, true)
+		if err != nil {
+			return err
+		}
+		shown.Missed = true
+		r.First = append(r.First, shown)
 	}
 	return nil
 }
