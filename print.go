@@ -19,7 +19,9 @@ import (
 //	Update({"pk":"BOARD"}).Add("games", 1).Union("players", set["al","bo"]).Table("totals")
 //
 // What [Write.Set] gave is among the item's attributes, and a version that was a time is in milliseconds.
-// A write that would make its document a dead letter ends with the reason.
+//
+// The text ends with a reason if a value could not be converted, or if ElseFail, VersionIn or a Transact is misused. A write without
+// one can still be refused, as a Merge with a Version or a Put with an Add is: package sluicetest makes all the worker's checks.
 func (w Write) String() string {
 	var text strings.Builder
 	if w.asked.Op == change.Transact {
