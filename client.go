@@ -128,7 +128,7 @@ type Status struct {
 type Skips struct {
 	// Unmatched documents matched no route, under unmatched: skip.
 	Unmatched int64
-	// Missed documents had a write with if: exists, or [Write.IfExists], that found no item.
+	// Missed documents had a write that was skipped because its item did not pass its if, or [Write.IfExists].
 	Missed int64
 	// Duplicates are those that dedupe took for repeats.
 	Duplicates int64
