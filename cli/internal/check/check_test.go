@@ -119,3 +119,20 @@ func TestAMissBesideAnotherWriteIsCountedAndShown(t *testing.T) {
 	Equal(t, "the writes", fmt.Sprint(result.First), `[line 1: put {"pk":"a"}, in a transaction line 1: update {"pk":"all"} add {"n":1} `+
 		`line 2: put {"pk":"a"}, in a transaction: skipped by its if line 2: update {"pk":"all"} add {"n":1}]`)
 }
+
+func TestAListWithNoKeepThatWillOutgrowItsItemIsAWarning(t *testing.T) {
+	const appends = "{write: merge, pick: pk, append: {log: '{line}'}"
+	for file, want := range map[string]string{
+		appends + "}":            "the list log of a will outgrow its item: 400 of its 400 updates brought a new member, so it passes 400 KB after about 40,960",
+		appends + ", keep: 500}": "",
+		"routes: [{when: {n: 200}, writes: [{write: delete}]}, {writes: [" + appends + "}]}]": "",
+	} {
+		documents := make([]string, 400)
+		for i := range documents {
+			documents[i] = fmt.Sprintf(`{"pk":"a","n":%d,"line":"nine long"}`, i)
+		}
+		warnings := checkOf(t, Pipeline(t, file), nil, documents...).Warnings
+		Equal(t, "warnings for "+file, len(warnings), min(len(want), 1))
+		Contains(t, strings.Join(warnings, ""), want)
+	}
+}

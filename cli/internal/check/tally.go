@@ -25,7 +25,7 @@ type tally struct {
 	survey Survey
 	split  splitter
 	memory *memory
-	unions *unions
+	growth *growth
 
 	result     Result
 	failures   report.Builder
@@ -45,7 +45,7 @@ type writes struct{ replacing, updates, lastUnits int }
 
 func newTally(c Check) *tally {
 	return &tally{
-		split: splitter{pipeline: c.Pipeline}, unions: newUnions(),
+		split: splitter{pipeline: c.Pipeline}, growth: newGrowth(),
 		Check: c, traits: c.Pipeline.Traits(), result: Result{First: []Write{}},
 		identities: map[string]owner{}, partitions: map[string]int{}, items: map[change.Target]writes{},
 	}
@@ -218,7 +218,7 @@ func (t *tally) countChanges(line int, changes []change.Change, inCommit bool) e
 			// An item's updates are summed, so that their number does not make it hot.
 			t.charge(c.Target(), t.unitsOf(c), c.Op != change.Update || w.updates == 1)
 		}
-		t.unions.add(c)
+		t.growth.add(c)
 		if len(r.First) < t.Show {
 			shown, err := show(line, c, inCommit)
 			if err != nil {
@@ -292,7 +292,7 @@ func (t *tally) finish() Result {
 		}
 	}
 	r.Causes, r.HotKeys, r.Overwritten = t.failures.Causes(), report.Top(t.partitions), report.Top(overwritten)
-	r.Warnings = append(t.survey.Warnings(), slices.Concat(t.unions.warnings(), t.memory.warnings())...)
+	r.Warnings = append(t.survey.Warnings(), slices.Concat(t.growth.warnings(), t.memory.warnings())...)
 	if t.traits.Calls != nil && !t.traits.Code {
 		r.Warnings = append(r.Warnings,
 			"the service was not called, so its replies are in neither the items nor the write units; "+
