@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
@@ -43,6 +44,7 @@ func (p *Pipeline) depend(w *write, r *reading, built *change.Write) (err error)
 		return nil
 	}
 	built.IfExists, built.MissFails, built.Remove = w.condition.exists, w.condition.missFails, w.remove
+	w.refuseAsKeys(built)
 	if !w.depends() {
 		return nil
 	}
@@ -59,6 +61,17 @@ func (p *Pipeline) depend(w *write, r *reading, built *change.Write) (err error)
 	d.Append, err = r.values(w.append, built.Op)
 	built.Fields = withoutSkipped(withoutSkipped(built.Fields, w.once, d.Once), w.append, d.Append)
 	return err
+}
+
+// refuseAsKeys gives the engine the reason to report if an attribute of once or append turns out to be the table's key.
+// It would otherwise say that the key is missing.
+func (w *write) refuseAsKeys(built *change.Write) {
+	for _, a := range slices.Concat(w.once, w.append) {
+		if built.Unset == nil {
+			built.Unset = map[string]error{}
+		}
+		built.Unset[a.name] = &item.FieldError{Field: a.name, Problem: "is the table's key, so it cannot be in " + a.operation + "; give it with set"}
+	}
 }
 
 // withoutSkipped drops the document's own field where an assignment of that name has no value. The engine drops only those

@@ -136,3 +136,10 @@ func TestAListWithNoKeepThatWillOutgrowItsItemIsAWarning(t *testing.T) {
 		Contains(t, strings.Join(warnings, ""), want)
 	}
 }
+
+func TestAKeyInOnceOrAppendIsNamedAsTheCause(t *testing.T) {
+	for _, setting := range []string{"once", "append"} {
+		result := checkOf(t, Pipeline(t, setting+": {pk: '{id}'}"), nil, `{"id":"a"}`)
+		Contains(t, fmt.Sprint(result.Causes), "field pk is the table's key, so it cannot be in "+setting)
+	}
+}

@@ -94,6 +94,7 @@ func (e *evidence) watch(writes []change.Write) []change.Write {
 		}
 		if w.Dependence != nil {
 			e.note(w.Table, w.Dependence.Once)
+			e.note(w.Table, w.Dependence.Append)
 		}
 	}
 	return watched
