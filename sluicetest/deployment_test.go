@@ -25,7 +25,7 @@ func mergeRow(_ context.Context, doc sluice.Document) ([]sluice.Write, error) {
 
 func TestTablesStartWithTheirItemsAndIndexes(t *testing.T) {
 	worker := sluicetest.Worker{
-		Transform: mergeRow, Key: "pk", Indexes: []string{"rank:N", "status"}, Items: []any{account{"a", 5}},
+		Transform: mergeRow, Key: "pk", Indexes: []string{"status,rank:N"}, Items: []any{account{"a", 5}},
 		Tables:       map[string]string{"other": "id:N"},
 		TableIndexes: map[string][]string{"other": {"city"}},
 		TableItems:   map[string][]any{"other": {sluice.Key{"id": 7, "city": "Porto", "tags": sluice.StringSet{"x"}}}},
@@ -46,7 +46,7 @@ func TestUnfitWorkerIsAnError(t *testing.T) {
 		"Items[0] cannot be stored: it is a string": {Items: []any{`{"pk":"a"}`}},
 		"Tables does not give its key":              {TableItems: map[string][]any{"other": nil}},
 		"two types, N and S":                        {Key: "pk:N", Indexes: []string{"pk:S"}},
-		"the name of one attribute":                 {Indexes: []string{"a,b"}},
+		"the name of one attribute":                 {Indexes: []string{"a,"}},
 		"has -1 shards":                             {Shards: -1},
 		"an empty key":                              {PartitionKey: func(string) string { return "" }},
 	} {

@@ -34,11 +34,11 @@ type Worker struct {
 	// file's service, and an outage is waited out for only two seconds.
 	PipelineFile string
 
-	// Key is the table's key: one attribute's name, or two with a comma between them. A name is a string's
-	// unless it ends in :N or :B. Empty means "pk,sk".
+	// Key is the table's key: one attribute's name, or two with a comma between them. An attribute is a string,
+	// unless its name ends in :N for a number or :B for binary. Empty means "pk,sk".
 	Key string
-	// Indexes names each attribute that is a key of one of the table's indexes, with its type as in Key. A write that
-	// gives it an empty or wrongly typed value is refused, as in production.
+	// Indexes has the keys of the table's indexes, written as Key is: "status", or "status,rank:N". A write that
+	// gives one of those attributes an empty or wrongly typed value is refused, as in production.
 	Indexes []string
 	// Items are in the table from the start, as if the application had put them. Each is what [sluice.Put] takes, or an [Item].
 	Items []any
@@ -138,7 +138,11 @@ func schemaOf(key string, indexes []string) (item.Schema, error) {
 	if err != nil {
 		return schema, err
 	}
-	return schema.WithIndexes(indexes)
+	var names []string
+	for _, index := range indexes {
+		names = append(names, strings.Split(index, ",")...)
+	}
+	return schema.WithIndexes(names)
 }
 
 func (w Worker) items() (preload.Tables, error) {
