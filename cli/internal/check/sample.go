@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/pipeline"
 	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/transform"
 )
 
 // sample is the fields that one table's writes, or its items, have had.
@@ -76,19 +77,22 @@ func (s sample) absent(schema item.Schema) (names []string) {
 	return names
 }
 
-func (s sample) lacks(table string, absent []string) error {
+func (s sample) lacks(table string, absent []string, traits transform.Traits) error {
 	const shown = 30
 	names := slices.Sorted(maps.Keys(s))
 	if len(names) > shown {
 		names = append(names[:shown], "…")
 	}
-	subject, flag := "record", "--key "
+	subject, flag, otherwise := "record", "--key ", "compute it with set in a pipeline file"
+	if traits.Code {
+		subject, otherwise = "read or write of the transform", "give that field in the Go code"
+	}
 	if table != "" {
 		subject, flag = "write to table "+table, "--table-key "+table+"="
 	}
 	return fmt.Errorf("no %s has the key field %s; their fields are %s; "+
-		"name the table's key with %sNAME[,NAME], or compute it with set in a pipeline file",
-		subject, strings.Join(absent, " or "), strings.Join(names, ", "), flag)
+		"name the table's key with %sNAME[,NAME], or %s",
+		subject, strings.Join(absent, " or "), strings.Join(names, ", "), flag, otherwise)
 }
 
 // withCause adds the likelier cause of a missing key: a format that the pipeline does not name, or a title
