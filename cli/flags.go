@@ -101,7 +101,7 @@ type embeddedFlags struct {
 	Pipeline   string `env:"PIPELINE_FILE" placeholder:"FILE" help:"The pipeline file."`
 	WCU        uint16 `name:"wcu" placeholder:"N" help:"Limit each partition key to N write units a second."`
 	Partitions uint16 `placeholder:"N" help:"Give --wcu to each of N partitions that keys share, in every table and index."`
-	Shards     *uint8 `placeholder:"N" help:"The stream's shards, up to 100 (default: 4, but run takes 1 for a pipeline file with transactions)."`
+	Shards     *uint8 `placeholder:"N" help:"The stream's shards, up to 100 (default: 4, or 1 to run a pipeline file's transactions)."`
 }
 
 const defaultShards = 4

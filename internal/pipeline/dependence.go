@@ -70,7 +70,8 @@ func (w *write) refuseAsKeys(built *change.Write) {
 		if built.Unset == nil {
 			built.Unset = map[string]error{}
 		}
-		built.Unset[a.name] = &item.FieldError{Field: a.name, Problem: "is the table's key, so it cannot be in " + a.operation + "; give it with set"}
+		problem := "is the table's key, so it cannot be in " + a.operation + "; give it with set"
+		built.Unset[a.name] = &item.FieldError{Field: a.name, Problem: problem}
 	}
 }
 

@@ -127,7 +127,7 @@ func TestTrackTakesBackTheOldRow(t *testing.T) {
 		{file, debeziumChange("r", 1, "", openRow), `update {"id":"open"} add {"cents":5}`},
 		{file, debeziumChange("d", 1, `{"id":1,"status":"open","cents":0}`, ""), `update {"id":"open"} add {"cents":0}`},
 		{byCents, debeziumChange("u", 1, `{"id":1,"cents":0}`, `{"id":1,"cents":6}`), `update {"id":"all"} add {"cents":6}`},
-		{byCents, debeziumChange("u", 1, `{"id":1,"cents":0,"note":null}`, `{"id":1,"cents":6,"note":null}`), `update {"id":"all"} add {"cents":6}`},
+		{byCents, debeziumChange("u", 1, `{"id":1,"cents":0,"to":null}`, `{"id":1,"cents":6,"to":null}`), `update {"id":"all"} add {"cents":6}`},
 		{byCents, debeziumChange("d", 1, `{"id":1,"cents":0,"whole":true}`, ""), `update {"id":"all"} add {"cents":0}`},
 		{file + "ttl: {attribute: e, after: 1d}", deleted, takenBack},
 		{file + "delete_when: {status: paid}", changed, takenBack},

@@ -123,7 +123,8 @@ func TestAMissBesideAnotherWriteIsCountedAndShown(t *testing.T) {
 func TestAListWithNoKeepThatWillOutgrowItsItemIsAWarning(t *testing.T) {
 	const appends = "{write: merge, pick: pk, append: {log: '{line}'}"
 	for file, want := range map[string]string{
-		appends + "}":            "the list log of a will outgrow its item: 400 of its 400 updates brought a new member, so it passes 400 KB after about 40,960",
+		appends + "}": "the list log of a will outgrow its item: 400 of its 400 updates brought a new member, " +
+			"so it passes 400 KB after about 40,960",
 		appends + ", keep: 500}": "",
 		"routes: [{when: {n: 200}, writes: [{write: delete}]}, {writes: [" + appends + "}]}]": "",
 	} {
