@@ -44,7 +44,7 @@ func (s *scope) hot() bool {
 // yield is filling its partition. The key is not hot, but would delay its shard as much as one that is.
 func (b *batch) isShutOut(s *scope) bool { return s.stalled() && b.tableHasRoom() }
 
-func (b *batch) tableHasRoom() bool { return b.table.pace == nil && !b.writer.reach.wide(len(b.slots)) }
+func (b *batch) tableHasRoom() bool { return b.table.pace == nil && !b.writer.reach.wide() }
 
 // parking returns when the chain stops waiting for a hot key, and why. Without a hot key, or if it cannot be parked, the error is nil.
 func (c *chain) parking() (time.Time, error) {

@@ -44,12 +44,11 @@ func (r *reach) note(earlierAnswers int, throttled bool) {
 }
 
 // wide reports whether more than half of the table seems to be throttling, and often enough to be worth a pace.
-// inFlight calls have no answer yet. They count as admitted, because a throttle's answer comes sooner than a write's.
-func (r *reach) wide(inFlight int) bool {
+func (r *reach) wide() bool {
 	const leastThrottles, leastShare = 16, 0.07
 	// Until second attempts show otherwise, take it that a full partition throttles every write.
 	const assumed = 8
-	share, whenFull := r.first.throttles/(r.first.answers+float64(inFlight)), (r.second.throttles+assumed)/(r.second.answers+assumed)
+	share, whenFull := r.first.throttles/r.first.answers, (r.second.throttles+assumed)/(r.second.answers+assumed)
 	return r.first.throttles >= leastThrottles && share > max(whenFull/2, leastShare)
 }
 

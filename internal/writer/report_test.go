@@ -111,6 +111,8 @@ func TestTableIsPacedOnlyIfMostOfItsPartitionsThrottle(t *testing.T) {
 				var mu sync.Mutex
 				random := rand.New(rand.NewPCG(1, 2))
 				b.Set(front.Conditions{Latency: latency, Script: func(_ context.Context, call front.Call) front.Fault {
+					// Calls that end at the same instant would be answered in the scheduler's order, which favours throttles.
+					time.Sleep(rand.N(latency))
 					mu.Lock()
 					defer mu.Unlock()
 					if b.Writes(call) && Must(strconv.Atoi(call.Actions[0].Partition))(t)%4 < test.full && random.Float64() < test.share {

@@ -116,7 +116,7 @@ func (b *batch) culprit(suspect *scope) *scope {
 	}
 	b.dropPace(suspect) // It may have been blamed before the others were throttled.
 	suspect.foundHot = false
-	if b.table.pace != nil || b.writer.reach.wide(len(b.slots)) {
+	if b.table.pace != nil || b.writer.reach.wide() {
 		return b.table
 	}
 	return nil
