@@ -22,7 +22,8 @@ const (
 	usualDrafts, mostDrafts = 4, 4 * transact.MaxItems
 )
 
-var errUnsteady = errors.New("the transaction's function asks for other items each time; it must depend only on its document and on what it reads")
+var errUnsteady = errors.New("the transaction's function asks for other items each time; " +
+	"it must depend only on its document and on what it reads")
 
 // proposal is a draft that is ready for its commit.
 type proposal struct {
@@ -71,8 +72,7 @@ func (a *Applier) documentsOf(tasks []Task, origin change.Origin) (documents []t
 	through := 0
 	for i := range tasks[:min(len(tasks), a.transactions.limit)] {
 		t := &tasks[i]
-		unsent := t.stage == writing && !origin.Late() && !slices.ContainsFunc(t.results, func(r change.Result) bool { return r != change.Result{} })
-		if t.stage != transacting && !unsent && !t.isSkipped() {
+		if joins := t.stage == transacting || t.isUnsent() && !origin.Late() || t.isSkipped(); !joins {
 			break
 		}
 		documents = append(documents, transact.Document{
@@ -84,6 +84,10 @@ func (a *Applier) documentsOf(tasks []Task, origin change.Origin) (documents []t
 		}
 	}
 	return documents[:through]
+}
+
+func (t *Task) isUnsent() bool {
+	return t.stage == writing && !slices.ContainsFunc(t.results, func(r change.Result) bool { return r != change.Result{} })
 }
 
 func (t *Task) isSkipped() bool {
@@ -130,7 +134,8 @@ func (t *Task) with(e transact.Effect) Task {
 	if t.stage == concluded {
 		return next
 	}
-	next.stage, next.Result, next.Actions, next.drafted = concluded, e.Result, e.NewItems, drafted{e.Outcome.Failed(), e.Missed, e.Doubts, e.Targets()}
+	next.stage, next.Result, next.Actions = concluded, e.Result, e.NewItems
+	next.drafted = drafted{e.Outcome.Failed(), e.Missed, e.Doubts, e.Targets()}
 	if t.transaction {
 		next.Key = e.Key
 	}

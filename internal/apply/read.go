@@ -90,8 +90,9 @@ func (a *Applier) readTogether(ctx context.Context, wanted []transact.Unread) ma
 	read, requests := map[transact.Address]item.Item{}, map[string]types.KeysAndAttributes{}
 	for _, unread := range wanted {
 		if !unread.Tombstone {
-			keys := append(requests[unread.Table].Keys, unread.Attributes)
-			read[unread.Address], requests[unread.Table] = nil, types.KeysAndAttributes{Keys: keys, ConsistentRead: aws.Bool(true)}
+			request := requests[unread.Table]
+			request.Keys, request.ConsistentRead = append(request.Keys, unread.Attributes), aws.Bool(true)
+			read[unread.Address], requests[unread.Table] = nil, request
 		}
 	}
 	if len(read) < 2 {

@@ -284,7 +284,8 @@ func (t *Task) PartInDebt(origin change.Origin) counter.Document {
 	d := counter.Document{Position: t.Document.Position, Job: t.Job}
 	if t.drafted.failed {
 		const errorBytes = 1000 // as in a dead letter
-		d.Refusal, d.Key, d.Notes = cmp.Or(statustable.Clip(retry.Message(t.Err), errorBytes), "an error with no text"), t.Key, counter.OnlyUpdates
+		d.Refusal = cmp.Or(statustable.Clip(retry.Message(t.Err), errorBytes), "an error with no text")
+		d.Key, d.Notes = t.Key, counter.OnlyUpdates
 		if t.Outcome == change.Invalid {
 			d.Notes |= counter.Invalid
 		}

@@ -246,7 +246,8 @@ func TestOutageOfOneOfATransactionsTablesIsWaitedOut(t *testing.T) {
 		writes, err := accounts(ctx, d)
 		return append(writes, sluice.Put(keyOfAccount(d.ID)).Table(other)), err
 	}
-	options := Options{Code: library.Code(sluice.Transform(transform), []sluice.Option(nil)), Others: map[string]item.Schema{other: emulator.StringKeys}}
+	options := Options{Others: map[string]item.Schema{other: emulator.StringKeys}}
+	options.Code = library.Code(sluice.Transform(transform), []sluice.Option(nil))
 	Virtual(t, options, func(t *testing.T, b *Bed) {
 		ends := time.Now().Add(3 * time.Minute)
 		calls := b.Fail(func(call front.Call) bool {

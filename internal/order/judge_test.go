@@ -15,7 +15,9 @@ import (
 	"github.com/sluice/sluice/internal/writer/guard"
 )
 
-var kinds = []string{"put", "delete", "merge", "put if exists", "merge if exists", "update", "unguarded put", "unguarded delete", "transaction"}
+var kinds = []string{
+	"put", "delete", "merge", "put if exists", "merge if exists", "update", "unguarded put", "unguarded delete", "transaction",
+}
 
 // write is an unsent write of some kind to item 1 of partition a. It sets the attribute n, or adds to it.
 func write(kind string) order.Write {

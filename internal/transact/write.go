@@ -20,7 +20,8 @@ import (
 
 var errConditionFails = errors.New("the stored item does not pass the write's if at this point in the stream, and the write has else: fail")
 
-const conditionHidden = "a transaction's other writes were made, though a later write hides whether its write with else: fail would have failed"
+const conditionHidden = "a transaction's other writes were made, " +
+	"though a later write hides whether its write with else: fail would have failed"
 
 // make applies one change to an item. decided says that a function gave it.
 func (a *attempt) make(c *change.Change, t *touchedItem, table Table, decided bool) {
@@ -61,20 +62,16 @@ func (a *attempt) outcomeOf(c *change.Change, t *touchedItem, table Table, decid
 	if decided || d != nil {
 		a.doubtIfOvertaken(t, table)
 	}
-	var unmet error
-	if c.IfExists && t.after == nil {
-		unmet = writer.ErrMissed
-	}
 	if hasTest(c) {
 		t.expected = append(t.expected, d.Tested...)
-		if !d.If(withoutReserved(t.after)) {
-			unmet = errConditionFails
-		}
 	}
+	lacksItem, failsTest := c.IfExists && t.after == nil, hasTest(c) && !d.If(withoutReserved(t.after))
 	switch {
-	case unmet != nil && c.MissFails:
-		return change.Rejected, unmet
-	case unmet != nil:
+	case failsTest && c.MissFails:
+		return change.Rejected, errConditionFails
+	case lacksItem && c.MissFails:
+		return change.Rejected, writer.ErrMissed
+	case failsTest, lacksItem:
 		return change.Skipped, nil
 	case (c.Op == change.Put || c.Op == change.Delete) && writer.HasCounters(t.after):
 		return change.Rejected, transform.ErrErasesCounters

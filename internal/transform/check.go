@@ -124,7 +124,7 @@ func (t Traits) Conform(at record.Position, w change.Write, table Table) (c chan
 	}
 	removed, err := table.ConformIndexes(c.Fields)
 	if c.Op != change.Put {
-		c.Remove = append(removed, w.Remove...)
+		c.Remove = slices.Concat(removed, w.Remove)
 	}
 	if err == nil && c.Op == change.Update {
 		c.Counters, err = conformCounters(w.Counters, c.Fields)
@@ -161,7 +161,7 @@ func (t Traits) checkKind(w change.Write) error {
 	case !t.Guard && (!whole || w.IfExists && w.Op == change.Put || w.Version != ""):
 		return errors.New("with guard: false a write is a plain put or delete, with no version and no condition")
 	case !whole && w.Version != "" && (w.Op == change.Update || w.Dependence == nil || !w.Dependence.ByAttribute):
-		return fmt.Errorf("a %s cannot have a version here: give the merge a version in the pipeline file, or compare versions in a Transact", w.Op)
+		return fmt.Errorf("a %s cannot have a version here: use a merge of the pipeline file, or compare versions in a Transact", w.Op)
 	case w.Op == change.Update && w.IfExists && w.Dependence == nil:
 		return errors.New("an update cannot depend on its item's existence: its adds are summed with those of other documents")
 	case w.Op != change.Update && len(w.Add)+len(w.Max)+len(w.Min)+len(w.Union) > 0:

@@ -301,7 +301,8 @@ func (s *search) describe(p point) string {
 	all := maps.Clone(s.stored)
 	maps.Copy(all, p.Items)
 	for k := range all {
-		text.add(k.Sort != "receipt" && !reflect.DeepEqual(p.Items[k], s.stored[k]), "%v: the model has %v, and the table %v", k, p.Items[k], s.stored[k])
+		differs := k.Sort != "receipt" && !reflect.DeepEqual(p.Items[k], s.stored[k])
+		text.add(differs, "%v: the model has %v, and the table %v", k, p.Items[k], s.stored[k])
 	}
 	return strings.Join(text, "\n")
 }

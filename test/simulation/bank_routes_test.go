@@ -70,11 +70,17 @@ func has(attribute string) model.Dependence {
 	return model.Dependence{Test: func(stored model.Item) bool { return stored[attribute] != nil }}
 }
 
+func removing(attribute string) model.Write {
+	return model.Write{Kind: model.Merge, Remove: []string{attribute}}
+}
+
+var deepMerge = model.Write{Kind: model.Merge, Dependence: model.Dependence{Deep: true}}
+
 var plainRoutes = []route{
 	{"put", `set: {PROFILE, open: "{number}"}, pick: [pk]`, toProfile(model.Write{Kind: model.Put}, "open"), false},
 	{"counted put", `set: {PROFILE, open: "{number}"}, pick: [pk]`, toProfile(model.Write{Kind: model.Put}, "open"), true},
 	{"merge", `write: merge, set: {PROFILE, paid: "{number}"}, pick: [pk]`, toProfile(model.Write{Kind: model.Merge}, "paid"), true},
-	{"remove", `write: merge, set: {PROFILE}, pick: [pk], remove: [open]`, toProfile(model.Write{Kind: model.Merge, Remove: []string{"open"}}, ""), false},
+	{"remove", `write: merge, set: {PROFILE}, pick: [pk], remove: [open]`, toProfile(removing("open"), ""), false},
 	{"delete", `write: delete, set: {PROFILE}`, toProfile(model.Write{Kind: model.Delete}, ""), false},
 }
 
@@ -88,7 +94,8 @@ var dependentRoutes = []route{
 		}, "open"),
 	},
 	{
-		name: "ship", file: `write: merge, if: {open: {present: true}}, else: fail, set: {PROFILE, shipped: "{number}"}, pick: [pk], remove: [open]`,
+		name:   "ship",
+		file:   `write: merge, if: {open: {present: true}}, else: fail, set: {PROFILE, shipped: "{number}"}, pick: [pk], remove: [open]`,
 		writes: toProfile(model.Write{Kind: model.Merge, If: model.ExistsFail, Dependence: has("open"), Remove: []string{"open"}}, "shipped"),
 	},
 	{
@@ -101,10 +108,10 @@ var dependentRoutes = []route{
 		name: "score", file: `write: update, table: TOTALS, set: {pk: "{sk}", sk: total}, max: {best: "{version}"}, ` + gameKeys,
 		writes: game(model.Update),
 	},
-	{name: "report", file: `write: merge, deep: true, SHADOW`, writes: toShadow(model.Write{Kind: model.Merge, Dependence: model.Dependence{Deep: true}})},
-	{name: "reports", file: `write: merge, deep: true, SHADOW`, writes: toShadow(model.Write{Kind: model.Merge, Dependence: model.Dependence{Deep: true}})},
+	{name: "report", file: `write: merge, deep: true, SHADOW`, writes: toShadow(deepMerge)},
+	{name: "reports", file: `write: merge, deep: true, SHADOW`, writes: toShadow(deepMerge)},
 	{name: "restate", file: `write: merge, SHADOW`, writes: toShadow(model.Write{Kind: model.Merge})},
-	{name: "clear", file: `write: merge, remove: [state], SHADOW`, writes: toShadow(model.Write{Kind: model.Merge, Remove: []string{"state"}})},
+	{name: "clear", file: `write: merge, remove: [state], SHADOW`, writes: toShadow(removing("state"))},
 	{name: "reset", file: `SHADOW`, writes: toShadow(model.Write{Kind: model.Put})},
 	{name: "retire", file: `write: delete, SHADOW`, writes: toShadow(model.Write{Kind: model.Delete})},
 }

@@ -64,7 +64,8 @@ func (t *Tables) transact(writes []Write) Outcome {
 // byVersion adds a write to its item's history, and works the item out again from all of that.
 func (t *Tables) byVersion(w Write) (stored Item) {
 	t.history[w.Key] = append(slices.Clip(t.history[w.Key]), w)
-	for _, w := range slices.SortedStableFunc(slices.Values(t.history[w.Key]), func(a, b Write) int { return cmp.Compare(a.Version, b.Version) }) {
+	lowestFirst := func(a, b Write) int { return cmp.Compare(a.Version, b.Version) }
+	for _, w := range slices.SortedStableFunc(slices.Values(t.history[w.Key]), lowestFirst) {
 		stored, _ = stored.after(w)
 	}
 	return stored
