@@ -128,6 +128,14 @@ func (w *weather) script(_ context.Context, call front.Call) front.Fault {
 	if isApplication(call.Body) {
 		return front.Fault{}
 	}
+	fault := w.faultFor(call)
+	if w.s.onWrite != nil && w.s.Writes(call) && (fault.Applied || fault.Code == "" && !fault.Hang) {
+		w.s.onWrite(call)
+	}
+	return fault
+}
+
+func (w *weather) faultFor(call front.Call) front.Fault {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	name, write := call.Operation, w.s.Writes(call)
@@ -158,9 +166,6 @@ func (w *weather) script(_ context.Context, call front.Call) front.Fault {
 		if fault.Code == "" && !fault.Hang {
 			return front.Fault{Code: front.Validation}
 		}
-	}
-	if write && w.s.onWrite != nil && (fault.Applied || fault.Code == "" && !fault.Hang) {
-		w.s.onWrite(call)
 	}
 	if write && (fault.Hang || fault.Code == front.ServerError) {
 		for _, name := range writesOf(call) {
