@@ -112,8 +112,11 @@ func (b *bank) checkRepaired() {
 func (s *search) checkStillFails(d *deed) {
 	now := model.New()
 	now.Items = maps.Clone(s.stored)
-	if d.job == transactionsJob && (s.stored[d.receipt] != nil || now.Apply(model.Document{Writes: d.writes}) != model.Failed) {
-		s.T.Fatalf("table: %v counts as failed, but it was committed or would succeed now: %s", d, s.failures[d.position.ID()].Error)
+	why, _ := s.stillFails.Load(d.position.ID())
+	// The redrive leaves a write of the pipeline file to a person, if a later transaction has deleted its item without seeing it.
+	mayStay := now.Apply(model.Document{Writes: d.writes}) == model.Failed || s.form == routed && strings.Contains(fmt.Sprint(why), passedText)
+	if d.job == transactionsJob && (s.stored[d.receipt] != nil || !mayStay) {
+		s.T.Fatalf("table: %v counts as failed, but it was committed or would succeed now: %v", d, why)
 	}
 }
 
@@ -211,7 +214,11 @@ func (s *search) depositing(p point) []point {
 }
 
 // spoils reports whether a step changes an item which a document or a deposit to come has read as it was before the step.
+// So does putting an abandoned document off until the stream's end, as it may only have to wait for another shard's step.
 func (s *search) spoils(before, after point) bool {
+	if last := len(after.late) - 1; last == len(before.late) && after.late[last].abandoned && !s.redrivesEarly {
+		return true
+	}
 	var reads []tables
 	note := func(d *deed, digest string) {
 		if read, known := s.reads.Load(fmt.Sprint(d.receipt) + " " + digest); known {

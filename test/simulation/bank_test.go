@@ -23,6 +23,7 @@ import (
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/jobstatus"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/redrive"
 	"github.com/sluice/sluice/internal/retry"
@@ -221,7 +222,8 @@ func (b *bank) readToEnd() {
 }
 
 func (b *bank) redriveTransactions(w *weather) (redrive.Result, error) {
-	result, err := b.redrive(redrive.Redrive{Filter: redrive.Filter{Job: transactionsJob}})
+	noteWhy := func(f jobstatus.Failure) { b.stillFails.Store(f.ID, f.Error) }
+	result, err := b.redrive(redrive.Redrive{Filter: redrive.Filter{Job: transactionsJob}, Failing: noteWhy})
 	b.tell("redrive: %v; %+v, %v", w, result, err)
 	return result, err
 }

@@ -27,6 +27,8 @@ type bank struct {
 	reads sync.Map
 	// sent has the plain documents whose write may have reached the table.
 	sent sync.Map
+	// stillFails has what the latest redrive said of each letter, by its id.
+	stillFails sync.Map
 }
 
 // habits is what a seed does beside transactions.
