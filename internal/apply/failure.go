@@ -41,7 +41,7 @@ func (t *Task) Frees() []jobstatus.Owner {
 	return []jobstatus.Owner{t.claimant.Owner}
 }
 
-// Refused rebuilds the task of a document that its commit's debt says was refused.
+// Refused rebuilds a failed task from what its commit's debt has stored.
 func (a *Applier) Refused(d record.Document, label record.Label, identity string, fate counter.Fate) Task {
 	t := Task{Document: d, Job: fate.Job, Key: fate.Key, history: History{Label: label}}
 	t.Result = change.Result{Outcome: change.Rejected, Err: errors.New(fate.Refusal), Attempts: 1}

@@ -279,7 +279,7 @@ func (t *Task) hasUpdates() bool {
 	return slices.ContainsFunc(t.changes, func(c change.Change) bool { return c.Op == change.Update })
 }
 
-// PartInDebt is what the task adds to its commit's debt: its updates if it has succeeded, or its failure in a draft.
+// PartInDebt is what the task adds to its commit's debt: its updates if it has succeeded, or its error if its transaction has failed.
 func (t *Task) PartInDebt(origin change.Origin) counter.Document {
 	d := counter.Document{Position: t.Document.Position, Job: t.Job}
 	if t.drafted.failed {

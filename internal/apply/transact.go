@@ -29,8 +29,8 @@ const (
 	// mostInCommit is the most documents that one commit is tried with. After an obstacle it is tried with fewer, but at
 	// least with leastInCommit, so that not many more items are read than the next obstacle will let through.
 	mostInCommit, leastInCommit = 3_000, 8
-	// After patientConflicts in a row, each further one halves the commit, and is followed by a pause. Doing that at once would be
-	// slower: of several shards that conflict, one wins however large its commit is.
+	// After patientConflicts in a row, each further one halves the commit, and is followed by a pause. Halving from the first
+	// conflict would be slower, because one shard wins each round whatever its size.
 	patientConflicts = 12
 	// A turn is as long as a commit's call, within these bounds.
 	shortestTurn, longestTurn = 5 * time.Millisecond, 250 * time.Millisecond

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"iter"
-	"slices"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/counter"
 	"github.com/sluice/sluice/internal/dlq"
+	"github.com/sluice/sluice/internal/jobstatus"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/record"
 )
@@ -27,7 +27,7 @@ func (d *delivery) finishDebt(ctx context.Context, l *ledger.Ledger) error {
 	if err != nil {
 		return err
 	}
-	return d.reportRefusals(ctx, spans)
+	return d.reportRefusals(ctx, spans, debt == nil)
 }
 
 func (d *delivery) pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt) error {
@@ -46,11 +46,21 @@ func (d *delivery) pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt)
 }
 
 // reportRefusals makes dead letters of this delivery's documents whose sums or transactions were refused. The spans' other documents may be
-// in another delivery, or in a batch that Lambda gave up on. It can be repeated: a failure is counted once.
-func (d *delivery) reportRefusals(ctx context.Context, spans []ledger.Span) error {
+// in another delivery, or in a batch that Lambda gave up on. again says that an earlier delivery may have reported some.
+// Those that it has counted have their letters, and a redrive may have closed them since.
+func (d *delivery) reportRefusals(ctx context.Context, spans []ledger.Span, again bool) error {
 	var refused []refusal
 	for _, span := range spans {
 		for next := range d.refusedIn(span) {
+			if again {
+				stored, err := d.consumer.Ledgers.Jobs.Failure(ctx, next.failure.Job, next.failure.ID)
+				if err != nil {
+					return err
+				}
+				if stored.Resolution != jobstatus.Unknown {
+					continue
+				}
+			}
 			refused = append(refused, next)
 			if len(refused) < ledger.MaxRefusals {
 				continue
@@ -64,7 +74,7 @@ func (d *delivery) reportRefusals(ctx context.Context, spans []ledger.Span) erro
 	return d.countRefusals(ctx, refused)
 }
 
-// refusal is what is stored of a document whose sum was refused.
+// refusal is what is stored of a document whose sum or transaction was refused.
 type refusal struct {
 	letter  dlq.Letter
 	failure ledger.Failure
@@ -114,12 +124,12 @@ func (d *delivery) countRefusals(ctx context.Context, refused []refusal) error {
 	if _, err := d.sendLetters(ctx, letters); err != nil {
 		return err
 	}
-	counted, err := d.consumer.Ledgers.CountRefusals(ctx, d.first.ShardKey(), failures)
-	for _, r := range refused {
-		if slices.ContainsFunc(counted, func(f ledger.Failure) bool { return f.ID == r.letter.ID }) {
-			d.summary.Outcomes[r.outcome]++
-			d.log.failure(r.letter)
-		}
+	if err := d.consumer.Ledgers.CountRefusals(ctx, d.first.ShardKey(), failures); err != nil {
+		return err
 	}
-	return err
+	for _, r := range refused {
+		d.summary.Outcomes[r.outcome]++
+		d.log.failure(r.letter)
+	}
+	return nil
 }

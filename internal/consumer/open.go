@@ -93,5 +93,5 @@ func (d *delivery) openAbandoned(ctx context.Context) (windows, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r, d.reportRefusals(ctx, r.settledSpans)
+	return r, d.reportRefusals(ctx, r.settledSpans, true)
 }

@@ -215,6 +215,8 @@ func TestParkedSetIsMadeThoughAnotherShardHasSetAnotherAttribute(t *testing.T) {
 			b.Calm()
 			drainLastFirst(b)
 			Equal(t, "the item", itemAt(b, "all", "s"), `{"last":"0299","n":302,"note":"x","pk":"all","sk":"s"}`)
+			// The item no longer shows that "old" is the older value.
+			Contains(t, b.Log.String(), "may have set already")
 		})
 	}
 }

@@ -469,3 +469,18 @@ func TestItemThatIsOnlyReadCountsOnceTowardsTheLimit(t *testing.T) {
 		b.WantLetters()
 	})
 }
+
+func TestFailureIsReportedOnceThroughALostReplyAndARedelivery(t *testing.T) {
+	withTransform(t, "", accounts, func(t *testing.T, b *Bed) {
+		records := b.Records(credits("a", -1))
+		countsFailure := func(call front.Call) bool {
+			return call.Operation == "TransactWriteItems" && strings.HasPrefix(call.Actions[0].Partition, "failures#")
+		}
+		b.FailFirst(1, countsFailure, front.Fault{Code: front.ServerError, Applied: true})
+		Equal(t, "invalid", b.Process(records).Outcomes[change.Invalid], 1)
+		sent := b.Fail(Operation("SendMessageBatch"), front.Fault{})
+		Equal(t, "outcomes of the redelivery", len(b.Process(records).Outcomes), 0)
+		Equal(t, "letters of the redelivery", sent.Load(), 0)
+		b.WantCounts("j", 0, 1)
+	})
+}

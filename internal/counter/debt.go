@@ -42,7 +42,7 @@ const (
 	Missed Notes = 1 << iota
 	// OnlyUpdates says that the document has made no put, merge or delete.
 	OnlyUpdates
-	// Invalid says that its refusal is Sluice's or its function's, and not DynamoDB's.
+	// Invalid says that its dead letter's reason is invalid. Otherwise that is rejected.
 	Invalid
 )
 
@@ -59,7 +59,8 @@ type Owed struct {
 	Update change.Change `json:"update"`
 	// Documents are the indexes of those that have a share in it.
 	Documents []int `json:"documents"`
-	// Refusal is why DynamoDB refused it for good, and Added says that its adds were made all the same.
+	// Refusal is why DynamoDB refused it for good, or why its document's transaction failed.
+	// Added says that its adds were made all the same.
 	Refusal string `json:"refusal,omitempty"`
 	Added   bool   `json:"added,omitzero"`
 }

@@ -33,7 +33,7 @@ func (d Document) InDebt() bool { return len(d.Updates) > 0 || d.Refusal != "" }
 
 // Tally sums the updates of a run of documents. Its zero value is empty.
 type Tally struct {
-	// sums has nil for a document's refusal.
+	// sums lines up with debt.Sums. A failed transaction's entry is nil.
 	sums []*Sum
 	// place and jobs give an item's index in sums, and a job's in the debt.
 	place map[change.Target]int

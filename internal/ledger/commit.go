@@ -34,7 +34,7 @@ func (t *transaction) put(put *types.Put, err error) {
 	t.err = cmp.Or(t.err, err)
 }
 
-// Commit stores an entry and moves the mark over it. If the entry has updates, the ledger then has a debt.
+// Commit stores an entry and moves the mark over it. If the entry has updates or failed transactions, the ledger then has a debt.
 func (l *Ledger) Commit(ctx context.Context, e *Entry) error {
 	tx := transaction{rider: e.Writes}
 	next, debt, jobs, shardKey := l.markAfter(e), e.tally.Debt(), l.store.Jobs, l.shard.ShardKey()

@@ -146,9 +146,8 @@ func TestRefusedDocumentsAreLeftForTheirLettersAndCountedOnce(t *testing.T) {
 		Equal(t, "refusals for a later batch", Must(l.Refusals(t.Context(), at("a", 4)))(t), nil)
 
 		second, third := failureOf("2"), failureOf("3")
-		Must(b.Ledgers().CountRefusals(t.Context(), "a", []ledger.Failure{second}))(t)
-		counted := Must(b.Ledgers().CountRefusals(t.Context(), "a", []ledger.Failure{second, third}))(t)
-		Equal(t, "counted the second time", []any{len(counted), counted[0].ID}, []any{1, "3"})
+		Check(t, b.Ledgers().CountRefusals(t.Context(), "a", []ledger.Failure{second}))
+		Check(t, b.Ledgers().CountRefusals(t.Context(), "a", []ledger.Failure{second, third}))
 		b.WantCounts("j", 1, 2)
 
 		commit(b, l, plain(at("a", 4)))
@@ -219,7 +218,7 @@ func TestRedriveDebtNotesWhichCountersHaveALettersAdds(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		failed, document := failureOf("1"), adding(1, "x", "y")
 		failed.Added.Counters, document.Job = []string{"earlier"}, "j"
-		Must(b.Ledgers().CountRefusals(t.Context(), "a", []ledger.Failure{failed}))(t)
+		Check(t, b.Ledgers().CountRefusals(t.Context(), "a", []ledger.Failure{failed}))
 		redrives := func() *ledger.Ledger {
 			return Must(b.Ledgers().Open(t.Context(), record.Position{}, change.Origin{Kind: change.FromLetter}))(t)
 		}

@@ -55,11 +55,10 @@ func (s Store) addOwnersTo(set string, owners []jobstatus.Owner) (actions []type
 	return actions
 }
 
-// CountRefusals stores and counts the failures of documents whose sums were refused. Their shard's mark has passed them
-// already, so it cannot keep them from being counted twice. Instead, those that the table has are left out.
-// It returns the failures that it counted.
-func (s Store) CountRefusals(ctx context.Context, shardKey string, failures []Failure) ([]Failure, error) {
-	return jobstatus.TransactEach(ctx, s.Jobs, failures, func(failures []Failure) (actions []types.TransactWriteItem) {
+// CountRefusals stores and counts the failures of documents whose sums or transactions were refused. Their shard's mark has
+// passed them already, so it cannot keep them from being counted twice. Instead, those that the table has are left out.
+func (s Store) CountRefusals(ctx context.Context, shardKey string, failures []Failure) error {
+	_, err := jobstatus.TransactEach(ctx, s.Jobs, failures, func(failures []Failure) (actions []types.TransactWriteItem) {
 		counts := jobstatus.Increments{}
 		for _, f := range failures {
 			put := s.Jobs.PutFailure(f.Failure, shardKey)
@@ -69,6 +68,7 @@ func (s Store) CountRefusals(ctx context.Context, shardKey string, failures []Fa
 		}
 		return slices.Concat(actions, s.Jobs.CountActions(shardKey, counts), s.freeing(failures))
 	})
+	return err
 }
 
 // FailAgain is for letters that fail in a redrive too. The redrive has claimed their dedupe ids again, so FailAgain frees

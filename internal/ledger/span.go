@@ -21,11 +21,11 @@ type spanItem struct {
 	Format  int   `dynamodbav:"format"`
 	From    place `dynamodbav:"from"`
 	Through place `dynamodbav:"through"`
-	// Refused is the commit's debt, if any of its sums was refused.
+	// Refused is the commit's debt, if any of its sums or transactions was refused.
 	Refused []byte `dynamodbav:"refused,omitempty"`
 }
 
-// Span is a run of settled documents. Those whose sums were refused may still lack their dead letters.
+// Span is a run of settled documents. Those whose sums or transactions were refused may still lack their dead letters.
 type Span struct {
 	From, Through record.Position
 	Refusals      counter.Refusals

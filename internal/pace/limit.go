@@ -21,7 +21,7 @@ type Limit struct {
 	throttledSince time.Time
 }
 
-// Run makes a call of about so many write units, with its retries. Once one has been throttled, calls are paced, those of
+// Run makes a call with its retries. units is its estimated cost. Once one has been throttled, calls are paced, those of
 // the lowest rank first. A throttle spends no attempt while others are admitted. The call's own Blame is for all else.
 func (l *Limit) Run(ctx context.Context, policy retry.Policy, units, rank int, call retry.Call) (calls int, _ error) {
 	admit, try, ownBlame, blame := call.Admit, call.Try, call.Blame, retry.Unclear

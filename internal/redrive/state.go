@@ -96,7 +96,7 @@ func (e *knownLetter) readFailure(ctx context.Context, store ledger.Store) error
 	case jobstatus.Redriven, jobstatus.Dropped:
 		e.state = closed
 	case jobstatus.Unknown:
-		// The failure of a refused counter is counted after the mark has passed it, so the mark proves nothing.
+		// The failure of a refused counter or transaction is counted after the mark has passed it, so the mark proves nothing.
 		if e.Counter && time.Since(e.FailedAt) < jobstatus.Lifetime {
 			e.state = notCounted
 		}

@@ -42,7 +42,7 @@ func New(client *dynamodb.Client, name string, policy retry.Policy) Table {
 	return Table{Client: client, Name: name, Retry: policy, limit: new(pace.Limit)}
 }
 
-// Write makes a call of about so many write units, with its retries and at the table's pace.
+// Write makes a call with its retries, at the table's pace. units is its estimated cost.
 func (t Table) Write(ctx context.Context, units, rank int, call retry.Call) error {
 	_, err := t.limit.Run(ctx, t.Retry, units, rank, call)
 	return err

@@ -182,6 +182,7 @@ func (c *Copy) table(name string) (Table, bool, error) {
 }
 
 // takes reports whether an effect may follow the sure ones. A document that is no transaction is left to fail in the ordinary way.
+// It counts each failure against the room for those.
 func (d *Draft) takes(e Effect, document Document) bool {
 	if d.Sure > 0 && (e.standsAlone() || d.Effects[d.Sure-1].standsAlone()) {
 		return false

@@ -102,7 +102,7 @@ func (a *attempt) superseded(c *change.Change, t *touchedItem, table Table, deci
 		}
 	}
 	switch overtaken := stamp.Precedes(stored); {
-	case decided, hasTest(c) && !a.Origin.Late(): // Beside another shard's write, a test is judged on the item as it is.
+	case decided, hasTest(c) && !a.Origin.Late(): // Even if another shard has written later, judge a test on the stored item.
 		return false, nil
 	case stamp.Precedes(tombstone) && guard.Transacted(tombstone) && c.Op != change.Delete && a.OnConflict != change.Keep:
 		return true, writer.DeletedUnseen(c)

@@ -23,6 +23,9 @@ func (c *chain) setParked(ctx context.Context, sum *change.Change, stored item.I
 	if len(names) == 0 {
 		return done
 	}
+	if slices.ContainsFunc(names, func(name string) bool { return mayBePassed(sum, name, stored) }) {
+		done.Doubt = setOverLater
+	}
 	e := newExpression()
 	e.requireUnchanged(setByAttribute, stored) // If it has changed, an update has passed the sum just now.
 	e.setAll(setterOf(sum, names))
@@ -41,10 +44,17 @@ func (c *chain) setParked(ctx context.Context, sum *change.Change, stored item.I
 	return done
 }
 
-// isPassed reports whether a later update has set an attribute of a parked sum.
-//
-// The item says only which update last set any, and which ones. That is enough, because the order table lets an update pass
-// a parked one only if it sets the same attributes, or none.
+const setOverLater = "a parked update has set an attribute that a later update may have set already"
+
+// isPassed reports whether a later update has set an attribute of a parked sum. The item says only which update last set any,
+// and which ones. That is mostly enough: the order table lets an update pass a parked one only if it sets the same ones, or none.
 func isPassed(sum *change.Change, name string, stored item.Item) bool {
 	return sum.SetBy[name].Before(lastSetBy(stored)) && slices.Contains(namesIn(stored, lastSetAttribute), name)
+}
+
+// mayBePassed is for the case that this leaves: the last update was another shard's, which did not know of the parcel, and set
+// other attributes. It hides which update has set this one.
+func mayBePassed(sum *change.Change, name string, stored item.Item) bool {
+	hidden := slices.Contains(namesIn(stored, setNamesAttribute), name) && !slices.Contains(namesIn(stored, lastSetAttribute), name)
+	return hidden && !sum.SetBy[name].OfShardOf(lastSetBy(stored)) && !same(sum.Fields[name], stored[name])
 }

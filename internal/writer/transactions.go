@@ -14,7 +14,8 @@ import (
 
 // A transaction's writes are made in its commit, and not by the writer. This file has what they must share with the writer's.
 
-// ChangeMarkers names attributes. Every write of Sluice changes one of them, except an update of counters alone.
+// ChangeMarkers lists the attributes that show whether Sluice has written an item since it was read. A further update of its
+// counters shows only in those.
 func ChangeMarkers() []string {
 	return append(guard.ChangeMarkers(), hasCountersAttribute, counterNamesAttribute, setByAttribute)
 }

@@ -91,7 +91,11 @@ func (u unfinished) judgeDebts() Finding {
 	for _, table := range slices.Compact(slices.Sorted(slices.Values(tables))) {
 		remedy += fmt.Sprintf("; if table %s is gone for good: sluice write-off --debts-to %[1]s", table)
 	}
-	return warning("%s of counter updates, open for up to %s", terminal.Some(stuck, "debt"), oldest.Round(time.Second)).mend("%s", remedy)
+	owed := "counter updates"
+	if len(tables) == 0 {
+		owed = "counts and dead letters"
+	}
+	return warning("%s of %s, open for up to %s", terminal.Some(stuck, "debt"), owed, oldest.Round(time.Second)).mend("%s", remedy)
 }
 
 func (e *examination) judgeParcels(ctx context.Context, u unfinished, w *worker) Finding {

@@ -225,5 +225,8 @@ func (s Stamp) SameShard(stored item.Item) bool {
 	return strings.HasPrefix(item.Text(stored[sequenceAttribute]), s.shard)
 }
 
+// OfShardOf reports whether two stamps are from one shard.
+func (s Stamp) OfShardOf(other Stamp) bool { return s.shard == other.shard }
+
 // Merged reports whether the stored item's last write was a merge, which leaves older fields standing.
 func Merged(stored item.Item) bool { return stored[mergedAttribute] != nil }

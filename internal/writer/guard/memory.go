@@ -14,7 +14,7 @@ import (
 // transaction's position, and so changes with each, even with one that leaves the item's stamp as it is.
 const transactedAttribute = item.ReservedPrefix + "Tx"
 
-// ChangeMarkers names attributes. Every put, merge and transaction changes one of them.
+// ChangeMarkers lists the attributes that show whether a put, a merge or a transaction has reached an item since it was read.
 func ChangeMarkers() []string { return []string{sequenceAttribute, transactedAttribute} }
 
 // Transacted reports whether a transaction has changed the item since its last plain put.
