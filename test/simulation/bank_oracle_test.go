@@ -186,7 +186,13 @@ func (s *search) choicesAt(p point) iter.Seq[[]point] {
 			next := p
 			next.next, streamEnded = slices.Clone(p.next), false
 			next.next[i]++
-			if !yield(s.readings(next, s.lanes[from][p.next[i]])) {
+			d := s.lanes[from][p.next[i]]
+			readings := s.readings(next, d)
+			if len(readings) > 1 && d.job == plainJob {
+				later := s.deeds[slices.Index(s.deeds, d)+1:]
+				readings = slices.DeleteFunc(readings, func(r point) bool { return !s.profileMayEnd(r, d.profile, later) })
+			}
+			if !yield(readings) {
 				return
 			}
 		}
@@ -201,6 +207,16 @@ func (s *search) choicesAt(p point) iter.Seq[[]point] {
 			}
 		}
 	}
+}
+
+// profileMayEnd looks ahead at one profile alone. Otherwise the search would multiply the readings of all the failed plain writes.
+func (s *search) profileMayEnd(p point, profile model.Key, later []*deed) bool {
+	ofProfile := func(d *deed) bool { return d.profile == profile }
+	at := slices.IndexFunc(later, ofProfile)
+	if at < 0 {
+		return slices.ContainsFunc(p.late, ofProfile) || reflect.DeepEqual(p.Items[profile], s.stored[profile])
+	}
+	return slices.ContainsFunc(s.readings(p, later[at]), func(next point) bool { return s.profileMayEnd(next, profile, later[at+1:]) })
 }
 
 func (s *search) depositing(p point) []point {

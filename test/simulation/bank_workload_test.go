@@ -46,6 +46,8 @@ type deed struct {
 	writes    []model.Write
 	// receipt is an item that only its transaction writes, and so shows whether that was committed.
 	receipt model.Key
+	// profile is set if it may write to that, and reads nothing else.
+	profile model.Key
 	// repeats says that it is a producer's exact repeat of an earlier one.
 	repeats, abandoned bool
 }
@@ -134,6 +136,9 @@ func (b *bank) newDeed(profile key) *deed {
 		route.name, d.writes = b.newFunction(d, profile, number)
 	} else {
 		d.writes = route.writes(fields)
+	}
+	if route.writes != nil || strings.HasPrefix(route.name, "edit") {
+		d.profile = profile.in(mainTable)
 	}
 	if d.job == transactionsJob && b.form == routed {
 		d.writes = append(d.writes, model.Write{Kind: model.Put, Key: d.receipt})
