@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline"
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
@@ -63,4 +64,12 @@ func TestOnlyAWriteDuringATransactionOnItsItemConflicts(t *testing.T) {
 		call("UpdateItem", "a", latency),
 	}
 	Equal(t, "conflicts so far", got, []int{0, 0, 0, 1, 1})
+}
+
+func TestEachMemoryCaseHasAPipelineThatCompiles(t *testing.T) {
+	for _, c := range memoryCases {
+		if _, err := pipeline.Parse([]byte(c.pipeline), ""); err != nil {
+			t.Errorf("%s: %v", c.name, err)
+		}
+	}
 }

@@ -43,7 +43,7 @@ var memoryCases = []memoryCase{
 		return zstandard(`{"pk":"p","sk":"s","values":[` + strings.Repeat("{},", record.MaxInflatedBytes/3-20) + `{}]}`)
 	})},
 	{name: "100 writes for each item of 400 KB, sent as 2.4 MB of escapes", pipeline: hundredWrites, events: eventOf(10, escapes)},
-	{name: "The same escapes, with no guard", pipeline: hundredWrites + "\n" + unguarded.pipeline, events: eventOf(10, escapes)},
+	{name: "The same escapes, with no guard", pipeline: hundredWrites + "\nguard: false", events: eventOf(10, escapes)},
 	{name: "100 writes for each item of 190,000 values", pipeline: hundredWrites, events: eventOf(10, func(n int) string {
 		return zstandard(fmt.Sprintf(`{"pk":"%d","sk":"s","values":[%snull]}`, n, strings.Repeat("null,", 190_000)))
 	})},
