@@ -154,6 +154,8 @@ func (s *simulation) repair() {
 		s.calmRedrive(change.Leave)
 	}
 	if s.counters {
+		// A parcel that waited for an abandoned batch's debt can only go now, and its documents' adds are in it.
+		s.drainAll()
 		tables := s.readTables()
 		s.checkAddsFollowOutcomes(tables, s.openFailures())
 		s.checkTotals(tables)
