@@ -55,6 +55,11 @@ func (s *simulation) checkHistory(history []*document, stored tables, open map[s
 		needs, stuck = o.explain(o.readings)
 	}
 	if stuck != "" {
+		if moved, explained := o.explainAtRepeat(); explained {
+			needs, stuck = moved, ""
+		}
+	}
+	if stuck != "" {
 		s.T.Fatalf("table: %s\n%s%s", stuck, s.describe(valid, open), o.difference())
 	}
 	s.usage.add(needs)
@@ -83,6 +88,22 @@ func (o *oracle) explain(readings func(at int, before account) []reading) (needs
 		}
 	}
 	return 0, fmt.Sprintf("%v is not as the model has it", o.history[0].key)
+}
+
+// explainAtRepeat tries each document of an abandoned aggregate that was put again at its place in the repeat. The repeat may
+// have claimed that document's dedupe id, and been killed before it claimed the next one's, which a redrive then took.
+func (o *oracle) explainAtRepeat() (needs allowances, explained bool) {
+	wasPutAgain := func(d *document) bool { return d.abandoned && d.event != "" && len(d.ids) > 1 }
+	for from, d := range o.history {
+		for to := from + 1; wasPutAgain(d) && to < len(o.history) && wasPutAgain(o.history[to]); to++ {
+			moved := *o
+			moved.history = slices.Insert(slices.Delete(slices.Clone(o.history), from, from+1), to, d)
+			if needs, stuck := moved.explain(moved.readings); stuck == "" {
+				return needs | idTaken, true
+			}
+		}
+	}
+	return 0, false
 }
 
 // distinct orders accounts by the allowances that they need, and keeps the first of those whose models are alike.
