@@ -44,6 +44,8 @@ func TestADisabledMappingEndsItsInvocationAndBeginsNoOther(t *testing.T) {
 		Equal(t, "during an invocation", *Must(enable(false))(t).State, "Disabling")
 		_, err := enable(true)
 		Refused(t, err, "ResourceInUseException")
+		// A poll that began before the mapping was disabled may still take a parcel, as on AWS. Let any such poll end.
+		time.Sleep(time.Second)
 		park(time.Hour)
 		Equal(t, "after it", *Must(client.GetEventSourceMapping(ctx, &lambda.GetEventSourceMappingInput{UUID: id}))(t).State, "Disabled")
 		Equal(t, "invocations", invocations.Load(), 1)
