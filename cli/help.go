@@ -18,6 +18,7 @@ var longHelp = kong.Vars{
 		"If a letter's batch still has counter updates to make, wait 15 s for the worker, and then make them.",
 	"on_conflict_help": "Keep the stored values, or overwrite them, where Sluice cannot tell which are newer: " +
 		"a letter differs from an item that later merges or updates have reached, or the item's own version cannot be compared.",
+	"since_help": "Only records that arrived from then on: a time such as 2026-03-01T09:30:00Z, or how long ago, such as 90m or 2d.",
 	"before_help": "With --parcels: the time of the purge, or how long ago it was, such as 90m. " +
 		"Parcels from before it are given up, whatever the queue contains. Without it, the queue must be empty.",
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/sluice/sluice/cli/internal/terminal"
 	"github.com/sluice/sluice/cli/internal/writeoff"
@@ -31,24 +30,6 @@ Example:
 
   sluice write-off --debts-to old-totals --stack sluice
   sluice write-off --parcels --before 2026-03-01T09:30:00Z --dry-run --stack sluice`
-}
-
-// pastTime is given as a time, or as how long ago it was.
-type pastTime struct{ at time.Time }
-
-func (p *pastTime) UnmarshalText(text []byte) error {
-	at, err := time.Parse(time.RFC3339, string(text))
-	if ago, agoErr := time.ParseDuration(string(text)); agoErr == nil {
-		at, err = time.Now().Add(-ago), nil
-	}
-	switch {
-	case err != nil || at.IsZero():
-		return fmt.Errorf("%q is neither a time such as 2026-03-01T09:30:00Z nor a duration such as 90m", text)
-	case at.After(time.Now()):
-		return fmt.Errorf("%q is in the future", text)
-	}
-	p.at = at
-	return nil
 }
 
 func (c writeOffCommand) Validate() error {

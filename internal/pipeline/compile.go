@@ -3,7 +3,6 @@ package pipeline
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -17,6 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/pipeline/field"
 	"github.com/sluice/sluice/internal/pipeline/format"
 	"github.com/sluice/sluice/internal/pipeline/template"
+	"github.com/sluice/sluice/internal/pipeline/timestamp"
 	"github.com/sluice/sluice/internal/retry"
 )
 
@@ -226,24 +226,11 @@ func (c *compiler) duration(k key, s scalar, fallback time.Duration) time.Durati
 	if !s.given() {
 		return fallback
 	}
-	d, err := parseDuration(s.text)
+	d, err := timestamp.ParseDuration(s.text)
 	if err != nil || d <= 0 {
 		c.fail(k, "%q is not a duration above zero, such as 50ms, 5s, 12h or 30d", s.text)
 	}
 	return d
-}
-
-// parseDuration reads Go's durations, which may start with days: 30d, 1d12h.
-func parseDuration(text string) (time.Duration, error) {
-	days, rest, hasDays := strings.Cut(text, "d")
-	if !hasDays {
-		return time.ParseDuration(text)
-	}
-	if strings.Trim(days, "0123456789.") != "" {
-		return 0, errors.New("days come first")
-	}
-	// A day is 24 times its number in hours. This way the library does the arithmetic, and catches an overflow.
-	return time.ParseDuration(strings.Repeat(days+"h", 24) + rest)
 }
 
 func (c *compiler) attributeName(k key, name string) string {
@@ -274,7 +261,7 @@ func (c *compiler) policy(k key, f retryFile, p retry.Policy) retry.Policy {
 	p.Base = c.duration(k.child("base"), f.Base, p.Base)
 	p.Cap = c.duration(k.child("cap"), f.Cap, max(p.Cap, p.Base))
 	p.Timeout = c.duration(k.child("timeout"), f.Timeout, p.Timeout)
-	if zero, err := parseDuration(f.Hold.text); err == nil && zero == 0 {
+	if zero, err := timestamp.ParseDuration(f.Hold.text); err == nil && zero == 0 {
 		p.Hold = 0
 	} else {
 		p.Hold = c.duration(k.child("hold"), f.Hold, p.Hold)
