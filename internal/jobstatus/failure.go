@@ -56,6 +56,10 @@ type Failure struct {
 	Owner Owner `json:"-"`
 	// Skip is set by a redrive that has succeeded without making all of the document's writes.
 	Skip change.Skip `json:"-"`
+	// RedrivenBy is the version of the pipeline that made a redriven failure's writes. It is empty if an earlier release closed it.
+	RedrivenBy string `json:"-"`
+	// Edited says that the redrive applied other bytes than the letter had, or could not rule that out.
+	Edited bool `json:"-"`
 
 	shardKey string
 }
@@ -112,6 +116,8 @@ type failureItem struct {
 	Added      *Added     `dynamodbav:"added,omitempty"`
 	AddedCount int        `dynamodbav:"addedCount,omitempty"`
 	Owner      *Owner     `dynamodbav:"owner,omitempty"`
+	RedrivenBy string     `dynamodbav:"redrivenBy,omitempty"`
+	Edited     bool       `dynamodbav:"edited,omitempty"`
 }
 
 func failurePartition(job string, partition uint32) string {
@@ -142,7 +148,7 @@ func (t *Table) PutFailure(f Failure, shardKey string) types.TransactWriteItem {
 func (s failureItem) of(job string) Failure {
 	return Failure{
 		ID: s.ID, Job: job, Reason: s.Reason, Error: s.Error, Attempts: s.Attempts, FailedAt: statustable.Instant(s.FailedAt),
-		Key: s.Key, Line: s.Line, Excerpt: s.Excerpt, Lost: s.Lost, Resolution: s.Resolution,
+		Key: s.Key, Line: s.Line, Excerpt: s.Excerpt, Lost: s.Lost, Resolution: s.Resolution, RedrivenBy: s.RedrivenBy, Edited: s.Edited,
 		Added: *cmp.Or(s.Added, new(Added)), Owner: *cmp.Or(s.Owner, new(Owner)), shardKey: s.ShardKey,
 	}
 }

@@ -33,11 +33,7 @@ func (t *Table) ResolveWith(ctx context.Context, failures []Failure, writes Ride
 func (t *Table) resolving(failures []Failure, to Resolution) (actions []types.TransactWriteItem) {
 	byShard := map[string]Increments{}
 	for _, f := range failures {
-		actions = append(actions, types.TransactWriteItem{Update: &types.Update{
-			TableName: &t.Name, Key: failureKey(f.Job, f.ID),
-			UpdateExpression: aws.String("SET resolution = :to"), ConditionExpression: aws.String("resolution = :open"),
-			ExpressionAttributeValues: item.Item{":to": item.String(string(to)), ":open": item.String(string(Open))},
-		}})
+		actions = append(actions, t.closing(f, to))
 		if to != Redriven {
 			continue
 		}
@@ -51,6 +47,21 @@ func (t *Table) resolving(failures []Failure, to Resolution) (actions []types.Tr
 		actions = append(actions, t.CountActions(shardKey, increments)...)
 	}
 	return actions
+}
+
+// closing is the action that closes an open failure. For a redriven one, it also stores what made its writes.
+func (t *Table) closing(f Failure, to Resolution) types.TransactWriteItem {
+	update, values := "SET resolution = :to", item.Item{":to": item.String(string(to)), ":open": item.String(string(Open))}
+	if to == Redriven && f.RedrivenBy != "" {
+		update, values[":by"] = update+", redrivenBy = :by", item.String(f.RedrivenBy)
+	}
+	if to == Redriven && f.Edited {
+		update, values[":edited"] = update+", edited = :edited", &types.AttributeValueMemberBOOL{Value: true}
+	}
+	return types.TransactWriteItem{Update: &types.Update{
+		TableName: &t.Name, Key: failureKey(f.Job, f.ID),
+		UpdateExpression: &update, ConditionExpression: aws.String("resolution = :open"), ExpressionAttributeValues: values,
+	}}
 }
 
 // CheckUnchanged is the action that fails unless a failure is still open, with the adds that it had when it was read.

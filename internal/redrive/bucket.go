@@ -128,7 +128,10 @@ func (p *pass) redriveBatch(ctx context.Context, b batch) error {
 		return ctx.Err()
 	}
 	if !p.DryRun {
-		err := p.process(ctx, records, b.pipeline != p.applier.Traits.Version && b.pipeline != "")
+		err := p.noteBegun(ctx, records)
+		if err == nil {
+			err = p.process(ctx, records, b.pipeline != p.applier.Traits.Version && b.pipeline != "")
+		}
 		if err == nil {
 			err = p.noteRedriven(ctx, b.last)
 		}
@@ -144,6 +147,25 @@ func (p *pass) redriveBatch(ctx context.Context, b batch) error {
 	return nil
 }
 
+// nameOf names a batch in the status table, by its first record.
+func nameOf(records []record.Record) string {
+	sum := sha256.Sum256([]byte(records[0].Position.ID()))
+	return hex.EncodeToString(sum[:8])
+}
+
+// noteBegun stores which pipeline is about to make a batch's writes.
+func (p *pass) noteBegun(ctx context.Context, records []record.Record) error {
+	first, last := records[0].Position, records[len(records)-1].Position
+	shard, err := p.Worker.Ledgers.OpenShard(ctx, first)
+	if err != nil {
+		return err
+	}
+	// The worker gives all of a batch's records the generation of the first.
+	first.Generation = shard.GenerationOfAbandoned(first)
+	last.Generation = first.Generation
+	return shard.NoteBatchRedrive(ctx, nameOf(records), p.applier.Traits.Version, first, last)
+}
+
 func (p *pass) noteRedriven(ctx context.Context, last record.Position) error {
 	shard, err := p.Worker.Ledgers.OpenShard(ctx, last)
 	if err != nil {
@@ -154,8 +176,7 @@ func (p *pass) noteRedriven(ctx context.Context, last record.Position) error {
 
 // process runs the worker over a batch until it is settled. The batch's own mark lets each round skip what is done.
 func (p *pass) process(ctx context.Context, records []record.Record, otherPipeline bool) error {
-	name := sha256.Sum256([]byte(records[0].Position.ID()))
-	batch := consumer.Abandoned{Name: hex.EncodeToString(name[:8]), OtherPipeline: otherPipeline, FailingLetters: p.before.FailingLetters}
+	batch := consumer.Abandoned{Name: nameOf(records), OtherPipeline: otherPipeline, FailingLetters: p.before.FailingLetters}
 	for {
 		round, cancel := context.WithTimeout(ctx, roundTime)
 		summary := p.Worker.ProcessAbandoned(round, records, batch)

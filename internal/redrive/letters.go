@@ -38,6 +38,8 @@ var (
 type redrivenLetter struct {
 	*knownLetter
 	data []byte
+	// edited says that data may not be what the stream had.
+	edited bool
 	// tasks has one for each document. A letter has several only if it is a whole record that could not be split before.
 	tasks []apply.Task
 	// finished says that nothing more is to be done for it: its tasks have their outcomes, and its updates were made or refused.
@@ -100,7 +102,7 @@ func (p *pass) prepare(ctx context.Context, e *knownLetter) (*redrivenLetter, er
 	if p.tooOld(letter.FailedAt) {
 		unusable = errTooOld
 	}
-	a.data = letter.Data
+	a.data, a.edited = letter.Data, p.isEdited(ctx, letter)
 	documents := []record.Document{{Data: letter.Data, Parent: letter.Parent, Err: unusable}}
 	if unusable == nil && (letter.Unit == dlq.UnitRecord || p.applier.Traits.Expands && letter.Parent == nil) {
 		documents = p.applier.Transform.Split(record.Record{Data: letter.Data}).Documents
@@ -261,13 +263,20 @@ func (p *pass) judge(a *redrivenLetter) bool {
 	case a.refusal != nil:
 		p.stillFails(a.tasks[0], change.After(a.refusal, 0))
 	case p.DryRun || a.finished || !a.pending() && !a.hasUpdates():
+		skip := change.NotSkipped
 		if len(a.tasks) > 0 {
-			a.failure.Skip = a.tasks[0].Skip
+			skip = a.tasks[0].Skip
 		}
+		p.noteSuccess(a, skip)
 		p.result.Redriven++
 		return true
 	}
 	return false
+}
+
+// noteSuccess gives a letter's failure what is stored and counted when it is closed as redriven.
+func (p *pass) noteSuccess(a *redrivenLetter, skip change.Skip) {
+	a.failure.Skip, a.failure.RedrivenBy, a.failure.Edited = skip, p.applier.Traits.Version, a.edited
 }
 
 func (p *pass) stillFails(task apply.Task, result change.Result) {

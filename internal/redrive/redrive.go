@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -85,6 +84,8 @@ type pass struct {
 	applier  *apply.Applier
 	result   Result
 	received *dlq.Received
+	// originals has, by id, the queue's letters that mended ones stand in for.
+	originals map[string]dlq.ReceivedLetter
 	// notCountedWhenRead says, by id, which letters the worker had not counted when the queue was read.
 	notCountedWhenRead map[string]bool
 	// before is the unfinished writes that the next letters must not pass. It grows with each letter that still fails.
@@ -170,7 +171,7 @@ func (p *pass) choose(ctx context.Context) (letters []*dlq.ReceivedLetter, batch
 	candidates := p.received.Letters
 	switch {
 	case p.Mended != nil:
-		candidates, err = readMended(p.received, p.Mended)
+		candidates, err = p.readMended()
 	case p.Filter.CoversBucket():
 		batches, err = p.surveyBucket(ctx)
 	}
@@ -224,26 +225,4 @@ func (p *pass) applyInOrder(ctx context.Context, letters []*dlq.ReceivedLetter, 
 		}
 	}
 	return nil
-}
-
-// readMended reads the whole file before anything is applied, so that a slip of the editor costs nothing.
-func readMended(received *dlq.Received, lines record.Lines) (map[string]*dlq.ReceivedLetter, error) {
-	mended := map[string]*dlq.ReceivedLetter{}
-	for line, err := range lines {
-		if err != nil {
-			return nil, err
-		}
-		letter, err := dlq.ParseEditable(line.Data)
-		if line.Refusal != "" {
-			err = errors.New(line.Refusal)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("nothing was redriven, because of line %d: %w", line.Number, err)
-		}
-		mended[letter.ID], err = received.Replace(letter)
-		if err != nil {
-			return nil, err
-		}
-	}
-	return mended, nil
 }

@@ -54,7 +54,7 @@ func (c committer) Commit(ctx context.Context, tasks []apply.Task, writes jobsta
 	for i := range tasks {
 		if a := c.letters[i]; !tasks[i].Outcome.Failed() {
 			c.doubt(tasks[i].Doubts()...)
-			a.failure.Skip = tasks[i].Skip
+			c.noteSuccess(a, tasks[i].Skip)
 			succeeded, failures = append(succeeded, a), append(failures, a.failure)
 		}
 	}
