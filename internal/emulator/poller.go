@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,6 +37,7 @@ const (
 type Handler func(ctx context.Context, event []byte) (events.KinesisEventResponse, error)
 
 // Poller acts as the event source mapping: it reads each shard in order, and checkpoints as the handler says.
+// After a split or a merge, it finishes the parents before it starts their children.
 type Poller struct {
 	Deployment *deployment.Deployment
 	// NewHandler starts the instance that serves one shard.
@@ -64,41 +66,32 @@ func (p Poller) Run(ctx context.Context, done <-chan struct{}) error {
 	return mappings.Wait()
 }
 
-func (p Poller) readShards(ctx context.Context, done <-chan struct{}) error {
-	client := kinesis.NewFromConfig(p.Deployment.AWS)
-	stream, err := retry.Fetch(ctx, retry.ForAWS(), func(ctx context.Context) (*kinesis.DescribeStreamOutput, error) {
-		return client.DescribeStream(ctx, &kinesis.DescribeStreamInput{StreamName: &p.Deployment.Stream})
-	})
-	if err != nil {
-		return err
-	}
-	shards, ctx := errgroup.WithContext(ctx)
-	for _, shard := range stream.StreamDescription.Shards {
-		at := record.Position{Stream: aws.ToString(stream.StreamDescription.StreamARN), Shard: aws.ToString(shard.ShardId)}
-		shards.Go(func() error { return p.follow(ctx, client, at, done) })
-	}
-	return shards.Wait()
-}
-
-func (p Poller) follow(ctx context.Context, client *kinesis.Client, checkpoint record.Position, done <-chan struct{}) error {
+// follow delivers a shard's records until it is finished, or until done is closed and it is caught up.
+func (p Poller) follow(ctx context.Context, client *kinesis.Client, checkpoint record.Position, done <-chan struct{}) (shardState, error) {
 	handler, err := p.NewHandler()
 	if err != nil {
-		return err
+		return shardFollowed, err
 	}
 	for last := false; ; {
-		batch, err := retry.Fetch(ctx, retry.ForAWS(), func(ctx context.Context) ([]record.Record, error) {
+		next, err := retry.Fetch(ctx, retry.ForAWS(), func(ctx context.Context) (reading, error) {
 			return p.read(ctx, client, checkpoint)
 		})
+		_, gone := errors.AsType[*types.ResourceNotFoundException](err)
 		switch {
+		case gone:
+			// The shard has closed and expired. If it is the stream that is gone, the next listing fails.
+			return shardFinished, nil
 		case err != nil:
-			return err
-		case len(batch) > 0:
-			if err := p.deliver(ctx, handler, batch); err != nil {
-				return err
+			return shardFollowed, err
+		case len(next.batch) > 0:
+			if err := p.deliver(ctx, handler, next.batch); err != nil {
+				return shardFollowed, err
 			}
-			checkpoint = batch[len(batch)-1].Position
+			checkpoint = next.batch[len(next.batch)-1].Position
+		case next.shardClosed:
+			return shardFinished, nil
 		case last:
-			return nil
+			return shardCaughtUp, nil
 		default:
 			select {
 			case <-done:
@@ -109,8 +102,13 @@ func (p Poller) follow(ctx context.Context, client *kinesis.Client, checkpoint r
 	}
 }
 
+type reading struct {
+	batch       []record.Record
+	shardClosed bool
+}
+
 // read returns the batch that follows a checkpoint. An iterator kept from the last read could have expired.
-func (p Poller) read(ctx context.Context, client *kinesis.Client, after record.Position) ([]record.Record, error) {
+func (p Poller) read(ctx context.Context, client *kinesis.Client, after record.Position) (reading, error) {
 	from := &kinesis.GetShardIteratorInput{
 		StreamName:        &p.Deployment.Stream,
 		ShardId:           &after.Shard,
@@ -121,12 +119,12 @@ func (p Poller) read(ctx context.Context, client *kinesis.Client, after record.P
 	}
 	iterator, err := client.GetShardIterator(ctx, from)
 	if err != nil {
-		return nil, err
+		return reading{}, err
 	}
 	limit := cmp.Or(p.BatchSize, batchSize)
 	out, err := client.GetRecords(ctx, &kinesis.GetRecordsInput{ShardIterator: iterator.ShardIterator, Limit: &limit})
 	if err != nil {
-		return nil, err
+		return reading{}, err
 	}
 	const metadataBytes = 500
 	var batch []record.Record
@@ -140,7 +138,7 @@ func (p Poller) read(ctx context.Context, client *kinesis.Client, after record.P
 		position.Sequence, position.Arrival = aws.ToString(r.SequenceNumber), aws.ToTime(r.ApproximateArrivalTimestamp)
 		batch = append(batch, record.Record{Position: position, PartitionKey: aws.ToString(r.PartitionKey), Data: r.Data})
 	}
-	return batch, nil
+	return reading{batch: batch, shardClosed: out.NextShardIterator == nil}, nil
 }
 
 // deliver invokes the handler until the batch is checkpointed or given up. The template sets BisectBatchOnFunctionError,

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"github.com/sluice/sluice/internal/consumer"
@@ -136,6 +137,7 @@ func (b *Bed) remove(options Options, parkQueue string) {
 	for _, url := range []string{b.QueueURL, parkQueue} {
 		_, _ = b.SQS.DeleteQueue(ctx, &sqs.DeleteQueueInput{QueueUrl: &url})
 	}
+	_, _ = kinesis.NewFromConfig(b.AWS).DeleteStream(ctx, &kinesis.DeleteStreamInput{StreamName: &b.Stream})
 }
 
 // Name is a new name for a resource. Its random part is digits, so that it never spells a word that a test looks for in a request.

@@ -56,8 +56,14 @@ type Conditions struct {
 	Partitions int
 	// HideReasons leaves ThrottlingReasons out of throttles.
 	HideReasons bool
-	// ShardLimits limits each shard to 1,000 records and 1 MB a second.
+	// ShardLimits limits the PutRecords of each shard to 1,000 records and 1 MB a second.
 	ShardLimits bool
+	// ReadLimits limits each shard of the embedded Kinesis to 5 GetRecords calls and 2 MB a second. A larger read
+	// succeeds, and later calls are throttled until it is paid for.
+	ReadLimits bool
+	// EmptyPages is how many empty pages the embedded Kinesis gives before each page of records. Their MillisBehindLatest
+	// is above zero. The count starts again with each GetShardIterator.
+	EmptyPages int
 	// Script is asked about each call, from many goroutines.
 	Script func(context.Context, Call) Fault
 }
@@ -74,22 +80,25 @@ type Front struct {
 
 	mu         sync.Mutex // guards the rest
 	conditions Conditions
-	keys       map[string][]string // by table: the partition key's name, then the sort key's
-	indexes    map[string][]index  // by table
-	shards     map[string]int      // by stream
+	keys       map[string][]string    // by table: the partition key's name, then the sort key's
+	indexes    map[string][]index     // by table
+	shards     map[string][]openShard // by stream
+	reads      map[shardName]Reads
+	readQuotas map[shardName]readQuota
 	buckets    map[bucketName]*rate.Limiter
 	usage      map[string]Usage
 	streams    map[string]func(Action) // by table
 	onEvent    func(Event)
 }
 
-// New returns a front for an emulator. Tables and streams must be created through it.
+// New returns a front for an emulator. Tables must be created, and streams resharded, through it.
 func New(backend http.Handler) *Front {
 	f := &Front{
 		backend: backend,
 		keys:    map[string][]string{},
 		indexes: map[string][]index{},
-		shards:  map[string]int{},
+		shards:  map[string][]openShard{},
+		reads:   map[shardName]Reads{},
 		usage:   map[string]Usage{},
 		streams: map[string]func(Action){},
 	}
@@ -101,7 +110,7 @@ func New(backend http.Handler) *Front {
 func (f *Front) Set(conditions Conditions) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.conditions, f.buckets = conditions, map[bucketName]*rate.Limiter{}
+	f.conditions, f.buckets, f.readQuotas = conditions, map[bucketName]*rate.Limiter{}, map[shardName]readQuota{}
 }
 
 // Usage is what has been written to a table so far.
@@ -157,8 +166,10 @@ func (e *exchange) prepare() func(http.ResponseWriter) {
 		return e.prepareDynamoDB()
 	case e.Operation == "SendMessageBatch":
 		return e.sendMessageBatch
-	case e.Operation == "CreateStream":
-		return e.createStream
+	case e.Operation == "CreateStream", e.Operation == "SplitShard", e.Operation == "MergeShards":
+		return e.changeShards
+	case e.Operation == "GetRecords":
+		return e.getRecords
 	case e.Operation == "PutRecords":
 		return e.putRecords
 	case e.Operation == "PutEvents":

@@ -1,14 +1,13 @@
 package front
 
 import (
-	"crypto/md5" //nolint:gosec // Kinesis picks shards by MD5.
-	"math/big"
 	"net/http"
-	"strconv"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/sluice/sluice/internal/emulator/jsonrpc"
+	"github.com/sluice/sluice/internal/emulator/stream"
 )
 
 // What a shard takes in a second.
@@ -18,8 +17,8 @@ const (
 )
 
 type recordBatch struct {
-	StreamName string
-	Records    []recordEntry
+	stream.Address
+	Records []recordEntry
 }
 
 type recordEntry struct {
@@ -40,28 +39,15 @@ type recordResult struct {
 	ErrorMessage   string `json:",omitempty"`
 }
 
-func (e *exchange) createStream(w http.ResponseWriter) {
-	var stream struct {
-		StreamName string
-		ShardCount int
-	}
-	if json.Unmarshal(e.Body, &stream) == nil {
-		e.mu.Lock()
-		e.shards[stream.StreamName] = stream.ShardCount
-		e.mu.Unlock()
-	}
-	e.pass(w)
-}
-
 func (e *exchange) putRecords(w http.ResponseWriter) {
 	const maxRecords, maxRecordBytes = 500, 1 << 20
 	var batch recordBatch
-	if json.Unmarshal(e.Body, &batch) != nil || batch.StreamName == "" {
-		e.pass(w) // CBOR, or a stream named by its ARN.
+	if json.Unmarshal(e.Body, &batch) != nil {
+		e.pass(w) // CBOR, which only another emulator may take.
 		return
 	}
 	results := recordResults{Records: make([]recordResult, len(batch.Records))}
-	admitted := recordBatch{StreamName: batch.StreamName}
+	admitted := recordBatch{Address: batch.Address}
 	for i, entry := range batch.Records {
 		switch size := len(entry.Data) + len(entry.PartitionKey); {
 		case size > maxRecordBytes || len(batch.Records) > maxRecords:
@@ -69,7 +55,7 @@ func (e *exchange) putRecords(w http.ResponseWriter) {
 			return
 		case e.entryFails(i):
 			results.Records[i] = recordResult{ErrorCode: "InternalFailure", ErrorMessage: "a scripted fault"}
-		case !e.shardTakes(batch.StreamName, entry, size):
+		case !e.shardTakes(batch.Name(), entry, size):
 			results.Records[i] = recordResult{ErrorCode: Throughput, ErrorMessage: "Rate exceeded for shard"}
 		default:
 			admitted.Records = append(admitted.Records, entry)
@@ -89,21 +75,21 @@ func (e *exchange) putRecords(w http.ResponseWriter) {
 	}
 }
 
-// shardTakes assumes shards of equal width, as a new stream has them.
-func (e *exchange) shardTakes(stream string, entry recordEntry, size int) bool {
+// shardTakes lets through an entry that has no shard, so that the emulator can say what is wrong with it.
+func (e *exchange) shardTakes(streamName string, entry recordEntry, size int) bool {
 	if !e.conditions.ShardLimits {
 		return true
 	}
-	hash, explicit := new(big.Int).SetString(entry.ExplicitHashKey, 10)
-	if !explicit {
-		sum := md5.Sum([]byte(entry.PartitionKey)) //nolint:gosec // See the import.
-		hash = new(big.Int).SetBytes(sum[:])
+	key, err := stream.HashKey(entry.PartitionKey, entry.ExplicitHashKey)
+	if err != nil {
+		return true
 	}
-	e.mu.Lock()
-	count := big.NewInt(int64(e.shards[stream]))
-	e.mu.Unlock()
-	shard := strconv.FormatInt(hash.Rsh(hash.Mul(hash, count), 8*md5.Size).Int64(), 10)
-	bytesWanted := demand{bucket: bucketName{stream, "bytes " + shard}, perSecond: ShardBytes, amount: size}
-	recordsWanted := demand{bucket: bucketName{stream, "records " + shard}, perSecond: shardRecords, amount: 1}
+	shards := e.openShards(streamName)
+	at := slices.IndexFunc(shards, func(s openShard) bool { return s.first.Cmp(key) <= 0 && key.Cmp(s.last) <= 0 })
+	if at < 0 {
+		return true
+	}
+	bytesWanted := demand{bucket: bucketName{streamName, "bytes " + shards[at].id}, perSecond: ShardBytes, amount: size}
+	recordsWanted := demand{bucket: bucketName{streamName, "records " + shards[at].id}, perSecond: shardRecords, amount: 1}
 	return e.take(bytesWanted, recordsWanted) < 0
 }
