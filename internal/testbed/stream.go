@@ -20,7 +20,8 @@ func (b *Bed) Put(partitionKey string, payloads ...string) []record.Record {
 	summary := Must(client.DescribeStreamSummary(ctx, &kinesis.DescribeStreamSummaryInput{StreamName: &b.Stream}))(b.T)
 	records := make([]record.Record, len(payloads))
 	for i, payload := range payloads {
-		put := Must(client.PutRecord(ctx, &kinesis.PutRecordInput{StreamName: &b.Stream, PartitionKey: &partitionKey, Data: []byte(payload)}))(b.T)
+		request := &kinesis.PutRecordInput{StreamName: &b.Stream, PartitionKey: &partitionKey, Data: []byte(payload)}
+		put := Must(client.PutRecord(ctx, request))(b.T)
 		position := record.Position{Stream: *summary.StreamDescriptionSummary.StreamARN, Shard: *put.ShardId, Sequence: *put.SequenceNumber}
 		records[i] = record.Record{Position: position, PartitionKey: partitionKey, Data: []byte(payload)}
 	}

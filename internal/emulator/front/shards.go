@@ -8,8 +8,6 @@ import (
 	"net/http/httptest"
 
 	"github.com/go-json-experiment/json"
-
-	"github.com/sluice/sluice/internal/emulator/stream"
 )
 
 // listedShard is a shard as ListShards gives it.
@@ -24,27 +22,28 @@ type openShard struct {
 	first, last *big.Int
 }
 
-// changeShards passes a call that gives a stream other shards, and forgets the ones that it had.
+// changeShards passes a call that gives a stream other shards, and forgets what was listed before it.
 func (e *exchange) changeShards(w http.ResponseWriter) {
-	var address stream.Address
-	if json.Unmarshal(e.Body, &address) != nil {
-		e.pass(w)
-		return
-	}
 	e.pass(w)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	delete(e.shards, address.Name())
+	e.shards = map[string][]openShard{}
 }
 
 // openShards asks the emulator once, and again after each change.
 func (e *exchange) openShards(streamName string) []openShard {
 	e.mu.Lock()
-	defer e.mu.Unlock() // Keep the lock while asking, or an answer from before a reshard could be stored after it.
-	if e.shards[streamName] == nil {
-		e.shards[streamName] = e.listOpenShards(streamName)
+	known := e.shards
+	open := known[streamName]
+	e.mu.Unlock()
+	if open != nil {
+		return open
 	}
-	return e.shards[streamName]
+	open = e.listOpenShards(streamName)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	known[streamName] = open // If a change came meanwhile, this map has been replaced, and the stale answer is not kept.
+	return open
 }
 
 type shardQuery struct {
