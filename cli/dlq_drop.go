@@ -27,10 +27,10 @@ Example:
 }
 
 func (c dropCommand) Validate() error {
-	if c.Job+c.Reason+c.Cause == "" && len(c.ID) == 0 && !c.All {
-		return errors.New("choose dead letters with --job, --reason, --cause or --id, or give --all")
+	if c.Job+c.Reason+c.Cause == "" && len(c.ID) == 0 && c.filter().Arrived.IsZero() && !c.All {
+		return errors.New("choose dead letters with --job, --reason, --cause, --id, --since or --until, or give --all")
 	}
-	return nil
+	return c.filterFlags.Validate()
 }
 
 func (c dropCommand) Run(ctx context.Context) error {

@@ -37,7 +37,7 @@ func (c exportCommand) Validate() error {
 	if c.Format == "csv" && c.Job == "" {
 		return errors.New("--format csv needs --job, whose spreadsheet gives the columns")
 	}
-	return nil
+	return c.filterFlags.Validate()
 }
 
 func (c exportCommand) Run(ctx context.Context) error {

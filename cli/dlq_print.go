@@ -39,6 +39,7 @@ func (r redriveResult) print(page *terminal.Page) {
 	page.RowIfAny(r.Batches.Redriven, batches+", with "+terminal.Some(r.Batches.Records, "record"))
 	page.RowIfAny(r.Batches.DeadLetters, "new dead letters from those batches")
 	page.RowIfAny(r.Batches.Filtered, "abandoned batches contain other jobs too; leave out --job to redrive them")
+	page.RowIfAny(r.Batches.OutOfRange, "abandoned batches have records from outside --since and --until, and stay in the bucket")
 	page.RowIfAny(r.Batches.Left, "abandoned batches cannot be redriven")
 	for _, c := range r.Causes {
 		c.Print(page)

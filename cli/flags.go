@@ -135,8 +135,15 @@ type filterFlags struct {
 	Reason string   `enum:",invalid,rejected,exhausted" default:"" placeholder:"R" help:"Only those that are invalid, rejected or exhausted."`
 	Cause  string   `placeholder:"ID" help:"Only those of one cause, by the id that sluice report gives it."`
 	ID     []string `name:"id" placeholder:"ID" help:"Only the dead letters with these ids."`
+	periodFlags
+}
+
+func (f filterFlags) Validate() error {
+	_, err := f.period()
+	return err
 }
 
 func (f filterFlags) filter() redrive.Filter {
-	return redrive.Filter{Job: f.Job, Reason: f.Reason, Cause: f.Cause, IDs: f.ID}
+	arrived, _ := f.period() // Validate has checked it.
+	return redrive.Filter{Job: f.Job, Reason: f.Reason, Cause: f.Cause, IDs: f.ID, Arrived: arrived}
 }

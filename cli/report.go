@@ -11,16 +11,23 @@ import (
 type reportCommand struct {
 	Job    string `arg:"" help:"The job's id."`
 	Format string `enum:"text,json,csv,html" default:"text" help:"One of text, json, csv and html."`
+	periodFlags
 	jsonFlag
 	deploymentFlags
 }
 
 func (reportCommand) Help() string {
-	return `Reads the status table, and leaves the queue alone.
+	return `Reads the status table, and leaves the queue alone. --since and --until limit the failures; the job's own counts stay whole.
 
 Example:
 
-  sluice report orders-2026-12 --format html --stack sluice > report.html`
+  sluice report orders-2026-12 --format html --stack sluice > report.html
+  sluice report _unassigned --since 2h --stack sluice`
+}
+
+func (c reportCommand) Validate() error {
+	_, err := c.period()
+	return err
 }
 
 func (c reportCommand) Run(ctx context.Context) error {
@@ -28,7 +35,8 @@ func (c reportCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r, err := report.Read(ctx, d.Status(), c.Job)
+	arrived, _ := c.period() // Validate has checked it.
+	r, err := report.ReadWithin(ctx, d.Status(), c.Job, arrived)
 	c.JSON = c.JSON || c.Format == "json"
 	switch {
 	case err != nil:

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
@@ -27,6 +28,8 @@ type Batches struct {
 	// Left batches could not be redriven, and Filtered ones have other jobs too.
 	Left     int `json:"left"`
 	Filtered int `json:"filtered"`
+	// OutOfRange batches have a record that arrived outside the filter's period.
+	OutOfRange int `json:"outOfRange"`
 }
 
 // batch is an abandoned batch that is to be redriven. Its records are read again when it is next, to save memory.
@@ -74,6 +77,10 @@ func (p *pass) read(ctx context.Context, object dlq.Abandoned) (records []record
 	if err == nil {
 		records, err = dlq.ParseAbandoned(document)
 	}
+	if err == nil && !p.whollyInPeriod(object, records) {
+		p.result.Batches.OutOfRange++
+		return nil
+	}
 	if err == nil && p.tooOld(object.At) {
 		err = errTooOld
 	}
@@ -116,6 +123,25 @@ func (p *pass) whollyOfJob(records []record.Record) bool {
 		}
 	}
 	return true
+}
+
+// whollyInPeriod applies the filter's period. It warns of a batch that is partly in it, whose chosen records are left with the rest.
+func (p *pass) whollyInPeriod(object dlq.Abandoned, records []record.Record) bool {
+	inside := 0
+	for _, r := range records {
+		if p.Filter.hasArrivalOf(r.Position) {
+			inside++
+		}
+	}
+	if inside > 0 && inside < len(records) && p.whollyOfJob(records) {
+		byArrival := func(a, b record.Record) int { return a.Position.Arrival.Compare(b.Position.Arrival) }
+		since := slices.MinFunc(records, byArrival).Position.Arrival.UTC().Truncate(time.Second)
+		until := slices.MaxFunc(records, byArrival).Position.Arrival.UTC().Truncate(time.Second).Add(time.Second)
+		p.warn("s3://%s/%s is left, because a batch is redriven whole, and the range has only %d of its %d records; "+
+			"--since=%s --until=%s has them all",
+			object.Bucket, object.Key, inside, len(records), since.Format(time.RFC3339), until.Format(time.RFC3339))
+	}
+	return inside == len(records)
 }
 
 func (p *pass) redriveBatch(ctx context.Context, b batch) error {

@@ -15,6 +15,8 @@ type Filter struct {
 	// Cause is an id from a report.
 	Cause string
 	IDs   []string
+	// Arrived is when their records arrived on the stream.
+	Arrived record.Period
 }
 
 // CoversBucket reports whether the filter can choose abandoned batches, which have no reason, cause or letter's id.
@@ -23,7 +25,13 @@ func (f Filter) CoversBucket() bool { return f.Reason == "" && f.Cause == "" && 
 func (f Filter) matches(letter *dlq.ReceivedLetter) bool {
 	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
 	named := len(f.IDs) == 0 || slices.Contains(f.IDs, letter.ID)
-	return named && is(f.Job, letter.Job) && is(f.Reason, letter.Reason) && is(f.Cause, letter.Cause)
+	return named && f.hasArrivalOf(letter.Source.Position) &&
+		is(f.Job, letter.Job) && is(f.Reason, letter.Reason) && is(f.Cause, letter.Cause)
+}
+
+// hasArrivalOf goes by whole milliseconds, as a failure's id does. So a filter chooses the letters that a report has counted.
+func (f Filter) hasArrivalOf(p record.Position) bool {
+	return f.Arrived.IsZero() || f.Arrived.Contains(p.Arrival.Truncate(time.Millisecond))
 }
 
 // Untouched is what a command left as it was.

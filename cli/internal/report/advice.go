@@ -14,7 +14,7 @@ import (
 var advice = []struct{ reason, mention, step string }{
 	{"", "the stored item is the cause", "The records are sound, and a value in the table is not. " +
 		"Correct the stored item, which the failure's key names, then: sluice redrive CHOSEN"},
-	// The letter that would create the item has another cause, and perhaps another job, so this redrive has no filter.
+	// The letter that would create the item has another cause, and perhaps another job or an earlier arrival, so this redrive has no filter.
 	{"", "its item does not exist", "These writes found no item. If the item's earlier records are dead letters, " +
 		"redrive those together with these, which applies them in order: sluice redrive (with no filter). " +
 		"If the item is rightly gone: sluice dlq drop CHOSEN"},
@@ -47,11 +47,11 @@ const mend = "edit the records: sluice dlq export CHOSEN -o failed.jsonl, and sl
 // forSpreadsheets makes a step export CSV, for a job that was sent from a spreadsheet.
 var forSpreadsheets = strings.NewReplacer("-o failed.jsonl", "--format csv -o failed.csv", "failed.jsonl", "failed.csv")
 
-func nextStep(c Cause, job string) string {
+func nextStep(c Cause, job string, arrived *Range) string {
 	if c.id == "" {
 		return "There are too many causes to tell apart. Deal with the others, and report again"
 	}
-	chosen := "--job=" + terminal.Quote(job) + " --cause=" + c.id
+	chosen := "--job=" + terminal.Quote(job) + " --cause=" + c.id + arrived.flags()
 	for _, a := range advice {
 		if strings.HasPrefix(c.Reason, a.reason) && strings.Contains(cause.Of(c.Cause), a.mention) {
 			return strings.ReplaceAll(a.step, "CHOSEN", chosen)

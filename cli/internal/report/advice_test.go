@@ -15,7 +15,7 @@ func TestAdviceDoesNotBlameSoundRecords(t *testing.T) {
 			"If the item is rightly gone: sluice dlq drop --job=j --cause=c",
 	} {
 		for _, reason := range []string{"invalid", "rejected"} {
-			Equal(t, reason+": "+message, nextStep(Cause{id: "c", Reason: reason, Cause: message}, "j"), want)
+			Equal(t, reason+": "+message, nextStep(Cause{id: "c", Reason: reason, Cause: message}, "j", nil), want)
 		}
 	}
 }

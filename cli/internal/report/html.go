@@ -23,6 +23,7 @@ var page = template.Must(template.New("page").Funcs(template.FuncMap{
 	"lines":   listLines,
 	"sample":  sampleOf,
 	"skips":   describeSkips,
+	"arrived": describeRange,
 	"fields":  strings.Fields,
 	"words":   strings.NewReplacer("_", " ").Replace,
 	"percent": func(part, whole int) float64 { return float64(1000*part/max(whole, 1)) / 10 },

@@ -8,11 +8,14 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/record"
 )
 
 // Report is a job's state, and the failures that still count against it.
 type Report struct {
+	// Status is always the whole job's. If there is a Range, all that follows is only of the records that arrived in it.
 	jobstatus.Status
+	Range *Range `json:"range,omitempty"`
 	// Open failures wait in the queue, and Dropped ones were discarded. Redriven ones are in no cause.
 	// Lost documents were in a parcel that was written off.
 	Open     int        `json:"open"`
@@ -35,6 +38,11 @@ type Period struct {
 
 // Read makes a job's report from the status table.
 func Read(ctx context.Context, table *jobstatus.Table, job string) (Report, error) {
+	return ReadWithin(ctx, table, job, record.Period{})
+}
+
+// ReadWithin is like Read, but takes only the failures of records that arrived in a period.
+func ReadWithin(ctx context.Context, table *jobstatus.Table, job string, arrived record.Period) (Report, error) {
 	status, err := table.Status(ctx, job)
 	if err != nil {
 		return Report{}, err
@@ -43,11 +51,16 @@ func Read(ctx context.Context, table *jobstatus.Table, job string) (Report, erro
 	if err != nil {
 		return Report{}, err
 	}
-	r, causes, moments := Report{Status: status}, Builder{}, map[moment]int{}
+	r, causes, moments := Report{Status: status, Range: rangeOf(arrived)}, Builder{}, map[moment]int{}
 	for f, err := range table.Failures(ctx, job) {
 		switch {
 		case err != nil:
 			return Report{}, err
+		case r.Range != nil && !r.Range.Contains(f.Arrival()):
+			if f.Resolution != jobstatus.Redriven {
+				r.Range.FailedOutside += documentsOf(f)
+			}
+			continue
 		case f.Resolution == jobstatus.Redriven:
 			r.Redriven++
 			continue
@@ -69,7 +82,7 @@ func Read(ctx context.Context, table *jobstatus.Table, job string) (Report, erro
 		}
 		r.Causes[i].ID = c.id
 		if c.open {
-			r.Causes[i].NextStep = nextStep(c, job)
+			r.Causes[i].NextStep = nextStep(c, job, r.Range)
 		}
 		if header.Sheet != nil {
 			r.Causes[i].NextStep = forSpreadsheets.Replace(r.Causes[i].NextStep)

@@ -32,16 +32,21 @@ func headline(s jobstatus.Status) string {
 // Print writes the report for a terminal.
 func (r Report) Print(page *terminal.Page) {
 	PrintStatus(page, r.Status)
+	within := ""
+	if r.Range != nil {
+		page.Line("%s", describeRange(r.Range))
+		within = " in that range"
+	}
 	if len(r.Causes) == 0 && r.Redriven == 0 {
-		page.Line("No failures.")
+		page.Line("No failures%s.", within)
 		return
 	}
 	lost := ""
 	if r.Lost > 0 {
 		lost = ", " + terminal.Count(r.Lost) + " lost"
 	}
-	page.Line("Failures: %s open, %s dropped, %s redriven%s",
-		terminal.Count(r.Open), terminal.Count(r.Dropped), terminal.Count(r.Redriven), lost)
+	page.Line("Failures%s: %s open, %s dropped, %s redriven%s",
+		within, terminal.Count(r.Open), terminal.Count(r.Dropped), terminal.Count(r.Redriven), lost)
 	for _, c := range r.Causes {
 		c.Print(page)
 		page.Line("%11s%s", "", span(c))
