@@ -165,7 +165,7 @@ type Failure struct {
 	Line int
 	// Reason is invalid for a document unfit for any write, rejected if a dependency refused it, or exhausted if one kept failing.
 	Reason string
-	// Error and Excerpt are the first 400 bytes of the cause, and the first 160 of the document.
+	// Error is the first 400 bytes of the cause. Excerpt is 160 bytes of the document: around its bad value, or else from its start.
 	Error, Excerpt string
 	FailedAt       time.Time
 }

@@ -1,11 +1,11 @@
 package apply
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/counter"
+	"github.com/sluice/sluice/internal/excerpt"
 	"github.com/sluice/sluice/internal/jobstatus"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/record"
@@ -15,6 +15,9 @@ import (
 func (t *Task) Failure() ledger.Failure {
 	f := ledger.Failure{Failure: jobstatus.FailureOf(t.Document, t.Key, t.Result), Frees: t.Frees()}
 	f.Job, f.Added = t.Job, t.history.Failure.Added
+	if t.pointer != nil {
+		f.Excerpt = excerpt.Of(t.Document, t.pointer)
+	}
 	if t.claimant != nil {
 		f.Owner = t.claimant.Owner
 	}
@@ -44,7 +47,7 @@ func (t *Task) Frees() []jobstatus.Owner {
 // Refused rebuilds a failed task from what its commit's debt has stored.
 func (a *Applier) Refused(d record.Document, label record.Label, identity string, fate counter.Fate) Task {
 	t := Task{Document: d, Job: fate.Job, Key: fate.Key, history: History{Label: label}}
-	t.Result = change.Result{Outcome: change.Rejected, Err: errors.New(fate.Refusal), Attempts: 1}
+	t.Result = change.Result{Outcome: change.Rejected, Err: RefusalOf(fate), Attempts: 1}
 	if fate.Notes&counter.Invalid != 0 {
 		t.Outcome = change.Invalid
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/parking"
 	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/transform"
 )
 
 // ParkedChanges lists the writes that a task with that outcome has left, with the hot key that it waits for.
@@ -63,6 +64,7 @@ func (a *Applier) Resume(ctx context.Context, p parking.Document, otherPipeline 
 	checked, err := traits.Check(p.Document.Position, p.Writes, a.Tables.finder(ctx))
 	t := a.resumed(p, otherPipeline)
 	t.Key, t.changes = checked.Key, checked.Changes
+	_, t.keyIsOwn = transform.OwnKey(t.changes)
 	if checked.Refusal != nil {
 		t.Result = change.Unfit(checked.Refusal)
 	} else {

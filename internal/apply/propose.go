@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/statustable"
 	"github.com/sluice/sluice/internal/transact"
+	"github.com/sluice/sluice/internal/transform"
 )
 
 const (
@@ -136,7 +137,13 @@ func (t *Task) with(e transact.Effect) Task {
 	}
 	next.stage, next.Result, next.Actions = concluded, e.Result, e.NewItems
 	next.drafted = drafted{e.Outcome.Failed(), e.Missed, e.Doubts, e.Targets()}
-	if t.transaction {
+	switch own, madeOwn := transform.OwnKey(e.Made); {
+	case t.transaction && e.Outcome.Failed():
+		next.Key, next.Result = ExplainTransaction(t.changes, e)
+	case t.keyIsOwn || !t.transaction:
+	case madeOwn: // A function has decided it.
+		next.Key, next.keyIsOwn = own, true
+	default:
 		next.Key = e.Key
 	}
 	if e.Outcome.Failed() {

@@ -35,7 +35,7 @@ const (
 type Task struct {
 	Document record.Document
 	Job      string
-	// Key is that of its first write, or of the one that failed.
+	// Key is that of the put, merge or delete that failed. Otherwise it is that of the document's own item, or with none of a counter.
 	Key item.Key
 	// Result is the document's: pending until all of its writes have one.
 	change.Result
@@ -43,6 +43,11 @@ type Task struct {
 	Memory int
 	// Actions is the number that its writes add to its commit, if they are made in that.
 	Actions int
+
+	// keyIsOwn says that the document has an item of its own, so Key is no counter's.
+	keyIsOwn bool
+	// pointer, if set, is the error that Err is only the text of. It may still know where the bad value lies.
+	pointer error
 
 	stage   stage
 	history History
@@ -99,6 +104,7 @@ func (a *Applier) Prepare(ctx context.Context, d record.Document, plan transform
 	const taskMemory = 1024
 	t := Task{Document: d, Job: plan.Job, Memory: taskMemory + plan.Memory, call: plan.Call, history: history}
 	if plan.Err != nil {
+		t.Key, _ = a.Traits.OwnKeyOf(plan.OwnItem, a.Tables.finder(ctx))
 		t.Result = change.Unfit(plan.Err)
 		return t, nil //nolint:nilerr // The failure is the task's result.
 	}
@@ -134,6 +140,7 @@ func memoryOf(changes []change.Change) (bytes int) {
 func (t *Task) take(checked transform.Checked) {
 	t.Key, t.changes, t.Memory = checked.Key, checked.Changes, t.Memory+memoryOf(checked.Changes)
 	t.transaction = checked.Transaction
+	_, t.keyIsOwn = transform.OwnKey(t.changes)
 	if t.claimant != nil && len(t.changes) > 0 {
 		t.stage = claiming
 	} else {
@@ -186,7 +193,10 @@ func (t *Task) concludeIfWritten() {
 	}
 	switch {
 	case failed >= 0:
-		result, t.Key = t.results[failed], t.changes[failed].Key
+		result = t.results[failed]
+		if c := &t.changes[failed]; c.Op != change.Update || !t.keyIsOwn {
+			t.Key = c.Key
+		}
 	case len(t.changes) == 0:
 		result.Skip = change.ByRule
 	case t.Missed() > 0 || t.history.Missed || t.historyNames(missedWrite):

@@ -31,10 +31,11 @@ func Of(message string) string {
 }
 
 // ID names a cause on the command line. A job's failure and its dead letter cut the same message at different
-// lengths, so the id depends only on the start that both keep.
+// lengths, so the id depends only on the start that both keep. It does not depend on whether a counter's item is named.
 func ID(reason, message string) string {
 	const sharedBytes = 396
-	sum := sha256.Sum256([]byte(reason + Of(message[:min(len(message), sharedBytes)])))
+	shared, _ := CutCounter(message[:min(len(message), sharedBytes)])
+	sum := sha256.Sum256([]byte(reason + Of(shared)))
 	return hex.EncodeToString(sum[:4])
 }
 

@@ -57,6 +57,14 @@ type Write struct {
 	Dependence *Dependence
 	// Function is all that a Transact has.
 	Function Function
+	// Sources is nil if nothing is known of where the attributes come from, as with Go code.
+	Sources Sources
+}
+
+// Sources knows which of a document's fields feed a write's attributes.
+type Sources interface {
+	// Explain makes the refusal of an attribute name the fields that feed it, and point at their place in the document.
+	Explain(refusal error) error
 }
 
 // VersionAttribute says where an item keeps its version. It is needed only for an item that has no guard to compare with.
@@ -102,9 +110,10 @@ type Change struct {
 	Counters
 	// SetBy gives, for each attribute that a sum sets or removes, the stamp of the document whose value it is.
 	SetBy map[string]guard.Stamp
-	// Dependence and Function are set only in a transaction.
+	// Dependence, Function and Sources are set only in a transaction.
 	Dependence *Dependence
 	Function   Function
+	Sources    Sources
 
 	// Redelivered says that a later delete of its item may have been applied in an earlier delivery.
 	Redelivered bool

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"slices"
 
+	"github.com/sluice/sluice/internal/apply"
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/counter"
 	"github.com/sluice/sluice/internal/dlq"
@@ -16,6 +18,7 @@ import (
 // finishDebt pays and discharges a ledger's open debt, if it has one, and then reports what was refused. Until it has
 // succeeded, nothing that the ledger's mark covers may be checkpointed: a refused document needs its bytes for its dead letter.
 func (d *delivery) finishDebt(ctx context.Context, l *ledger.Ledger) error {
+	defer func() { d.committed = nil }()
 	debt, err := l.Debt(ctx)
 	if debt != nil {
 		err = d.pay(ctx, l, debt)
@@ -51,7 +54,7 @@ func (d *delivery) pay(ctx context.Context, l *ledger.Ledger, debt *ledger.Debt)
 func (d *delivery) reportRefusals(ctx context.Context, spans []ledger.Span, again bool) error {
 	var refused []refusal
 	for _, span := range spans {
-		for next := range d.refusedIn(span) {
+		for next := range d.refusedIn(ctx, span) {
 			if again {
 				stored, err := d.consumer.Ledgers.Jobs.Failure(ctx, next.failure.Job, next.failure.ID)
 				if err != nil {
@@ -82,11 +85,11 @@ type refusal struct {
 }
 
 // refusedIn gives those of the delivery's documents that a span says were refused.
-func (d *delivery) refusedIn(span ledger.Span) iter.Seq[refusal] {
+func (d *delivery) refusedIn(ctx context.Context, span ledger.Span) iter.Seq[refusal] {
 	return func(yield func(refusal) bool) {
 		for _, p := range d.drained {
 			fate := span.Refusals.Of(p.Document.Position)
-			if fate != nil && !yield(d.refusalOf(p.Document, p.Label, p.Identity, *fate)) {
+			if fate != nil && !yield(d.refusalOf(ctx, p.Document, p.Label, p.Identity, *fate)) {
 				return
 			}
 		}
@@ -98,7 +101,7 @@ func (d *delivery) refusedIn(span ledger.Span) iter.Seq[refusal] {
 			contents := d.applier.Transform.Split(r)
 			for _, document := range contents.Documents {
 				fate := span.Refusals.Of(document.Position)
-				if fate != nil && !yield(d.refusalOf(document, contents.Label, d.applier.Transform.Plan(document).Identity, *fate)) {
+				if fate != nil && !yield(d.refusalOf(ctx, document, contents.Label, d.applier.Transform.Plan(document).Identity, *fate)) {
 					return
 				}
 			}
@@ -106,11 +109,23 @@ func (d *delivery) refusedIn(span ledger.Span) iter.Seq[refusal] {
 	}
 }
 
-func (d *delivery) refusalOf(document record.Document, label record.Label, identity string, fate counter.Fate) refusal {
+func (d *delivery) refusalOf(ctx context.Context, document record.Document, label record.Label, identity string, fate counter.Fate) refusal {
 	task := d.applier.Refused(document, label, identity, fate)
+	d.applier.Explain(ctx, &task, fate, d.committedTask(document.Position))
 	letter := d.letter(&task)
 	letter.Counter, letter.Pipeline = true, cmp.Or(fate.Pipeline, d.version)
 	return refusal{letter, task.Failure(), task.Outcome}
+}
+
+// committedTask finds a document among those of this delivery's last commit, or gives nil.
+func (d *delivery) committedTask(p record.Position) *apply.Task {
+	at, found := slices.BinarySearchFunc(d.committed, p, func(t apply.Task, p record.Position) int {
+		return t.Document.Position.CompareSequence(p)
+	})
+	if !found {
+		return nil
+	}
+	return &d.committed[at]
 }
 
 func (d *delivery) countRefusals(ctx context.Context, refused []refusal) error {

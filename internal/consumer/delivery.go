@@ -38,6 +38,8 @@ type delivery struct {
 	parcelsRead bool
 	// drained is all the documents of its parcel, if it has one.
 	drained []parking.Document
+	// committed is the tasks of its last commit, until that commit's debt is finished.
+	committed []apply.Task
 }
 
 func (d *delivery) setRecords(records []record.Record) {

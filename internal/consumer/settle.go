@@ -67,6 +67,7 @@ func (d *delivery) commit(ctx context.Context, c chunk, tasks []apply.Task) erro
 		return err
 	}
 	d.advanced, d.parcels = true, append(d.parcels, c.opened...)
+	d.committed = tasks
 	d.watch.Advanced()
 	d.summarise(c, tasks)
 	return nil

@@ -79,12 +79,16 @@ func (d *Debt) WithoutAmounts() *Debt {
 type Fate struct {
 	Job, Pipeline string
 	Notes         Notes
-	// Refusal is why the first of its sums that failed was refused, and Key is that sum's. Refusal is empty if none failed.
+	// Refusal is why the first of its sums that failed was refused, and Table and Key are that sum's. Refusal is empty if none failed.
 	Refusal string
+	Table   string
 	Key     item.Key
 	// Added names the counters that got its adds.
 	Added []string
 }
+
+// OfSum reports whether the refusal is that of a counter's sum. A failed transaction is stored with no table.
+func (f Fate) OfSum() bool { return f.Table != "" }
 
 // Fates has one for each document.
 func (d *Debt) Fates() []Fate {
@@ -100,7 +104,7 @@ func (d *Debt) Fates() []Fate {
 		for _, document := range sum.Documents {
 			fate := &fates[document]
 			if sum.Refusal != "" && fate.Refusal == "" {
-				fate.Refusal, fate.Key = sum.Refusal, sum.Update.Key
+				fate.Refusal, fate.Table, fate.Key = sum.Refusal, sum.Update.Table, sum.Update.Key
 			}
 			if sum.Refusal == "" || sum.Added {
 				fate.Added = append(fate.Added, name)

@@ -112,7 +112,7 @@ func TestDocumentFailsWithItsFirstRefusedSum(t *testing.T) {
 
 	debt.Sums[0].Refusal, debt.Sums[0].Added = "a's max is text", true
 	equal(t, "a fate with two refusals, of which the first made its adds",
-		debt.Fates()[1], counter.Fate{Job: "y", Refusal: "a's max is text", Key: a.Key, Added: []string{nameA}})
+		debt.Fates()[1], counter.Fate{Job: "y", Refusal: "a's max is text", Table: "t", Key: a.Key, Added: []string{nameA}})
 }
 
 func TestFormat2DebtHasFatesWithoutNotes(t *testing.T) {

@@ -83,8 +83,9 @@ func Parse(data []byte, options ...jsontext.Options) (value Value, memory int, e
 	if err != nil {
 		return nil, 0, BadJSON(err)
 	}
+	end := int(p.InputOffset())
 	if _, err := p.ReadToken(); !errors.Is(err, io.EOF) {
-		return nil, 0, errors.New("bad JSON: more text follows the value")
+		return nil, 0, &SyntaxError{"bad JSON: more text follows the value", end}
 	}
 	return value, p.memory, nil
 }

@@ -23,9 +23,38 @@ func WriteUnits(size int) int { return max(1, (size+1023)/1024) }
 type FieldError struct {
 	Field   string
 	Problem string
+	// steps has Field's names and indexes one by one, if a value was searched for it. A name may have dots of its own.
+	steps []string
+}
+
+// Path leads to the field, through maps by name and through lists by index.
+func (e *FieldError) Path() []string {
+	if e.steps == nil {
+		return []string{e.Field}
+	}
+	return e.steps
+}
+
+func (e *FieldError) inMember(name string) {
+	e.Field, e.steps = name+e.Field, slices.Insert(e.steps, 0, name)
+}
+
+func (e *FieldError) inElement(index int) {
+	e.Field, e.steps = "["+strconv.Itoa(index)+"]"+e.Field, slices.Insert(e.steps, 0, strconv.Itoa(index))
 }
 
 func (e *FieldError) Error() string { return fmt.Sprintf("field %.200s %s", e.Field, e.Problem) }
+
+// TooLargeError is the refusal of an item of over 400 KB. Largest names its largest attribute.
+type TooLargeError struct {
+	Size    int
+	Largest string
+}
+
+func (e *TooLargeError) Error() string {
+	const text = "the item takes %d bytes, Sluice's own attributes included, over DynamoDB's 400 KB; its largest field is %.200s"
+	return fmt.Sprintf(text, e.Size, e.Largest)
+}
 
 func tooDeep() *FieldError {
 	return &FieldError{Problem: fmt.Sprintf("is nested more than %d levels deep", MaxDepth)}
@@ -47,8 +76,7 @@ func Measure(attributes Item, extra int) (int, error) {
 			largest, largestSize = name, valueSize
 		}
 	}
-	return 0, fmt.Errorf("the item takes %d bytes, Sluice's own attributes included, over DynamoDB's 400 KB; "+
-		"its largest field is %.200s", size, largest)
+	return 0, &TooLargeError{Size: size, Largest: largest}
 }
 
 func measureMembers(members Item, depth int) (size int, first *FieldError) {
@@ -56,11 +84,11 @@ func measureMembers(members Item, depth int) (size int, first *FieldError) {
 		memberSize, refusal := measure(member, depth)
 		switch {
 		case name == "":
-			refusal = &FieldError{Field: `""`, Problem: "has an empty name"}
+			refusal = &FieldError{Field: `""`, Problem: "has an empty name", steps: []string{name}}
 		case len(name) > maxNameBytes:
-			refusal = &FieldError{Field: name, Problem: "has a name of 64 KB or more"}
+			refusal = &FieldError{Field: name, Problem: "has a name of 64 KB or more", steps: []string{name}}
 		case refusal != nil:
-			refusal.Field = name + refusal.Field
+			refusal.inMember(name)
 		}
 		// Maps have no order. Report the first field by name, so that a redelivery gives the same error.
 		if refusal != nil && (first == nil || refusal.Field < first.Field) {
@@ -97,7 +125,7 @@ func measure(value Value, depth int) (int, *FieldError) {
 		for i, element := range v.Value {
 			elementSize, refusal := measure(element, depth+1)
 			if refusal != nil {
-				refusal.Field = "[" + strconv.Itoa(i) + "]" + refusal.Field
+				refusal.inElement(i)
 				return 0, refusal
 			}
 			size += elementSize

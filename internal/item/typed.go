@@ -3,7 +3,6 @@ package item
 import (
 	"encoding/base64"
 	"fmt"
-	"strconv"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 )
@@ -69,7 +68,7 @@ func membersFromTyped(members Item, depth int) (attributes Item, first *FieldErr
 		value, refusal := fromTyped(member, depth)
 		attributes[name] = value
 		if refusal != nil {
-			refusal.Field = name + refusal.Field
+			refusal.inMember(name)
 			if first == nil || refusal.Field < first.Field {
 				first = refusal
 			}
@@ -147,7 +146,7 @@ func listFromTyped(elements []Value, depth int) (_ Value, refusal *FieldError) {
 	for i, element := range elements {
 		list[i], refusal = fromTyped(element, depth)
 		if refusal != nil {
-			refusal.Field = "[" + strconv.Itoa(i) + "]" + refusal.Field
+			refusal.inElement(i)
 			return nil, refusal
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/excerpt"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
@@ -46,7 +47,7 @@ type Failure struct {
 	FailedAt   time.Time  `json:"failedAt"`
 	Key        string     `json:"key,omitempty"` // the item's partition key, if it has one
 	Line       int        `json:"line,omitempty"`
-	Excerpt    string     `json:"excerpt"` // the start of the document
+	Excerpt    string     `json:"excerpt"` // the document around its bad value, or else its start
 	Resolution Resolution `json:"resolution"`
 
 	// Lost is zero, unless the failure stands for so many documents that were lost with their parcel.
@@ -91,11 +92,11 @@ type Owner struct {
 // FailureOf describes a document that has just failed. It clips long texts, so that a failure usually
 // fits in one write unit.
 func FailureOf(d record.Document, key item.Key, result change.Result) Failure {
-	const errorBytes, keyBytes, excerptBytes = 400, 200, 160
+	const errorBytes, keyBytes = 400, 200
 	return Failure{
 		ID: d.Position.ID(), Reason: result.Outcome.String(), Error: statustable.Clip(retry.Message(result.Err), errorBytes),
 		Attempts: result.Attempts, FailedAt: time.Now().UTC().Truncate(time.Millisecond),
-		Key: statustable.Clip(key.Partition, keyBytes), Line: d.Line, Excerpt: statustable.Clip(d.Data, excerptBytes), Resolution: Open,
+		Key: statustable.Clip(key.Partition, keyBytes), Line: d.Line, Excerpt: excerpt.Of(d, result.Err), Resolution: Open,
 	}
 }
 

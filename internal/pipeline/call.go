@@ -87,7 +87,7 @@ func (p *Pipeline) answered(writes []*write, r reading, forecast []change.Write,
 			built[i].Fields[p.service.into] = r.Reply
 		}
 	}
-	return built, err
+	return built, r.locate(err)
 }
 
 // url fills in the address. Values are escaped, so each stays inside its own segment or parameter.

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -49,7 +48,7 @@ func (f fieldConversion) apply(root item.Value, path field.Path) (_ item.Value, 
 	}
 	converted, err := f.convert(value)
 	if err != nil {
-		return root, 0, fmt.Errorf("field %s is %s, and %s needs %w", f.path, field.Quote(value), f.setting, err)
+		return root, 0, field.Errorf(f.path, "is %s, and %s needs %w", field.Quote(value), f.setting, err)
 	}
 	return path.Replace(root, converted), item.Memory(converted), nil
 }

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -70,8 +71,7 @@ func (w *write) refuseAsKeys(built *change.Write) {
 		if built.Unset == nil {
 			built.Unset = map[string]error{}
 		}
-		problem := "is the table's key, so it cannot be in " + a.operation + "; give it with set"
-		built.Unset[a.name] = &item.FieldError{Field: a.name, Problem: problem}
+		built.Unset[a.name] = fmt.Errorf("field %.200s is the table's key, so it cannot be in %s; give it with set", a.name, a.operation)
 	}
 }
 

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"fmt"
 	"strconv"
 	"time"
 
@@ -63,7 +62,7 @@ func (e *expiry) value(s template.Scope, arrival time.Time) (_ item.Value, err e
 		case absent != nil:
 			return nil, absent
 		case field.IsBlank(value):
-			return nil, fmt.Errorf("field %s is null or blank, and the pipeline's ttl needs it; with optional: true that means no expiry", e.from)
+			return nil, field.Errorf(e.from, "is null or blank, and the pipeline's ttl needs it; with optional: true that means no expiry")
 		}
 		start, err = e.start(value)
 		if err != nil {
@@ -86,12 +85,11 @@ func (e *expiry) start(value item.Value) (time.Time, error) {
 	}
 	if epoch, ok := timestamp.ParseEpoch(text); ok {
 		if unit, ok := epoch.PlainUnit(); ok && unit != e.unit {
-			return time.Time{}, fmt.Errorf("field %s is %s, which is an epoch time in %s, and the ttl's unit is %s",
-				e.from, field.Quote(value), unit.Name, e.unit.Name)
+			return time.Time{}, field.Errorf(e.from, "is %s, which is an epoch time in %s, and the ttl's unit is %s", field.Quote(value), unit.Name, e.unit.Name)
 		}
 		if instant, ok := epoch.In(e.unit); ok && instant.Unix() >= 0 {
 			return instant, nil
 		}
 	}
-	return time.Time{}, fmt.Errorf("field %s is neither an ISO 8601 timestamp nor an epoch time in the ttl's unit", e.from)
+	return time.Time{}, field.Errorf(e.from, "is neither an ISO 8601 timestamp nor an epoch time in the ttl's unit")
 }

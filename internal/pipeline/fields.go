@@ -34,7 +34,7 @@ func (r *reading) spend(memory int) error {
 // build makes a write of the kind op. That is the write's own kind, unless the document is a delete, or a partial row
 // that must be merged. depend adds what concerns the stored item.
 func (r *reading) build(w *write, op change.Op) (built change.Write, err error) {
-	built = change.Write{Op: op, Table: w.table}
+	built = change.Write{Op: op, Table: w.table, Sources: sources{r, w}}
 	if w.version != nil {
 		built.Version, built.VersionAttribute, err = r.version(w)
 		if err != nil {
@@ -134,9 +134,9 @@ func (r *reading) itemOf(w *write, op change.Op) (item.Item, error) {
 	case object == nil:
 		return nil, field.Missing(w.item, "the pipeline's item")
 	case strings.HasPrefix(strings.TrimSpace(item.Text(object)), "{"):
-		return nil, fmt.Errorf("field %s is a string, and the pipeline's item needs an object; parse: [%[1]s] reads the JSON in it", w.item)
+		return nil, field.Errorf(w.item, "is a string, and the pipeline's item needs an object; parse: [%s] reads the JSON in it", w.item)
 	default:
-		return nil, fmt.Errorf("field %s is %s, and the pipeline's item needs an object", w.item, item.Kind(object))
+		return nil, field.Errorf(w.item, "is %s, and the pipeline's item needs an object", item.Kind(object))
 	}
 }
 

@@ -78,10 +78,7 @@ func (p *Pipeline) writesTo(table string) (writes []*write) {
 }
 
 func (w *write) assignmentOf(name string) (assignment, bool) {
-	if at := slices.IndexFunc(w.set, func(a assignment) bool { return a.name == name }); at >= 0 {
-		return w.set[at], true
-	}
-	return assignment{}, false
+	return named(w.set, name)
 }
 
 // alters reports whether the write removes the attribute, or builds on its stored value. It cannot do either to a key.

@@ -29,7 +29,10 @@ func (p *Pipeline) Plan(d record.Document) (plan transform.Plan) {
 	}()
 	r := p.read(d)
 	plan.Job = cmp.Or(r.job, record.Unassigned)
-	plan.Err = p.fill(&plan, d, r)
+	plan.Err = r.locate(p.fill(&plan, d, r))
+	if failed, ok := errors.AsType[*counterError](plan.Err); ok {
+		plan.OwnItem = []change.Write{p.ownItem(r, failed.update)}
+	}
 	plan.Memory = r.memory
 	return plan
 }
@@ -77,10 +80,31 @@ func (p *Pipeline) MainItem(d record.Document) change.Write {
 	if len(writes) == 0 {
 		return change.Write{}
 	}
-	main := *writes[max(slices.IndexFunc(writes, (*write).isOrdered), 0)]
-	main.version = nil
-	built, _ := r.build(&main, change.Delete) // Whatever could not be built is missing from the key.
+	return r.keyOf(*writes[max(slices.IndexFunc(writes, (*write).isOrdered), 0)])
+}
+
+// keyOf names a write's item, as a delete of it.
+func (r *reading) keyOf(w write) change.Write {
+	w.version = nil
+	built, _ := r.build(&w, change.Delete) // Whatever could not be built is missing from the key.
 	return built
+}
+
+// counterError is the failure to build an update.
+type counterError struct {
+	error
+	update *write
+}
+
+func (e *counterError) Unwrap() error { return e.error }
+
+// ownItem names the item that the document puts, merges or deletes. If there is none, it names that of the update.
+func (p *Pipeline) ownItem(r *reading, update *write) change.Write {
+	writes := p.routeOf(r.Scope).writesFor(r.Scope)
+	if at := slices.IndexFunc(writes, func(w *write) bool { return w.op != change.Update }); at >= 0 {
+		return r.keyOf(*writes[at])
+	}
+	return r.keyOf(*update)
 }
 
 // isOrdered is false for an update that gives the same item in any order.
@@ -129,6 +153,9 @@ func (p *Pipeline) buildAll(writes []*write, r *reading) ([]change.Write, error)
 			continue
 		}
 		next, err := p.buildOne(w, r, deleted)
+		if err != nil && w.op == change.Update {
+			return nil, &counterError{err, w}
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/excerpt"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/pipeline/field"
 	"github.com/sluice/sluice/internal/pipeline/format"
@@ -89,7 +90,7 @@ func (p *Pipeline) decode(r *reading, messageMemory int) {
 		r.flaw = errSkipped
 		return
 	case err != nil:
-		r.flaw = err
+		r.flaw = row.At.Locate(err)
 		return
 	}
 	if p.format != format.JSON {
@@ -142,6 +143,7 @@ func (p *Pipeline) parentOf(text []byte) *parent {
 	}
 	parsed := &parent{text: text}
 	parsed.value, parsed.memory, parsed.unreadable = item.Parse(text)
+	parsed.unreadable = excerpt.At(excerpt.Place{InParent: true}, parsed.unreadable)
 	for _, c := range p.conversions {
 		if _, inElement := c.path.CutPrefix(p.each); !inElement && len(c.path) > 0 && parsed.memory <= maxPlanMemory {
 			_, grown, err := c.apply(parsed.value, c.path)

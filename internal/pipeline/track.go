@@ -81,12 +81,13 @@ func (p *Pipeline) takeBack(r *reading) ([]change.Write, error) {
 		return nil, nil
 	}
 	old := &reading{arrival: r.arrival, memory: r.memory}
+	old.row.At = format.Layout{Envelope: r.row.At.Envelope, Fields: r.row.At.Before}
 	defer func() { r.memory = old.memory }()
 	fields, old.flaw = p.convert(fields, &old.memory)
 	old.Scope = p.rowAlone(r, fields)
 	updates, err := p.negatedAdds(old)
 	if err != nil {
-		return nil, inOldRow(err)
+		return nil, inOldRow(old.locate(err))
 	}
 	return updates, nil
 }
@@ -158,7 +159,7 @@ func (p *Pipeline) negatedAdds(old *reading) (updates []change.Write, err error)
 	for _, w := range tracked {
 		update, err := old.build(w, change.Update)
 		if err != nil {
-			return nil, err
+			return nil, &counterError{err, w}
 		}
 		update.KeyOnly = true
 		for name, amount := range update.Add {

@@ -119,7 +119,7 @@ func (v *validator) validate(document item.Value) error {
 		return errTooManySteps
 	}
 	if invalid, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
-		return errors.New(firstViolation(invalid))
+		return firstViolation(invalid)
 	}
 	return err
 }
@@ -154,22 +154,23 @@ var english = message.NewPrinter(language.English)
 
 // firstViolation picks the violation whose text sorts first. The library finds them in no fixed order, and a
 // redelivery should give the same error.
-func firstViolation(invalid *jsonschema.ValidationError) string {
+func firstViolation(invalid *jsonschema.ValidationError) error {
 	if len(invalid.Causes) > 0 {
 		first := firstViolation(invalid.Causes[0])
 		for _, cause := range invalid.Causes[1:] {
-			first = min(first, firstViolation(cause))
+			if next := firstViolation(cause); next.Error() < first.Error() {
+				first = next
+			}
 		}
 		return first
-	}
-	subject := "the document"
-	if len(invalid.InstanceLocation) > 0 {
-		subject = "field " + field.Path(invalid.InstanceLocation).String()
 	}
 	// The library quotes names and values alike. Names lose their quotes, so that they tell causes apart.
 	problem := invalid.ErrorKind.LocalizedString(english)
 	if strings.HasPrefix(problem, "missing propert") {
 		problem = strings.ReplaceAll(problem, "'", "")
 	}
-	return fmt.Sprintf("%s does not fit the schema: %.300s", subject, problem)
+	if len(invalid.InstanceLocation) == 0 {
+		return fmt.Errorf("the document does not fit the schema: %.300s", problem)
+	}
+	return field.Errorf(invalid.InstanceLocation, "does not fit the schema: %.300s", problem)
 }

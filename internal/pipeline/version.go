@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/sluice/sluice/internal/change"
@@ -20,7 +19,7 @@ func (r *reading) version(w *write) (sortable string, stored change.VersionAttri
 	}
 	number, err := item.Version(value)
 	if err != nil {
-		return "", stored, fmt.Errorf("field %s is the version, and %w", w.version, err)
+		return "", stored, field.Errorf(w.version, "is the version, and %w", err)
 	}
 	put := cmp.Or(w.matchingPut, w)
 	path := put.version

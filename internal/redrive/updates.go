@@ -120,7 +120,7 @@ func (p *pass) incurAndPay(ctx context.Context, sums *counter.Debt, letters []*r
 		a := letters[i]
 		a.failure.Added.Counters = append(a.failure.Added.Counters, fate.Added...)
 		if fate.Refusal != "" {
-			a.refusal = errors.New(fate.Refusal)
+			a.refusal = apply.RefusalOf(fate)
 		}
 	}
 	return err

@@ -32,7 +32,8 @@ type Checked struct {
 	// Transaction says that some of the changes depend on what is stored. They are then all made in order, together or not at all.
 	Transaction bool
 	Refusal     error
-	// Key is that of the write that was refused, or else of the first, as far as it is known.
+	// Key is that of the document's own item, or with none of its first write, as far as it is known. If a put, a merge or a delete
+	// was refused, or an update of a document with no item of its own, it is that write's.
 	Key item.Key
 }
 
@@ -58,26 +59,38 @@ func (t Traits) Check(at record.Position, writes []change.Write, tables Tables) 
 		}
 		c, err := t.Conform(at, w, table)
 		if transaction {
+			c.Sources = w.Sources
 			changes = append(changes, c)
 		} else if err == nil {
 			changes, err = t.fold(changes, c, table.Schema)
 		}
-		if err != nil {
-			return Checked{Refusal: InTable(w.Table, err), Key: c.Key}, nil
+		if err == nil {
+			continue
 		}
+		refused := Checked{Refusal: InTable(w.Table, err), Key: c.Key}
+		if w.Op == change.Update {
+			if own, found := t.OwnKeyOf(writes, tables); found {
+				refused.Key = own
+			}
+		}
+		return refused, nil
 	}
 	if len(changes) == 0 {
 		return Checked{}, nil
 	}
+	key, found := OwnKey(changes)
+	if !found {
+		key = changes[0].Key
+	}
 	if err := CheckCounterBytes(changes); err != nil {
-		return Checked{Refusal: err, Key: changes[0].Key}, nil //nolint:nilerr // A refusal is the result; the error is for tables.
+		return Checked{Refusal: err, Key: key}, nil //nolint:nilerr // A refusal is the result; the error is for tables.
 	}
 	for i := range changes {
 		if c := &changes[i]; c.Op == change.Put && t.Guard {
 			c.Stamp.IntoPut(c.Fields, c.IfExists)
 		}
 	}
-	return Checked{Changes: changes, Transaction: transaction, Key: changes[0].Key}, nil
+	return Checked{Changes: changes, Transaction: transaction, Key: key}, nil
 }
 
 var errUnguardedTransaction = errors.New("with guard: false no write can depend on what is stored, as a redelivery would see later writes")
@@ -92,7 +105,15 @@ func InTable(name string, refusal error) error {
 
 // Conform makes the change of one write, which is not a Transact. It gives keys their table's types, and drops what the write
 // does not store. With an error, the change still has its key if that is valid.
-func (t Traits) Conform(at record.Position, w change.Write, table Table) (c change.Change, err error) {
+func (t Traits) Conform(at record.Position, w change.Write, table Table) (change.Change, error) {
+	c, err := t.conform(at, w, table)
+	if err != nil && w.Sources != nil {
+		err = w.Sources.Explain(err)
+	}
+	return c, err
+}
+
+func (t Traits) conform(at record.Position, w change.Write, table Table) (c change.Change, err error) {
 	c = change.Change{Op: w.Op, Table: table.Name, VersionAttribute: w.VersionAttribute, IfExists: w.IfExists && w.Op != change.Delete}
 	c.Dependence, c.MissFails = w.Dependence, w.MissFails && (c.IfExists || w.Dependence != nil)
 	if t.Guard {

@@ -29,6 +29,8 @@ type Plan struct {
 	// Err is why the document is refused.
 	Err    error
 	Writes []change.Write
+	// OwnItem is set if Err is about a counter. It has one delete, which names the item by which the failure is reported.
+	OwnItem []change.Write
 	// Unmatched says that the document has no writes because no route matches it.
 	Unmatched bool
 	// Call, if set, gives the real writes. Writes is then a forecast, if there can be one: it is

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/cli/internal/report"
+	"github.com/sluice/sluice/internal/apply"
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/jobstatus"
@@ -124,6 +125,9 @@ func (t *tally) count(ctx context.Context, d record.Document, plan transform.Pla
 	}
 	r := &t.result
 	checked, err := t.traits.Check(d.Position, plan.Writes, t.tables(ctx))
+	if plan.OwnItem != nil {
+		checked.Key, _ = t.traits.OwnKeyOf(plan.OwnItem, t.tables(ctx))
+	}
 	r.Documents++
 	failed := plan.Err != nil || checked.Refusal != nil
 	// As in the worker, a document that Go code fails still claims its id. One that the pipeline file refuses does not.
@@ -187,7 +191,8 @@ func (t *tally) apply(ctx context.Context, d record.Document, checked transform.
 	case done.Outcome == change.Pending: // The deployment is at fault.
 		return false, done.Err
 	case done.Outcome.Failed():
-		t.refuse(d, done.Key, done.Result)
+		key, result := apply.ExplainTransaction(checked.Changes, done.Effect)
+		t.refuse(d, key, result)
 		return true, nil
 	case done.Outcome == change.Skipped:
 		r.Skipped, r.Missed = r.Skipped+1, r.Missed+min(done.Missed, 1)

@@ -12,6 +12,8 @@ import (
 // advice is tried in order: the first entry applies whose reason starts the cause's, and whose mention is in its text.
 // In a step, CHOSEN stands for the flags that choose the cause's dead letters.
 var advice = []struct{ reason, mention, step string }{
+	{"", "the stored item is the cause; the counter's item", "The records are sound, and a value in the table is not. " +
+		"Correct the counter's item, which each error names (sluice dlq export CHOSEN lists them all), then: sluice redrive CHOSEN"},
 	{"", "the stored item is the cause", "The records are sound, and a value in the table is not. " +
 		"Correct the stored item, which the failure's key names, then: sluice redrive CHOSEN"},
 	// The letter that would create the item has another cause, and perhaps another job or an earlier arrival, so this redrive has no filter.

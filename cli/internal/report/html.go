@@ -22,6 +22,7 @@ var page = template.Must(template.New("page").Funcs(template.FuncMap{
 	"keys":    listKeys,
 	"lines":   listLines,
 	"sample":  sampleOf,
+	"counter": counterOf,
 	"skips":   describeSkips,
 	"arrived": describeRange,
 	"fields":  strings.Fields,

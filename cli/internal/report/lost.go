@@ -15,7 +15,7 @@ func isLoss(f jobstatus.Failure) bool { return f.Lost > 0 }
 // documentsOf is how many documents a failure stands for.
 func documentsOf(f jobstatus.Failure) int { return max(f.Lost, 1) }
 
-// sampleOf is what an example shows: the start of the document, or for a loss, where in the stream its documents were.
+// sampleOf is what an example shows: an excerpt of the document, or for a loss, where in the stream its documents were.
 func sampleOf(f jobstatus.Failure) string {
 	if isLoss(f) {
 		return f.Error

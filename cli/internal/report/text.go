@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/cli/internal/terminal"
+	"github.com/sluice/sluice/internal/cause"
 	"github.com/sluice/sluice/internal/jobstatus"
 )
 
@@ -67,6 +68,9 @@ func (c Cause) Print(page *terminal.Page) {
 			where = fmt.Sprintf("line %d:", example.Line)
 		}
 		page.Line("%11s%s %s", "", where, sampleOf(example))
+		if counter := counterOf(c, example); counter != "" {
+			page.Line("%13scounter: %s", "", counter)
+		}
 	}
 	if len(c.Lines) > len(c.Examples) {
 		page.Line("%11slines: %s", "", listLines(c.Lines, lines))
@@ -74,6 +78,14 @@ func (c Cause) Print(page *terminal.Page) {
 	if len(c.Keys) > 0 {
 		page.Line("%11skeys: %s", "", listKeys(c.Keys[:min(len(c.Keys), keys)]))
 	}
+}
+
+// counterOf is the counter's item that an example's error names, unless the cause's title shows it already.
+func counterOf(c Cause, example jobstatus.Failure) string {
+	if _, counter := cause.CutCounter(example.Error); !strings.HasSuffix(c.Cause, counter) {
+		return counter
+	}
+	return ""
 }
 
 func span(c Cause) string { return "first " + clock(c.FirstAt) + ", last " + clock(c.LastAt) }

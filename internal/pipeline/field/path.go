@@ -58,6 +58,9 @@ func (p Path) String() string {
 	return text.String()
 }
 
+// Child is the path to a member or an element of this path's value.
+func (p Path) Child(step string) Path { return append(slices.Clip(p), step) }
+
 // Find returns the value at the path, or nil.
 func (p Path) Find(value item.Value) item.Value {
 	for _, step := range p {

@@ -57,7 +57,7 @@ func decodeConnect(value, schema item.Value, at field.Path) (_ item.Value, err e
 		return value, decodeChildren(value, schema, at)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("field %s is %s, and its schema needs %w", at, field.Quote(value), err)
+		return nil, field.Errorf(at, "is %s, and its schema needs %w", field.Quote(value), err)
 	}
 	return decoded, nil
 }

@@ -16,15 +16,18 @@ import (
 
 // decodeDebezium reads a change event, with or without Kafka Connect's envelope of schema and payload.
 func decodeDebezium(message item.Value) (Row, error) {
-	var schema item.Value
+	var (
+		schema item.Value
+		at     Layout
+	)
 	if wrapped := item.Fields(message); wrapped["payload"] != nil && wrapped["op"] == nil {
-		message, schema = wrapped["payload"], wrapped["schema"]
+		message, schema, at.Envelope = wrapped["payload"], wrapped["schema"], field.Path{"payload"}
 	}
 	event := item.Fields(message)
 	if item.IsNull(message) || isDebeziumNotice(event) {
 		return Row{}, ErrNoRow
 	}
-	image, r := "after", Row{Envelope: message}
+	image, r := "after", Row{Envelope: message, At: at}
 	switch op := item.Text(event["op"]); op {
 	case "c", "r", "u":
 	case "d":
@@ -36,7 +39,7 @@ func decodeDebezium(message item.Value) (Row, error) {
 			"flattened events need no format")
 	}
 	if item.Fields(event[image]) == nil {
-		err := fmt.Errorf("field %s is %s, and a Debezium event of this kind has its row there", image, field.Quote(event[image]))
+		err := field.Errorf(field.Path{image}, "is %s, and a Debezium event of this kind has its row there", field.Quote(event[image]))
 		if r.State == Deleted {
 			err = fmt.Errorf("%w; %s", err, wholeRowsRemedy)
 		}
@@ -52,6 +55,7 @@ func decodeDebezium(message item.Value) (Row, error) {
 		}
 	}
 	r.Fields = event[image]
+	r.At.Fields, r.At.Before = at.Envelope.Child(image), at.Envelope.Child("before")
 	columns, before := item.Fields(r.Fields), item.Fields(event["before"])
 	for name, value := range columns {
 		if !isUnavailable(value) {

@@ -24,7 +24,7 @@ func decodeDynamoDB(message item.Value) (r Row, err error) {
 		if err != nil {
 			return r, err
 		}
-		r, err = r.withImages(change, item.Text(envelope["eventName"]) == "REMOVE")
+		r, err = r.withImages(change, field.Path{"dynamodb"}, item.Text(envelope["eventName"]) == "REMOVE")
 		// A change without a sequence number came through Kinesis, and not through DynamoDB Streams.
 		if change["SequenceNumber"] == nil {
 			for _, name := range imageNames {
@@ -35,12 +35,12 @@ func decodeDynamoDB(message item.Value) (r Row, err error) {
 	case writeTime.Find(message) != nil && envelope["Keys"] != nil:
 		r.Version, err = item.ParseDecimal(item.Text(writeTime.Find(message)) + "e-3")
 		if err != nil {
-			return r, fmt.Errorf("field %s %w", writeTime, err)
+			return r, field.Errorf(writeTime, "%w", err)
 		}
-		return r.withImages(envelope, envelope["NewImage"] == nil)
+		return r.withImages(envelope, nil, envelope["NewImage"] == nil)
 	case len(envelope) == 1 && envelope["Item"] != nil:
-		err = decodeImage(envelope, "Item")
-		r.Fields = envelope["Item"]
+		err = decodeImage(envelope, nil, "Item")
+		r.Fields, r.At.Fields = envelope["Item"], field.Path{"Item"}
 		return r, err
 	default:
 		attributes, err := item.FromTyped(envelope)
@@ -57,22 +57,28 @@ var (
 func changeTime(change item.Item) (item.Decimal, error) {
 	instant, ok := timestamp.Of(change["ApproximateCreationDateTime"])
 	if !ok {
-		return item.Decimal{}, errors.New("field dynamodb.ApproximateCreationDateTime is no epoch time, and it is the change's version")
+		return item.Decimal{}, field.Errorf(field.Path{"dynamodb", "ApproximateCreationDateTime"}, "is no epoch time, and it is the change's version")
 	}
 	return item.ParseDecimal(fmt.Sprintf("%de-3", instant.UnixMicro()))
 }
 
 // withImages takes the row from a change's images. A removed item's old image may be needed to compute its new key.
-func (r Row) withImages(change item.Item, removed bool) (Row, error) {
+// at is the path to the change.
+func (r Row) withImages(change item.Item, at field.Path, removed bool) (Row, error) {
 	for _, name := range imageNames {
 		if change[name] != nil {
-			if err := decodeImage(change, name); err != nil {
+			if err := decodeImage(change, at, name); err != nil {
 				return r, err
 			}
 		}
 	}
 	r.Fields, r.Before = change["NewImage"], change["OldImage"]
+	r.At.Fields, r.At.Before = at.Child("NewImage"), at.Child("OldImage")
 	if removed {
+		r.At.Fields = r.At.Before
+		if change["OldImage"] == nil {
+			r.At.Fields = at.Child("Keys")
+		}
 		r.Fields, r.Before, r.State = cmp.Or(change["OldImage"], change["Keys"]), nil, Deleted
 	}
 	if r.Fields == nil {
@@ -81,12 +87,15 @@ func (r Row) withImages(change item.Item, removed bool) (Row, error) {
 	return r, nil
 }
 
-func decodeImage(images item.Item, name string) error {
+func decodeImage(images item.Item, at field.Path, name string) error {
 	if item.Fields(images[name]) == nil {
-		return fmt.Errorf("field %s is %s, and format: dynamodb needs an object there", name, item.Kind(images[name]))
+		return field.At(at.Child(name), fmt.Errorf("field %s is %s, and format: dynamodb needs an object there", name, item.Kind(images[name])))
 	}
 	attributes, err := item.FromTyped(item.Fields(images[name]))
 	images[name] = item.Object(attributes)
+	if unfit, ok := errors.AsType[*item.FieldError](err); ok {
+		return field.At(append(at.Child(name), unfit.Path()...), err)
+	}
 	return err
 }
 

@@ -4,8 +4,11 @@ package format
 import (
 	"bytes"
 	"errors"
+	"slices"
 
+	"github.com/sluice/sluice/internal/excerpt"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline/field"
 )
 
 // Format is how a record carries its documents.
@@ -30,6 +33,19 @@ type Row struct {
 	Before item.Value
 	// Unlogged names a large column that a Debezium event's row lacks, if there is one.
 	Unlogged string
+	// At is set as far as it is known, also with an error.
+	At Layout
+}
+
+// Layout has the paths from a message to its envelope, its row and its old row. All are empty if the message is the row.
+type Layout struct{ Envelope, Fields, Before field.Path }
+
+// Locate notes where in the message the value lies that an error of Decode is about.
+func (l Layout) Locate(err error) error {
+	if path, found := field.PathIn(err); found {
+		return excerpt.At(excerpt.Place{Path: slices.Concat(l.Envelope, path)}, err)
+	}
+	return err
 }
 
 // State says how much of a row a message brings.

@@ -1,7 +1,6 @@
 package template
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -52,7 +51,7 @@ func (p *Placeholder) Filter(s Scope, value item.Value, neededBy string) (item.V
 	for _, f := range p.filters {
 		filtered, err := f.apply(s, value)
 		if err != nil {
-			return nil, fmt.Errorf("field %s is %s, and the filter %s in %s needs %w", p.Path, field.Quote(value), f.name, neededBy, err)
+			return nil, field.Errorf(p.Source(s), "is %s, and the filter %s in %s needs %w", field.Quote(value), f.name, neededBy, err)
 		}
 		value = filtered
 	}
@@ -60,6 +59,22 @@ func (p *Placeholder) Filter(s Scope, value item.Value, neededBy string) (item.V
 		return nil, field.Missing(p.Path, neededBy)
 	}
 	return value, nil
+}
+
+// Source is the field that gives the placeholder its value. That is its own, unless the filter "or" takes another in its place.
+func (p *Placeholder) Source(s Scope) field.Path {
+	source, value := p.Path, s.Find(p.Path)
+	for _, f := range p.filters {
+		if f.reads != nil && field.IsBlank(value) && s.Find(f.reads) != nil {
+			source = f.reads
+		}
+		filtered, err := f.apply(s, value)
+		if err != nil {
+			break
+		}
+		value = filtered
+	}
+	return source
 }
 
 // HasDefault reports whether one of the filters is "default".

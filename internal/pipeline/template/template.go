@@ -3,7 +3,6 @@ package template
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/sluice/sluice/internal/item"
@@ -71,13 +70,12 @@ func (t Template) Fill(s Scope, neededBy string, escape func(string) string) (st
 		if err != nil {
 			return "", err
 		}
-		path := part.placeholder.Path
 		text, ok := item.ScalarText(value)
 		if !ok {
-			return "", fmt.Errorf("field %s is %s, and %s needs a string, number or boolean", path, item.Kind(value), neededBy)
+			return "", field.Errorf(part.placeholder.Source(s), "is %s, and %s needs a string, number or boolean", item.Kind(value), neededBy)
 		}
 		if filled.Len()+len(text) > item.MaxBytes {
-			return "", fmt.Errorf("field %s takes %s over DynamoDB's 400 KB", path, neededBy)
+			return "", field.Errorf(part.placeholder.Source(s), "takes %s over DynamoDB's 400 KB", neededBy)
 		}
 		filled.WriteString(escape(text))
 	}
