@@ -109,7 +109,9 @@ func (d *delivery) refusedIn(ctx context.Context, span ledger.Span) iter.Seq[ref
 	}
 }
 
-func (d *delivery) refusalOf(ctx context.Context, document record.Document, label record.Label, identity string, fate counter.Fate) refusal {
+func (d *delivery) refusalOf(
+	ctx context.Context, document record.Document, label record.Label, identity string, fate counter.Fate,
+) refusal {
 	task := d.applier.Refused(document, label, identity, fate)
 	d.applier.Explain(ctx, &task, fate, d.committedTask(document.Position))
 	letter := d.letter(&task)

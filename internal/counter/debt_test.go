@@ -100,8 +100,8 @@ func TestDocumentFailsWithItsFirstRefusedSum(t *testing.T) {
 	})
 
 	debt.Sums[1].Refusal = "b is text"
-	second := counter.Fate{Job: "y", Refusal: "b is text", Key: b.Key, Added: []string{nameA}}
-	third := counter.Fate{Job: "x", Notes: counter.Missed, Refusal: "b is text", Key: b.Key}
+	second := counter.Fate{Job: "y", Refusal: "b is text", Table: "t", Key: b.Key, Added: []string{nameA}}
+	third := counter.Fate{Job: "x", Notes: counter.Missed, Refusal: "b is text", Table: "t", Key: b.Key}
 	bare := debt.WithoutAmounts()
 	refusals := roundTrip(t, bare).Refusals()
 	equal(t, "refusals by position",

@@ -22,6 +22,7 @@ func at(path ...string) error { return excerpt.At(excerpt.Place{Path: path}, err
 func of(data string, err error) string { return excerpt.Of(record.Document{Data: []byte(data)}, err) }
 
 func TestExcerptIsAroundTheValue(t *testing.T) {
+	between := `{"a":"` + x(500) + `","n":10,"b":"` + x(500) + `"}`
 	for name, test := range map[string]struct {
 		data string
 		err  error
@@ -34,7 +35,7 @@ func TestExcerptIsAroundTheValue(t *testing.T) {
 		"in the middle":     {`{"a":"` + x(1<<20) + `","n":10,"b":"` + x(500) + `"}`, at("n"), "…" + x(75) + `","n":10,"b":"` + x(71) + "…"},
 		"at the end":        {`{"a":"` + x(500) + `","n":10}`, at("n"), "…" + x(151) + `","n":10}`},
 		"long":              {`{"a":"` + x(500) + `","n":"` + x(500) + `"}`, at("n"), "…" + x(22) + `","n":"` + x(131) + "…"},
-		"after a mark":      {"\uFEFF" + `{"a":"` + x(500) + `","n":10,"b":"` + x(500) + `"}`, at("n"), "…" + x(75) + `","n":10,"b":"` + x(71) + "…"},
+		"after a mark":      {"\uFEFF" + between, at("n"), "…" + x(75) + `","n":10,"b":"` + x(71) + "…"},
 		"nested, in a list": {`{"n":1,"a":["` + x(500) + `",{"\u006e":2}]}`, at("a", "1", "n"), "…" + x(144) + `",{"\u006e":2}]}`},
 	} {
 		Equal(t, name, of(test.data, test.err), test.want)

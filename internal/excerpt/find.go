@@ -29,7 +29,10 @@ func find(text []byte, path []string, syntax *item.SyntaxError) span {
 	member, valueStart, found := memberOf(text, path[0])
 	if found {
 		path = path[1:]
-	} else if member, valueStart, found = typedContentOf(text); !found {
+	} else {
+		member, valueStart, found = typedContentOf(text)
+	}
+	if !found {
 		return span{}
 	}
 	var inner span

@@ -49,15 +49,16 @@ func decodeDynamoDB(message item.Value) (r Row, err error) {
 }
 
 var (
-	writeTime  = field.Path{"Metadata", "WriteTimestampMicros", "N"}
-	imageNames = []string{"Keys", "OldImage", "NewImage"}
+	writeTime    = field.Path{"Metadata", "WriteTimestampMicros", "N"}
+	creationTime = field.Path{"dynamodb", "ApproximateCreationDateTime"}
+	imageNames   = []string{"Keys", "OldImage", "NewImage"}
 )
 
 // changeTime is in epoch milliseconds. A stream's precision can be changed, so the size of each record's time decides its unit.
 func changeTime(change item.Item) (item.Decimal, error) {
 	instant, ok := timestamp.Of(change["ApproximateCreationDateTime"])
 	if !ok {
-		return item.Decimal{}, field.Errorf(field.Path{"dynamodb", "ApproximateCreationDateTime"}, "is no epoch time, and it is the change's version")
+		return item.Decimal{}, field.Errorf(creationTime, "is no epoch time, and it is the change's version")
 	}
 	return item.ParseDecimal(fmt.Sprintf("%de-3", instant.UnixMicro()))
 }
