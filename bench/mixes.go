@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"maps"
 	"strconv"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
@@ -173,7 +172,7 @@ func (want tables) wrongIn(ctx context.Context, s site) (int, error) {
 func numbersIn(stored item.Item) map[string]int {
 	numbers := map[string]int{}
 	for name, value := range stored {
-		if number, isNumber := value.(*types.AttributeValueMemberN); isNumber && !strings.HasPrefix(name, item.ReservedPrefix) {
+		if number, isNumber := value.(*types.AttributeValueMemberN); isNumber && !item.IsReserved(name) {
 			numbers[name], _ = strconv.Atoi(number.Value) // Any other number shows as a wrong item.
 		}
 	}

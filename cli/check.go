@@ -12,16 +12,20 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
 	"github.com/sluice/sluice/cli/internal/check"
+	"github.com/sluice/sluice/cli/internal/input"
 	"github.com/sluice/sluice/cli/internal/terminal"
 	"github.com/sluice/sluice/internal/apply"
 	"github.com/sluice/sluice/internal/deployment"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/pipeline"
 	"github.com/sluice/sluice/internal/producer"
+	"github.com/sluice/sluice/internal/stream"
 )
 
 type checkCommand struct {
-	inputFlags
+	File string `arg:"" optional:"" help:"${file_help} Without one, give --since."`
+	input.Options
+	streamFlags
 	Key string `placeholder:"NAME[,NAME]" help:"${check_key_help}"`
 	trialFlags
 	Show   uint16 `default:"3" help:"How many writes to show."`
@@ -70,15 +74,49 @@ func (f trialFlags) stub(p *pipeline.Pipeline) (_ *pipeline.Pipeline, err error)
 func (checkCommand) Help() string {
 	return `Given a stack or a table, it checks against the real key and index types. It never calls the service.
 It reads no items from a table: transactions find those of --items, and what earlier documents wrote.
+With --since in place of a file, it reads the stream's own records.
 Refusals are a result, so they exit with 0 unless --strict is given.
 
 Example:
 
-  sluice check orders.jsonl --pipeline pipeline/pipeline.yaml`
+  sluice check orders.jsonl --pipeline pipeline/pipeline.yaml
+  sluice check --since 10m --pipeline pipeline/new.yaml --stack sluice`
 }
 
 const ignoresKeys = "the stream's record distribution is AUTO, which ignores partition keys: " +
 	"an item's records have no order unless the pipeline names a version"
+
+func (c checkCommand) Validate() error {
+	if hasRange := !c.Since.at.IsZero() || !c.Until.at.IsZero(); hasRange == (c.File != "") {
+		return errors.New("give either a file, or --since to read the stream")
+	}
+	return nil
+}
+
+// open gives the file's records, or the stream's.
+func (c checkCommand) open(ctx context.Context, settings deployment.Settings) (input.File, error) {
+	if c.File != "" {
+		return inputFlags{c.File, c.Options}.open(ctx)
+	}
+	period, err := c.period()
+	if err != nil {
+		return input.File{}, err
+	}
+	d, err := c.connectTo(ctx, settings, deployment.Stream)
+	if err != nil {
+		return input.File{}, err
+	}
+	records, err := stream.Open(ctx, kinesis.NewFromConfig(d.AWS), d.Stream, float64(c.ReadLimit))
+	if err != nil {
+		return input.File{}, err
+	}
+	file := input.File{Lines: records.Lines(ctx, period)}
+	if gap := records.Gap(period.Since); gap != "" {
+		file.Warnings = []string{gap}
+	}
+	warn(file.Warnings...)
+	return file, nil
+}
 
 func (c checkCommand) Run(ctx context.Context) error {
 	settings, err := c.settings(ctx)
@@ -110,7 +148,7 @@ func (c checkCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	file, err := c.open(ctx)
+	file, err := c.open(ctx, settings)
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ import (
 type commands struct {
 	Init    initCommand    `cmd:"" help:"Write a project that is ready to deploy."`
 	Run     runCommand     `cmd:"" help:"Run a file through the real worker on an embedded AWS."`
-	Check   checkCommand   `cmd:"" help:"Show what a file would become, and write nothing."`
+	Check   checkCommand   `cmd:"" help:"Show what a file, or the stream's records, would become, and write nothing."`
 	Local   localCommand   `cmd:"" help:"Keep an embedded AWS and a worker running on loopback."`
 	Send    sendCommand    `cmd:"" help:"Put a file on the stream as one job."`
 	Status  statusCommand  `cmd:"" help:"List recent jobs, or show or follow one."`
@@ -34,10 +34,14 @@ type commands struct {
 		Export exportCommand `cmd:"" help:"Write dead letters as JSON Lines or CSV, to be corrected."`
 		Drop   dropCommand   `cmd:"" help:"Discard dead letters."`
 	} `cmd:"" name:"dlq" help:"Export or discard dead letters."`
+	Verify   verifyCommand   `cmd:"" help:"Compare the table with what the pipeline makes of the stream."`
+	Replay   replayCommand   `cmd:"" help:"Undo a bad deploy: leave the table as if today's pipeline had run."`
+	Explain  explainCommand  `cmd:"" help:"Tell one item's story."`
 	WriteOff writeOffCommand `cmd:"" help:"Give up debts to a deleted table, or parcels that were purged."`
 	Doctor   doctorCommand   `cmd:"" help:"Check a deployment, and name each fault with its remedy."`
 	Version  versionCommand  `cmd:"" help:"Print the version."`
 
+	Plan        planCommand      `cmd:"" name:"plan-records" hidden:""`
 	ShowVersion kong.VersionFlag `name:"version" hidden:""`
 }
 

@@ -9,7 +9,7 @@ import (
 
 // inputFlags name a file of records.
 type inputFlags struct {
-	File string `arg:"" help:"JSON Lines, a JSON array, CSV, TSV or .xlsx, compressed or not; - for stdin; or an s3:// object or prefix."`
+	File string `arg:"" help:"${file_help}"`
 	input.Options
 }
 

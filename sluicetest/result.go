@@ -63,7 +63,7 @@ func itemsOf(ctx context.Context, d *deployment.Deployment, table string) ([]Ite
 	stored, err := emulator.ItemsOf(ctx, d, table)
 	items := make([]Item, len(stored))
 	for i, attributes := range stored {
-		maps.DeleteFunc(attributes, func(name string, _ item.Value) bool { return strings.HasPrefix(name, item.ReservedPrefix) })
+		maps.DeleteFunc(attributes, func(name string, _ item.Value) bool { return item.IsReserved(name) })
 		items[i] = attributes
 	}
 	return items, err

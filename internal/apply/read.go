@@ -71,11 +71,17 @@ func (a *Applier) readInto(ctx context.Context, read *transact.Copy, draft trans
 
 // readItems reads what it can in one call. Each of the others then gets calls of its own, which can tell whose fault an error is.
 func (a *Applier) readItems(ctx context.Context, wanted []transact.Unread) ([]item.Item, []error) {
-	together := a.readTogether(ctx, wanted)
+	keys := map[change.Target]item.Item{}
+	for _, unread := range wanted {
+		if !unread.Tombstone {
+			keys[unread.Target] = unread.Attributes
+		}
+	}
+	together := ReadTogether(ctx, a.Tables.config.Client, a.Traits.Retry.Once(), keys, a.Tables.schema)
 	items, errs := make([]item.Item, len(wanted)), make([]error, len(wanted))
 	var reading sync.WaitGroup
 	for i, unread := range wanted {
-		if stored, read := together[unread.Address]; read {
+		if stored, read := together[unread.Target]; read && !unread.Tombstone {
 			items[i] = stored
 		} else {
 			reading.Go(func() { items[i], errs[i] = a.readItem(ctx, unread) })
@@ -85,28 +91,28 @@ func (a *Applier) readItems(ctx context.Context, wanted []transact.Unread) ([]it
 	return items, errs
 }
 
-// readTogether makes one attempt at a BatchGetItem, without the tombstones. It returns what that has read, with nil for no item.
-func (a *Applier) readTogether(ctx context.Context, wanted []transact.Unread) map[transact.Address]item.Item {
-	read, requests := map[transact.Address]item.Item{}, map[string]types.KeysAndAttributes{}
-	for _, unread := range wanted {
-		if !unread.Tombstone {
-			request := requests[unread.Table]
-			request.Keys, request.ConsistentRead = append(request.Keys, unread.Attributes), aws.Bool(true)
-			read[unread.Address], requests[unread.Table] = nil, request
-		}
-	}
-	if len(read) < 2 {
+// ReadTogether reads up to 100 items in one BatchGetItem. It returns those that the call has read, with nil for no item.
+func ReadTogether(
+	ctx context.Context, client *dynamodb.Client, policy retry.Policy, keys map[change.Target]item.Item, schemaOf func(table string) item.Schema,
+) map[change.Target]item.Item {
+	if len(keys) < 2 {
 		return nil
 	}
-	out, err := retry.Fetch(ctx, a.Traits.Retry.Once(), func(ctx context.Context) (*dynamodb.BatchGetItemOutput, error) {
-		return a.Tables.config.Client.BatchGetItem(ctx, &dynamodb.BatchGetItemInput{RequestItems: requests})
+	read, requests := make(map[change.Target]item.Item, len(keys)), map[string]types.KeysAndAttributes{}
+	for target, key := range keys {
+		request := requests[target.Table]
+		request.Keys, request.ConsistentRead = append(request.Keys, key), aws.Bool(true)
+		read[target], requests[target.Table] = nil, request
+	}
+	out, err := retry.Fetch(ctx, policy, func(ctx context.Context) (*dynamodb.BatchGetItemOutput, error) {
+		return client.BatchGetItem(ctx, &dynamodb.BatchGetItemInput{RequestItems: requests})
 	})
 	if err != nil {
 		return nil
 	}
-	addressOf := func(table string, attributes item.Item) transact.Address {
-		key, _ := a.Tables.schema(table).ConformKey(attributes) // It comes from that table.
-		return transact.Address{Target: change.Target{Table: table, Key: key}}
+	targetOf := func(table string, attributes item.Item) change.Target {
+		key, _ := schemaOf(table).ConformKey(attributes) // It comes from that table.
+		return change.Target{Table: table, Key: key}
 	}
 	for table := range requests {
 		found, answered := out.Responses[table]
@@ -114,10 +120,10 @@ func (a *Applier) readTogether(ctx context.Context, wanted []transact.Unread) ma
 			return nil
 		}
 		for _, stored := range found {
-			read[addressOf(table, stored)] = stored
+			read[targetOf(table, stored)] = stored
 		}
 		for _, key := range out.UnprocessedKeys[table].Keys {
-			delete(read, addressOf(table, key))
+			delete(read, targetOf(table, key))
 		}
 	}
 	return read

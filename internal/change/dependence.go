@@ -21,6 +21,8 @@ type Tx interface {
 type Dependence struct {
 	// If, unless nil, skips the write for an item that it rejects. stored is nil if there is no item.
 	If func(stored item.Item) bool
+	// IfText gives If in a form that pipeline.ReadIf reads back. Equal tests have equal texts.
+	IfText func() string
 	// Tested names the attributes that If looks at.
 	Tested []string
 	// Once has attributes that are set only if the item lacks them.

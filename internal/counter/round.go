@@ -1,9 +1,12 @@
 package counter
 
 import (
+	"cmp"
+
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/cockroachdb/apd/v3"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
 )
 
@@ -79,4 +82,20 @@ func storable(number *apd.Decimal) item.Value {
 		return nil
 	}
 	return value
+}
+
+// Total adds numbers, and takes nil for zero. It rounds as a stored total does. It is nil if DynamoDB could not store the result.
+func Total(a, b item.Value) item.Value {
+	const name = "total"
+	total := item.Item{name: cmp.Or(a, item.Number("0"))}
+	if Apply(total, change.Counters{Add: item.Item{name: cmp.Or(b, item.Number("0"))}}) != nil {
+		return nil
+	}
+	return total[name]
+}
+
+// MayBeRounded reports whether a total is so long that the order of its adds may have changed its last digit.
+func MayBeRounded(total item.Value) bool {
+	number := decimalOf(total)
+	return number != nil && number.NumDigits() >= maxDigits-2 && number.Exponent < 0
 }

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
@@ -212,18 +211,18 @@ func JSON(attributes Item) ([]byte, error) { return encodeLine(ownMembers(attrib
 func ownMembers(attributes Item, convert func(Value) any) map[string]any {
 	members := make(map[string]any, len(attributes))
 	for name, value := range attributes {
-		if !strings.HasPrefix(name, ReservedPrefix) {
+		if !IsReserved(name) {
 			members[name] = convert(value)
 		}
 	}
 	return members
 }
 
-func encodeLine(members map[string]any) ([]byte, error) {
+func encodeLine(plain any) ([]byte, error) {
 	var line bytes.Buffer
 	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(members); err != nil {
+	if err := encoder.Encode(plain); err != nil {
 		return nil, fmt.Errorf("writing an item as JSON: %w", err)
 	}
 	return bytes.TrimSpace(line.Bytes()), nil
@@ -241,4 +240,13 @@ func ScalarText(value Value) (text string, ok bool) {
 	default:
 		return "", false
 	}
+}
+
+// ValueJSON writes one value as JSON does an item's. It is nil for nil.
+func ValueJSON(value Value) json.RawMessage {
+	if value == nil {
+		return nil
+	}
+	line, _ := encodeLine(Plain(value)) // Plain gives only what can be encoded.
+	return bytes.TrimSpace(line)
 }

@@ -205,3 +205,13 @@ func (a KeyAttribute) checkLength(length int) error {
 	}
 	return nil
 }
+
+// AttributesOf gives a key's attributes the table's types.
+func (s Schema) AttributesOf(k Key) (Item, error) {
+	attributes := Item{}
+	for i, attribute := range s.Key {
+		attributes[attribute.Name] = String([]string{k.Partition, k.Sort}[i])
+	}
+	_, err := s.ConformKey(attributes)
+	return attributes, err
+}

@@ -59,6 +59,8 @@ type Failure struct {
 	Skip change.Skip `json:"-"`
 	// RedrivenBy is the version of the pipeline that made a redriven failure's writes. It is empty if an earlier release closed it.
 	RedrivenBy string `json:"-"`
+	// RedrivenAt is set with RedrivenBy, in a failure that has been read.
+	RedrivenAt time.Time `json:"-"`
 	// Edited says that the redrive applied other bytes than the letter had, or could not rule that out.
 	Edited bool `json:"-"`
 
@@ -92,7 +94,7 @@ type Owner struct {
 // FailureOf describes a document that has just failed. It clips long texts, so that a failure usually
 // fits in one write unit.
 func FailureOf(d record.Document, key item.Key, result change.Result) Failure {
-	const errorBytes, keyBytes = 400, 200
+	const errorBytes = 400
 	return Failure{
 		ID: d.Position.ID(), Reason: result.Outcome.String(), Error: statustable.Clip(retry.Message(result.Err), errorBytes),
 		Attempts: result.Attempts, FailedAt: time.Now().UTC().Truncate(time.Millisecond),
@@ -118,6 +120,7 @@ type failureItem struct {
 	AddedCount int        `dynamodbav:"addedCount,omitempty"`
 	Owner      *Owner     `dynamodbav:"owner,omitempty"`
 	RedrivenBy string     `dynamodbav:"redrivenBy,omitempty"`
+	RedrivenAt string     `dynamodbav:"redrivenAt,omitempty"`
 	Edited     bool       `dynamodbav:"edited,omitempty"`
 }
 
@@ -151,6 +154,7 @@ func (s failureItem) of(job string) Failure {
 		ID: s.ID, Job: job, Reason: s.Reason, Error: s.Error, Attempts: s.Attempts, FailedAt: statustable.Instant(s.FailedAt),
 		Key: s.Key, Line: s.Line, Excerpt: s.Excerpt, Lost: s.Lost, Resolution: s.Resolution, RedrivenBy: s.RedrivenBy, Edited: s.Edited,
 		Added: *cmp.Or(s.Added, new(Added)), Owner: *cmp.Or(s.Owner, new(Owner)), shardKey: s.ShardKey,
+		RedrivenAt: statustable.Instant(s.RedrivenAt),
 	}
 }
 

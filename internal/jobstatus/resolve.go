@@ -3,6 +3,7 @@ package jobstatus
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
@@ -53,7 +54,8 @@ func (t *Table) resolving(failures []Failure, to Resolution) (actions []types.Tr
 func (t *Table) closing(f Failure, to Resolution) types.TransactWriteItem {
 	update, values := "SET resolution = :to", item.Item{":to": item.String(string(to)), ":open": item.String(string(Open))}
 	if to == Redriven && f.RedrivenBy != "" {
-		update, values[":by"] = update+", redrivenBy = :by", item.String(f.RedrivenBy)
+		update += ", redrivenBy = :by, redrivenAt = :at"
+		values[":by"], values[":at"] = item.String(f.RedrivenBy), statustable.Timestamp(time.Now())
 	}
 	if to == Redriven && f.Edited {
 		update, values[":edited"] = update+", edited = :edited", &types.AttributeValueMemberBOOL{Value: true}

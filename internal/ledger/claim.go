@@ -218,3 +218,10 @@ func (s Store) putClaim(ctx context.Context, c Claimant, seen, next claimItem) e
 	_, err = s.Jobs.Client.PutItem(ctx, input)
 	return err
 }
+
+// IsDuplicate reports whether another document has the claimant's id. It writes nothing.
+func (s Store) IsDuplicate(ctx context.Context, c Claimant) (bool, error) {
+	stored, err := statustable.Read[claimItem](ctx, s.Jobs.Table, claimKey(c.Claim))
+	answer, _ := stored.decide(c)
+	return !answer.Owns, err
+}

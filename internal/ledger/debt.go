@@ -120,6 +120,9 @@ func (l *Ledger) incur(next *mark, from place, debt *counter.Debt) (*types.Put, 
 	return statustable.PutOf(l.store.Jobs.Table, debtKey(next.ownPayer()), stored, markLifetime)
 }
 
+// HasDebt reports whether a debt is open.
+func (l *Ledger) HasDebt() bool { return l.mark.Debt != nil }
+
 // OwesUpdatesAt reports whether a position was settled by the commit whose debt is still open.
 func (l *Ledger) OwesUpdatesAt(p record.Position) bool {
 	return l.mark.Debt != nil && l.Covers(p) && p.Compare(l.mark.Debt.From.in(l.shard)) >= 0

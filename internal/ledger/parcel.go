@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -117,4 +118,12 @@ func (l *Ledger) CloseParcel(ctx context.Context) error {
 		return nil
 	}
 	return l.commit(ctx, mark{}, transaction{})
+}
+
+// Range has all of the parcel's documents, among others of its shard. shard is any position of that, in the parcel's generation.
+func (p *Parcel) Range(shard record.Position) record.Range {
+	r := record.Range{From: shard, Through: shard}
+	r.From.Sequence, r.From.Index, r.Through.Index = p.FirstSequence, 0, record.MaxDocuments
+	r.Through.Sequence = cmp.Or(p.LastSequence, shard.Sequence) // Format 2 has no sequence numbers.
+	return r
 }

@@ -81,15 +81,15 @@ type storedDocument struct {
 	Job          string    `json:"job"`
 	Line         int       `json:"line,omitzero"`
 	// The document's bytes are for its dead letter, should it need one.
-	Data      []byte   `json:"data"`
-	Parent    []byte   `json:"parent,omitzero"`
-	Writes    []write  `json:"writes"`
-	Unguarded bool     `json:"unguarded,omitzero"`
-	Applied   []string `json:"applied,omitempty"`
-	Missed    bool     `json:"missed,omitzero"`
-	Identity  []byte   `json:"identity,omitempty"`
-	Lane      string   `json:"lane,omitempty"`
-	Ordinal   int64    `json:"ordinal,omitzero"`
+	Data      []byte               `json:"data"`
+	Parent    []byte               `json:"parent,omitzero"`
+	Writes    []change.StoredWrite `json:"writes"`
+	Unguarded bool                 `json:"unguarded,omitzero"`
+	Applied   []string             `json:"applied,omitempty"`
+	Missed    bool                 `json:"missed,omitzero"`
+	Identity  []byte               `json:"identity,omitempty"`
+	Lane      string               `json:"lane,omitempty"`
+	Ordinal   int64                `json:"ordinal,omitzero"`
 }
 
 func pack(parked []Document) ([]byte, error) {
@@ -103,7 +103,7 @@ func pack(parked []Document) ([]byte, error) {
 			Unguarded: p.Unguarded,
 		}
 		for _, w := range p.Writes {
-			stored, err := storedWrite(w)
+			stored, err := w.Stored()
 			if err != nil {
 				return nil, err
 			}
@@ -138,7 +138,7 @@ func unpack(packed []byte, shard record.Position) ([]Document, error) {
 			Identity: string(d.Identity), Label: record.Label{Lane: d.Lane, Ordinal: d.Ordinal},
 		}
 		for _, w := range d.Writes {
-			next, err := w.read()
+			next, err := w.Write()
 			if err != nil {
 				return nil, err
 			}

@@ -87,14 +87,14 @@ func (c *compiler) testedAttributes(k key, r *rule) (names []string) {
 	return distinct(names)
 }
 
-// fill returns the test that a document makes of its stored item. It is nil for exists, which the engine tests itself.
+// fill gives d the test that a document makes of its stored item. There is none for exists, which the engine tests itself.
 // observe may be nil.
-func (c condition) fill(r *reading, observe ifObserver) (func(stored item.Item) bool, error) {
+func (c condition) fill(d *change.Dependence, r *reading, observe ifObserver) error {
 	if c.absent {
-		return func(stored item.Item) bool { return len(stored) == 0 }, nil
+		d.If, d.IfText = isAbsent, func() string { return absentText }
 	}
 	if c.rule == nil {
-		return nil, nil
+		return nil
 	}
 	filled := &rule{}
 	for _, t := range c.rule.tests {
@@ -103,19 +103,23 @@ func (c condition) fill(r *reading, observe ifObserver) (func(stored item.Item) 
 			var err error
 			options[i], err = r.fillOption(o)
 			if err != nil {
-				return nil, err
+				return err
 			}
 		}
 		filled.tests = append(filled.tests, test{t.path, options})
 	}
-	return func(stored item.Item) bool {
+	d.IfText = filled.text
+	d.If = func(stored item.Item) bool {
 		s := template.Scope{Document: item.Object(stored)}
 		if observe != nil {
 			observe(c.rule, filled, s)
 		}
 		return filled.matches(s)
-	}, nil
+	}
+	return nil
 }
+
+func isAbsent(stored item.Item) bool { return len(stored) == 0 }
 
 // fillOption returns a copy whose operands are constants.
 func (r *reading) fillOption(o option) (option, error) {

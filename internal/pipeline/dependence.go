@@ -51,8 +51,7 @@ func (p *Pipeline) depend(w *write, r *reading, built *change.Write) (err error)
 	}
 	d := &change.Dependence{Tested: w.condition.tested, Keep: w.keep, Deep: w.deep, ByAttribute: w.byAttribute}
 	built.Dependence = d
-	d.If, err = w.condition.fill(r, p.observeIf)
-	if err != nil {
+	if err := w.condition.fill(d, r, p.observeIf); err != nil {
 		return err
 	}
 	d.Once, err = r.values(w.once, built.Op)

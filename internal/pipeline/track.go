@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
@@ -163,7 +162,7 @@ func (p *Pipeline) negatedAdds(old *reading) (updates []change.Write, err error)
 		}
 		update.KeyOnly = true
 		for name, amount := range update.Add {
-			update.Add[name] = negated(amount)
+			update.Add[name] = item.Negated(amount)
 		}
 		for name, cause := range update.Unset {
 			update.Unset[name] = inOldRow(cause)
@@ -175,18 +174,6 @@ func (p *Pipeline) negatedAdds(old *reading) (updates []change.Write, err error)
 
 func inOldRow(err error) error {
 	return fmt.Errorf("in the old row, whose amounts track takes back, %w", err)
-}
-
-// negated leaves what is not a number as it is, for the engine to leave out or to refuse.
-func negated(amount item.Value) item.Value {
-	text, _ := item.ScalarText(amount)
-	if !isNumber(amount) || isZero(amount) {
-		return amount
-	}
-	if positive, wasNegative := strings.CutPrefix(text, "-"); wasNegative {
-		return item.Number(positive)
-	}
-	return item.Number("-" + strings.TrimPrefix(text, "+"))
 }
 
 // unconverted returns the document's change as its source sent it. parse and types work in place, so it may have to be read again.

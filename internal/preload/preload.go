@@ -4,7 +4,6 @@ package preload
 import (
 	"fmt"
 	"maps"
-	"strings"
 
 	"github.com/sluice/sluice/internal/item"
 )
@@ -27,7 +26,7 @@ func Conform(items []Item, schema item.Schema) (map[item.Key]item.Item, error) {
 	conformed, places := make(map[item.Key]item.Item, len(items)), make(map[item.Key]string, len(items))
 	for _, given := range items {
 		attributes := maps.Clone(given.Attributes)
-		maps.DeleteFunc(attributes, func(name string, _ item.Value) bool { return strings.HasPrefix(name, item.ReservedPrefix) })
+		maps.DeleteFunc(attributes, func(name string, _ item.Value) bool { return item.IsReserved(name) })
 		key, err := conform(attributes, schema)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", given.Place, err)

@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/jobstatus"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/stream"
 )
 
 const (
@@ -208,7 +209,7 @@ func (l *lane) awaitRoom(ctx context.Context, records, size int) error {
 
 // try makes one call, and returns the entries that must go again.
 func (l *lane) try(ctx context.Context, entries []types.PutRecordsRequestEntry) (failed []types.PutRecordsRequestEntry, err error) {
-	name, arn := Address(l.Stream)
+	name, arn := stream.Address(l.Stream)
 	out, err := l.Client.PutRecords(ctx, &kinesis.PutRecordsInput{StreamName: name, StreamARN: arn, Records: entries})
 	if err != nil {
 		return entries, err

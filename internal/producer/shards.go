@@ -8,59 +8,35 @@ import (
 	"math/big"
 	"slices"
 	"sort"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 
 	"github.com/sluice/sluice/internal/jobstatus"
-	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/stream"
 )
-
-// Address gives a stream as a request takes it: by its name, or by its ARN, which another account's needs.
-func Address(stream string) (name, arn *string) {
-	if strings.HasPrefix(stream, "arn:") {
-		return nil, &stream
-	}
-	return &stream, nil
-}
 
 // IgnoresKeys reports whether a stream spreads records over its shards whatever their partition keys,
 // so that no key has an order.
-func IgnoresKeys(ctx context.Context, client *kinesis.Client, stream string) (bool, error) {
-	out, err := retry.Fetch(ctx, retry.ForAWS(), func(ctx context.Context) (*kinesis.DescribeStreamSummaryOutput, error) {
-		name, arn := Address(stream)
-		return client.DescribeStreamSummary(ctx, &kinesis.DescribeStreamSummaryInput{StreamName: name, StreamARN: arn})
-	})
-	if err != nil {
-		return false, fmt.Errorf("describing stream %s: %w", stream, err)
-	}
-	return out.StreamDescriptionSummary.RecordDistributionStrategy == types.RecordDistributionStrategyAuto, nil
+func IgnoresKeys(ctx context.Context, client *kinesis.Client, name string) (bool, error) {
+	summary, err := stream.Describe(ctx, client, name)
+	return err == nil && summary.RecordDistributionStrategy == types.RecordDistributionStrategyAuto, err
 }
 
 // ShardStarts is the first hash key of each open shard, in their order.
-func ShardStarts(ctx context.Context, client *kinesis.Client, stream string) (starts []string, _ error) {
-	name, arn := Address(stream)
-	for page := (&kinesis.ListShardsInput{StreamName: name, StreamARN: arn}); page != nil; {
-		out, err := retry.Fetch(ctx, retry.ForAWS(), func(ctx context.Context) (*kinesis.ListShardsOutput, error) {
-			return client.ListShards(ctx, page)
-		})
-		if err != nil {
-			return nil, fmt.Errorf("listing the shards of stream %s: %w", stream, err)
-		}
-		for _, shard := range out.Shards {
-			if shard.SequenceNumberRange.EndingSequenceNumber == nil {
-				starts = append(starts, aws.ToString(shard.HashKeyRange.StartingHashKey))
-			}
-		}
-		page = nil
-		if aws.ToString(out.NextToken) != "" {
-			page = &kinesis.ListShardsInput{NextToken: out.NextToken, StreamARN: arn}
+func ShardStarts(ctx context.Context, client *kinesis.Client, name string) (starts []string, _ error) {
+	shards, err := stream.ListShards(ctx, client, name)
+	if err != nil {
+		return nil, err
+	}
+	for _, shard := range shards {
+		if shard.SequenceNumberRange.EndingSequenceNumber == nil {
+			starts = append(starts, aws.ToString(shard.HashKeyRange.StartingHashKey))
 		}
 	}
 	if len(starts) == 0 {
-		return nil, fmt.Errorf("stream %s has no open shard", stream)
+		return nil, fmt.Errorf("stream %s has no open shard", name)
 	}
 	slices.SortFunc(starts, func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
 	return slices.Compact(starts), nil

@@ -17,6 +17,8 @@ type Line struct {
 	Refusal string
 	// PartitionKey, if not empty, is the key that its producer chose.
 	PartitionKey string
+	// Position is set, in place of Number, for a record that was read from a stream.
+	Position *Position
 }
 
 // KeptBytes is how much of a record over the limit is kept, so that a person can tell which one it was.

@@ -87,3 +87,11 @@ func digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:6])
 }
+
+// Range is the documents of one shard from one position through another.
+type Range struct{ From, Through Position }
+
+// Covers reports whether a document of that shard lies in the range.
+func (r Range) Covers(p Position) bool {
+	return p.Generation == r.From.Generation && p.CompareSequence(r.From) >= 0 && p.CompareSequence(r.Through) <= 0
+}

@@ -108,7 +108,7 @@ func differsTooMuch(before, after item.Item) bool {
 	if before == nil || len(before)+len(after) <= MaxChanges {
 		return false
 	}
-	sets, removals := differences(withoutReserved(before), withoutReserved(after))
+	sets, removals := differences(item.WithoutReserved(before), item.WithoutReserved(after))
 	return len(sets)+len(removals) > MaxChanges
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strings"
 	"sync"
 	"time"
 
@@ -92,7 +91,7 @@ func (t *tx) Get(tableName string, key item.Item, expected []string) (item.Item,
 	read := a.item(target, fields, table)
 	read.expected = append(read.expected, expected...)
 	a.doubtIfOvertaken(read, table)
-	return withoutReserved(read.after), a.failure
+	return item.WithoutReserved(read.after), a.failure
 }
 
 func (t *tx) Write(w change.Write) {
@@ -116,13 +115,4 @@ func (t *tx) Write(w change.Write) {
 		return
 	}
 	a.write(c, table, true)
-}
-
-func isReserved(name string) bool { return strings.HasPrefix(name, item.ReservedPrefix) }
-
-// withoutReserved is a copy without Sluice's own attributes. It is nil for nil.
-func withoutReserved(attributes item.Item) item.Item {
-	own := maps.Clone(attributes)
-	maps.DeleteFunc(own, func(name string, _ item.Value) bool { return isReserved(name) })
-	return own
 }

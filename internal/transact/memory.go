@@ -42,31 +42,49 @@ func (m *Memory) Item(target change.Target) item.Item { return m.items[Address{T
 // Apply applies a document's checked changes, whether or not they are a transaction: all of them, or none if the effect is a failure.
 // It makes the effect's owed updates too. It returns an error only if ctx ends, or a table cannot be described.
 func (m *Memory) Apply(ctx context.Context, at record.Position, changes []change.Change) (Effect, error) {
-	e, err := m.apply(ctx, Document{Position: at, Changes: changes, Transaction: true})
-	if err != nil || len(e.Owed) == 0 {
-		return e, err
-	}
-	sums := make([]change.Change, len(e.Owed))
-	for i, update := range e.Owed {
-		sums[i], sums[i].Dependence = update, new(change.Dependence) // That has it made at once.
-	}
-	paid, err := m.apply(ctx, Document{Position: at, Changes: sums, Transaction: true})
-	if paid.Outcome.Failed() {
-		e.Result, e.Key = paid.Result, paid.Key
-	}
-	return e, err
-}
-
-func (m *Memory) apply(ctx context.Context, d Document) (Effect, error) {
 	findTable := func(name string) (Table, bool, error) {
 		table, err := m.tables(name)
 		return Table{Table: table, HasTombstones: true}, true, err
 	}
 	findItem := func(at Address) (item.Item, bool, error) { return m.items[at], true, nil }
-	e, err := newAttempt(d, m.traits, findTable, findItem).run(ctx)
+	e, err := newAttempt(Document{Position: at, Changes: changes, Transaction: true}, m.traits, findTable, findItem).run(ctx)
 	if e.CallFailed {
 		return e, e.Err
 	}
 	maps.Copy(m.items, e.leaves())
+	for _, update := range e.Owed {
+		table, err := m.tables(update.Table)
+		if err != nil {
+			return e, err
+		}
+		owed := Slot{Item: m.Item(update.Target())}
+		if result := owed.Make(update, table, m.traits); result.Outcome.Failed() {
+			e.Result, e.Key = result, update.Key
+		}
+		m.items[Address{Target: update.Target()}] = owed.Item
+	}
 	return e, err
+}
+
+// Slot is what one key has in memory. Either is nil if there is none.
+type Slot struct{ Item, Tombstone item.Item }
+
+// Make applies one change that is not a Transact, with none of a transaction's limits. After a failure the slot is as it was.
+func (s *Slot) Make(c change.Change, table transform.Table, traits transform.Traits) change.Result {
+	at := func(address Address) *item.Item {
+		if address.Tombstone {
+			return &s.Tombstone
+		}
+		return &s.Item
+	}
+	findItem := func(address Address) (item.Item, bool, error) { return *at(address), true, nil }
+	a := &attempt{Document: Document{Transaction: true}, traits: traits, findItem: findItem}
+	a.effect.Outcome = change.Skipped
+	a.make(&c, a.touch(Address{Target: c.Target()}, nil), Table{Table: table, HasTombstones: true}, false)
+	if a.failure == nil {
+		for _, t := range a.effect.touched {
+			*at(t.Address) = t.after
+		}
+	}
+	return a.effect.Result
 }

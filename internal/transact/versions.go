@@ -48,7 +48,7 @@ func withNewestValues(c *change.Change, stored item.Item, schema item.Schema) it
 	if v.version < whole {
 		return merged(stored, nil, false)
 	}
-	key, fields := schema.KeyAttributes(c.Fields), withoutReserved(c.Fields)
+	key, fields := schema.KeyAttributes(c.Fields), item.WithoutReserved(c.Fields)
 	maps.DeleteFunc(fields, func(name string, _ item.Value) bool { return key[name] != nil })
 	var next item.Item
 	if c.Op == change.Merge {
@@ -57,7 +57,7 @@ func withNewestValues(c *change.Change, stored item.Item, schema item.Schema) it
 		}
 		next = v.merge("", stored, fields)
 	} else {
-		next, whole = v.replace("", withoutReserved(stored), fields), v.version
+		next, whole = v.replace("", item.WithoutReserved(stored), fields), v.version
 		if c.Op == change.Delete && len(v.versions) == 0 {
 			return nil
 		}

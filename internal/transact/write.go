@@ -65,7 +65,7 @@ func (a *attempt) outcomeOf(c *change.Change, t *touchedItem, table Table, decid
 	if hasTest(c) {
 		t.expected = append(t.expected, d.Tested...)
 	}
-	lacksItem, failsTest := c.IfExists && t.after == nil, hasTest(c) && !d.If(withoutReserved(t.after))
+	lacksItem, failsTest := c.IfExists && t.after == nil, hasTest(c) && !d.If(item.WithoutReserved(t.after))
 	switch {
 	case failsTest && c.MissFails:
 		return change.Rejected, errConditionFails
@@ -179,7 +179,7 @@ func attributesAfter(c *change.Change, stored item.Item, schema item.Schema) (ne
 		next = withNewestValues(c, stored, schema)
 	case c.Op == change.Delete:
 	case c.Op == change.Put:
-		next = withoutReserved(c.Fields)
+		next = item.WithoutReserved(c.Fields)
 		guard.SetVersion(next, c.Stamp.Version)
 	default:
 		next = merged(stored, c.Fields, c.Dependence != nil && c.Dependence.Deep)

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
@@ -38,12 +37,12 @@ func HasCounters(stored item.Item) bool { return stored[hasCountersAttribute] !=
 
 // hadOldUpdates reports whether updates may have changed any of the item's attributes, at any position.
 func hadOldUpdates(stored item.Item) bool {
-	return HasCounters(stored) && !same(stored[oldUpdatesAttribute], item.Bool(false))
+	return HasCounters(stored) && !item.Same(stored[oldUpdatesAttribute], item.Bool(false))
 }
 
 // setByLaterUpdate reports whether an update that is later than the stamp may have set or removed an attribute.
 func setByLaterUpdate(stored item.Item, attribute string, stamp guard.Stamp) bool {
-	return hadOldUpdates(stored) || stamp.Before(lastSetBy(stored)) && slices.Contains(namesIn(stored, setNamesAttribute), attribute)
+	return hadOldUpdates(stored) || stamp.Before(LastSetBy(stored)) && slices.Contains(namesIn(stored, setNamesAttribute), attribute)
 }
 
 // usesOf names a sum's counters, each after a sign that says how it is used.
@@ -70,7 +69,7 @@ func isBeneathUpdates(put *change.Change, stored item.Item) bool {
 		if isCounter(stored, name) || slices.Contains(namesIn(stored, setNamesAttribute), name) {
 			fromPut = nil
 		}
-		if !strings.HasPrefix(name, item.ReservedPrefix) && !same(put.Fields[name], fromPut) {
+		if !item.IsReserved(name) && !item.Same(put.Fields[name], fromPut) {
 			return false
 		}
 	}
@@ -83,7 +82,7 @@ func dependsOnOrder(sum *change.Change, stored item.Item) bool {
 	return slices.ContainsFunc(usesOf(sum), func(use string) bool {
 		name := use[1:]
 		isOther := func(known string) bool { return known[1:] == name && known != use }
-		setLater := sum.Stamp.Before(lastSetBy(stored)) && slices.Contains(namesIn(stored, setNamesAttribute), name)
+		setLater := sum.Stamp.Before(LastSetBy(stored)) && slices.Contains(namesIn(stored, setNamesAttribute), name)
 		return setLater || slices.ContainsFunc(namesIn(stored, counterNamesAttribute), isOther)
 	})
 }
@@ -108,7 +107,8 @@ func setterOf(sum *change.Change, names []string) item.Item {
 	return item.Item{setByAttribute: item.String(newest.Text()), lastSetAttribute: &types.AttributeValueMemberSS{Value: names}}
 }
 
-func lastSetBy(stored item.Item) guard.Stamp {
+// LastSetBy is the stamp of the last update that set any of the item's attributes, or zero.
+func LastSetBy(stored item.Item) guard.Stamp {
 	return guard.FromText(item.Text(stored[setByAttribute]))
 }
 

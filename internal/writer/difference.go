@@ -31,10 +31,10 @@ func differenceOf(write *change.Change, stored item.Item, schema item.Schema, ov
 	for _, name := range slices.Compact(names) {
 		ours, theirs := write.Fields[name], stored[name]
 		switch {
-		case overlaid[name] || strings.HasPrefix(name, item.ReservedPrefix):
+		case overlaid[name] || item.IsReserved(name):
 		case slices.Contains(withUpdates, name):
 			d.conflicts = append(d.conflicts, name)
-		case same(ours, theirs):
+		case item.Same(ours, theirs):
 		case theirs == nil && !mayBeRemoved(stored, schema, name):
 			d.lacking = append(d.lacking, name)
 		case allNewer && write.Op == change.Put && theirs != nil:
@@ -51,7 +51,7 @@ func conflictsWithUpdates(write *change.Change, stored item.Item, schema item.Sc
 		return nil
 	}
 	for _, name := range write.SetAttributes(schema) {
-		differs := !same(write.Fields[name], stored[name]) && (stored[name] != nil || indexed(schema, name))
+		differs := !item.Same(write.Fields[name], stored[name]) && (stored[name] != nil || indexed(schema, name))
 		// An equal counter proves nothing: 5 may be the sum of later adds, which belong on top of this merge's 5.
 		if isCounter(stored, name) || differs && setByLaterUpdate(stored, name, write.Stamp) {
 			conflicts = append(conflicts, name)
@@ -81,10 +81,6 @@ func indexed(schema item.Schema, name string) bool {
 }
 
 // same reports whether two values are equal, or both missing.
-func same(a, b item.Value) bool {
-	return a == nil && b == nil || a != nil && b != nil && item.Equal(a, b)
-}
-
 // conflictError quotes the values, so that they stay out of logs, and so that a report groups all conflicts as one cause.
 func conflictError(write *change.Change, stored item.Item, conflicts []string) change.Result {
 	const shown = 5

@@ -105,7 +105,7 @@ func (c *chain) against(ctx context.Context, write *change.Change, stored item.I
 	} else {
 		result = c.mergeIntoCounters(ctx, write, stored)
 	}
-	lastSet := lastSetBy(stored)
+	lastSet := LastSetBy(stored)
 	existed := stamp.Follows(stored) || !lastSet.IsZero() && lastSet.Before(stamp)
 	if write.IfExists && result.Outcome == change.Written && !existed {
 		result.Doubt = existenceUnknown

@@ -63,7 +63,7 @@ func mayBeOvertaken(sum *change.Change, stored item.Item, payment Payment) bool 
 // setWhatIsNewest sets those of a sum's attributes that no later write can have set. kept says that it left a stored value
 // in place of the sum's.
 func (c *chain) setWhatIsNewest(ctx context.Context, sum *change.Change, stored item.Item, overtaken bool) (_ change.Result, kept bool) {
-	e, lastSet := &expression{Condition: guard.Unchanged(stored)}, lastSetBy(stored)
+	e, lastSet := &expression{Condition: guard.Unchanged(stored)}, LastSetBy(stored)
 	var remove, unnamed []string
 	differs := false
 	for _, name := range sum.SetAttributes(c.batch.schema) {
@@ -75,7 +75,7 @@ func (c *chain) setWhatIsNewest(ctx context.Context, sum *change.Change, stored 
 		switch value := sum.Fields[name]; {
 		case overtaken && isCounter(stored, name): // Its total may have later adds in it, even if it equals the value.
 			kept = true
-		case same(value, stored[name]):
+		case item.Same(value, stored[name]):
 		case overtaken && (!stamped || stamp.Precedes(stored) || setByLaterUpdate(stored, name, stamp)):
 			kept = true
 		case value == nil:

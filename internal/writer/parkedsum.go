@@ -49,12 +49,12 @@ const setOverLater = "a parked update has set an attribute that a later update m
 // isPassed reports whether a later update has set an attribute of a parked sum. The item says only which update last set any,
 // and which ones. That is mostly enough: the order table lets an update pass a parked one only if it sets the same ones, or none.
 func isPassed(sum *change.Change, name string, stored item.Item) bool {
-	return sum.SetBy[name].Before(lastSetBy(stored)) && slices.Contains(namesIn(stored, lastSetAttribute), name)
+	return sum.SetBy[name].Before(LastSetBy(stored)) && slices.Contains(namesIn(stored, lastSetAttribute), name)
 }
 
 // mayBePassed is for the case that this leaves: the last update was another shard's, which did not know of the parcel, and set
 // other attributes. It hides which update has set this one.
 func mayBePassed(sum *change.Change, name string, stored item.Item) bool {
 	hidden := slices.Contains(namesIn(stored, setNamesAttribute), name) && !slices.Contains(namesIn(stored, lastSetAttribute), name)
-	return hidden && !sum.SetBy[name].OfShardOf(lastSetBy(stored)) && !same(sum.Fields[name], stored[name])
+	return hidden && !sum.SetBy[name].OfShardOf(LastSetBy(stored)) && !item.Same(sum.Fields[name], stored[name])
 }

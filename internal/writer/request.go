@@ -115,33 +115,39 @@ func (w *Writer) transact(ctx context.Context, onTombstone, onItem types.Transac
 	return nil, nil
 }
 
-// sendAlone makes an action as a call of its own, which costs half as much as in a transaction.
 func (w *Writer) sendAlone(ctx context.Context, action types.TransactWriteItem) (consumed, error) {
+	return SendAlone(ctx, w.config.Client, action, w.returnConsumed())
+}
+
+// SendAlone makes an action as a call of its own, which costs half as much as in a transaction.
+func SendAlone(
+	ctx context.Context, client *dynamodb.Client, action types.TransactWriteItem, capacity types.ReturnConsumedCapacity,
+) (*types.ConsumedCapacity, error) {
 	switch put, remove := action.Put, action.Delete; {
 	case put != nil:
-		out, err := w.config.Client.PutItem(ctx, &dynamodb.PutItemInput{
+		out, err := client.PutItem(ctx, &dynamodb.PutItemInput{
 			TableName: put.TableName, Item: put.Item, ConditionExpression: put.ConditionExpression,
 			ExpressionAttributeNames: put.ExpressionAttributeNames, ExpressionAttributeValues: put.ExpressionAttributeValues,
-			ReturnValuesOnConditionCheckFailure: put.ReturnValuesOnConditionCheckFailure, ReturnConsumedCapacity: w.returnConsumed(),
+			ReturnValuesOnConditionCheckFailure: put.ReturnValuesOnConditionCheckFailure, ReturnConsumedCapacity: capacity,
 		})
 		return cmp.Or(out, new(dynamodb.PutItemOutput)).ConsumedCapacity, err
 	case remove != nil:
-		out, err := w.config.Client.DeleteItem(ctx, &dynamodb.DeleteItemInput{
+		out, err := client.DeleteItem(ctx, &dynamodb.DeleteItemInput{
 			TableName: remove.TableName, Key: remove.Key, ConditionExpression: remove.ConditionExpression,
 			ExpressionAttributeNames: remove.ExpressionAttributeNames, ExpressionAttributeValues: remove.ExpressionAttributeValues,
-			ReturnValuesOnConditionCheckFailure: remove.ReturnValuesOnConditionCheckFailure, ReturnConsumedCapacity: w.returnConsumed(),
+			ReturnValuesOnConditionCheckFailure: remove.ReturnValuesOnConditionCheckFailure, ReturnConsumedCapacity: capacity,
 		})
 		return cmp.Or(out, new(dynamodb.DeleteItemOutput)).ConsumedCapacity, err
 	default:
-		out, err := w.config.Client.UpdateItem(ctx, w.updateInput(action.Update))
+		out, err := client.UpdateItem(ctx, updateInput(action.Update, capacity))
 		return cmp.Or(out, new(dynamodb.UpdateItemOutput)).ConsumedCapacity, err
 	}
 }
 
-func (w *Writer) updateInput(update *types.Update) *dynamodb.UpdateItemInput {
+func updateInput(update *types.Update, capacity types.ReturnConsumedCapacity) *dynamodb.UpdateItemInput {
 	return &dynamodb.UpdateItemInput{
 		TableName: update.TableName, Key: update.Key, UpdateExpression: update.UpdateExpression, ConditionExpression: update.ConditionExpression,
 		ExpressionAttributeNames: update.ExpressionAttributeNames, ExpressionAttributeValues: update.ExpressionAttributeValues,
-		ReturnValuesOnConditionCheckFailure: update.ReturnValuesOnConditionCheckFailure, ReturnConsumedCapacity: w.returnConsumed(),
+		ReturnValuesOnConditionCheckFailure: update.ReturnValuesOnConditionCheckFailure, ReturnConsumedCapacity: capacity,
 	}
 }

@@ -108,7 +108,7 @@ func (c *chain) addOnce(ctx context.Context, sum *change.Change, payment Payment
 }
 
 func (c *chain) sendSum(ctx context.Context, sum *change.Change, update *types.Update) (stored item.Item, _ change.Result) {
-	input := c.batch.writer.updateInput(update)
+	input := updateInput(update, c.batch.writer.returnConsumed())
 	input.ReturnValues = types.ReturnValueAllNew
 	result := c.paced(ctx, single, sum, func(ctx context.Context) (consumed, error) {
 		out, err := c.batch.writer.config.Client.UpdateItem(ctx, input)
@@ -130,7 +130,7 @@ func worthAnotherTry(sum *change.Change, before, stored item.Item, refusal error
 		return stored != nil && (rounding || hadOldUpdates(stored))
 	}
 	for name := range sum.Add {
-		if !same(before[name], stored[name]) {
+		if !item.Same(before[name], stored[name]) {
 			return true
 		}
 	}
@@ -185,7 +185,7 @@ func (c *chain) sumUpdate(sum *change.Change, payment Payment, stored item.Item)
 // setsAreMade reports whether the item shows that the sum has nothing left to set or remove.
 func setsAreMade(sum *change.Change, stored item.Item, schema item.Schema) bool {
 	newest := newestSet(sum)
-	return len(sum.SetAttributes(schema)) == 0 || !newest.IsZero() && newest.Text() == lastSetBy(stored).Text()
+	return len(sum.SetAttributes(schema)) == 0 || !newest.IsZero() && newest.Text() == LastSetBy(stored).Text()
 }
 
 // newestSet is the stamp of the last document in a sum that sets an attribute, or zero.

@@ -63,8 +63,7 @@ func (t *tombstones) writeFlag(ctx context.Context) error {
 	if t.flagWritten {
 		return nil
 	}
-	flag := t.flagKey()
-	flag["expiresAt"] = expiry(2 * tombstoneLifetime)
+	flag := DeletesFlag(t.table)
 	err := t.policy.Do(ctx, func(ctx context.Context) error {
 		_, err := t.config.Client.PutItem(ctx, &dynamodb.PutItemInput{TableName: &t.config.StatusTable, Item: flag})
 		return err
@@ -78,7 +77,7 @@ func (t *tombstones) readFlag(ctx context.Context) error {
 	if t.exist || t.flagRead && !t.config.Traits.Code {
 		return nil
 	}
-	flag, err := t.get(ctx, t.flagKey())
+	flag, err := t.get(ctx, DeletesFlagKey(t.table))
 	t.exist, t.flagRead = len(flag) > 0, err == nil
 	return err
 }
@@ -121,8 +120,16 @@ func TombstoneKey(of change.Target) item.Item {
 	return item.Item{"pk": item.String("tombstone#" + hex.EncodeToString(sum[:16])), "sk": item.String("tombstone")}
 }
 
-func (t *tombstones) flagKey() item.Item {
-	return item.Item{"pk": item.String("deletes#" + t.table), "sk": item.String("deletes")}
+// DeletesFlagKey is the key of the status item which says that a table has tombstones.
+func DeletesFlagKey(table string) item.Item {
+	return item.Item{"pk": item.String("deletes#" + table), "sk": item.String("deletes")}
+}
+
+// DeletesFlag is that item. It must be stored before the table's first tombstone.
+func DeletesFlag(table string) item.Item {
+	flag := DeletesFlagKey(table)
+	flag["expiresAt"] = expiry(2 * tombstoneLifetime)
+	return flag
 }
 
 func expiry(lifetime time.Duration) item.Value {

@@ -41,7 +41,7 @@ func LateUpdate(update change.Change, stored, tombstone item.Item, schema item.S
 	}
 	update.Fields, update.Remove = maps.Clone(update.Fields), slices.Clone(update.Remove)
 	for _, name := range update.SetAttributes(schema) {
-		differs := !same(update.Fields[name], stored[name]) && (stored[name] != nil || mayBeRemoved(stored, schema, name))
+		differs := !item.Same(update.Fields[name], stored[name]) && (stored[name] != nil || mayBeRemoved(stored, schema, name))
 		if isCounter(stored, name) || differs && (update.Stamp.Precedes(stored) || setByLaterUpdate(stored, name, update.Stamp)) {
 			delete(update.Fields, name)
 			update.Remove, doubt = slices.DeleteFunc(update.Remove, func(removed string) bool { return removed == name }), keptStoredValues
@@ -55,7 +55,7 @@ func NoteUpdate(next item.Item, update *change.Change, schema item.Schema) {
 	next[oldUpdatesAttribute], next[hasCountersAttribute] = item.Bool(hadOldUpdates(next)), item.Bool(true)
 	addNames(next, counterNamesAttribute, usesOf(update))
 	addNames(next, setNamesAttribute, update.SetAttributes(schema))
-	if !newestSet(update).Before(lastSetBy(next)) {
+	if !newestSet(update).Before(LastSetBy(next)) {
 		maps.Copy(next, setterOf(update, update.SetAttributes(schema)))
 	}
 }

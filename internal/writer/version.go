@@ -93,7 +93,7 @@ func versionPaths(write *change.Change) (paths [][]string) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(write.Fields)) {
 		version, err := item.Version(write.Fields[name])
-		if err == nil && version.Sortable() == write.Stamp.Version && !strings.HasPrefix(name, item.ReservedPrefix) {
+		if err == nil && version.Sortable() == write.Stamp.Version && !item.IsReserved(name) {
 			paths = append(paths, []string{name})
 		}
 	}

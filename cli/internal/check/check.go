@@ -2,6 +2,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -52,6 +53,9 @@ func (c Check) Run(ctx context.Context, lines record.Lines) (Result, error) {
 	return t.finish(), nil
 }
 
+// fileShard stands for the shard of a line that is not from a stream.
+const fileShard = "file"
+
 // splitter splits lines into documents, each at a later position than the one before.
 type splitter struct {
 	pipeline *pipeline.Pipeline
@@ -64,8 +68,9 @@ func (s *splitter) documentsOf(line record.Line) []record.Document {
 	const digits = "49600000000000000000000000000000000000000000000000000000"
 	s.sequence = max(s.sequence+1, line.Number)
 	number := strconv.Itoa(s.sequence)
-	position := record.Position{Shard: "file", Sequence: digits[:len(digits)-len(number)] + number, Arrival: time.Now()}
-	documents := s.pipeline.Split(record.Record{Position: position, Data: line.Data}).Documents
+	position := record.Position{Shard: fileShard, Sequence: digits[:len(digits)-len(number)] + number, Arrival: time.Now()}
+	position = *cmp.Or(line.Position, &position)
+	documents := s.pipeline.Split(record.Record{Position: position, PartitionKey: line.PartitionKey, Data: line.Data}).Documents
 	if line.Refusal != "" {
 		documents = []record.Document{{Position: position, Data: line.Data, Err: errors.New(line.Refusal)}}
 	}

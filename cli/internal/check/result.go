@@ -10,7 +10,9 @@ import (
 	"github.com/sluice/sluice/cli/internal/report"
 	"github.com/sluice/sluice/cli/internal/terminal"
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/history"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/record"
 )
 
 // Result is what the file would become.
@@ -58,7 +60,9 @@ type Table struct {
 
 // Write is one thing that a document does to a table.
 type Write struct {
-	Line      int             `json:"line"`
+	Line int `json:"line"`
+	// Record stands in place of Line for a document from the stream.
+	Record    history.Source  `json:"record,omitzero"`
 	Operation string          `json:"operation"`
 	Table     string          `json:"table,omitempty"`
 	IfExists  bool            `json:"ifExists,omitempty"`
@@ -76,7 +80,7 @@ type Write struct {
 
 var operations = []string{"add", "max", "min", "union"}
 
-func show(line int, c change.Change, inTransaction bool) (w Write, err error) {
+func show(d record.Document, c change.Change, inTransaction bool) (w Write, err error) {
 	encode := func(attributes item.Item) json.RawMessage {
 		if len(attributes) == 0 {
 			return nil
@@ -86,8 +90,11 @@ func show(line int, c change.Change, inTransaction bool) (w Write, err error) {
 		return text
 	}
 	w = Write{
-		Line: line, Operation: c.Op.String(), Table: c.Table, IfExists: c.IfExists, Transaction: inTransaction,
+		Line: d.Line, Operation: c.Op.String(), Table: c.Table, IfExists: c.IfExists, Transaction: inTransaction,
 		Remove: slices.Sorted(slices.Values(c.Remove)), Counters: map[string]json.RawMessage{},
+	}
+	if d.Position.Shard != fileShard {
+		w.Record = history.SourceOf(d.Position)
 	}
 	w.Item = encode(c.Fields)
 	for i, amounts := range []item.Item{c.Add, c.Max, c.Min, c.Union} {
@@ -102,7 +109,11 @@ func show(line int, c change.Change, inTransaction bool) (w Write, err error) {
 }
 
 func (w Write) String() string {
-	text := fmt.Sprintf("line %d: %s", w.Line, inTable(w.Table, w.Operation))
+	from := fmt.Sprint("line ", w.Line)
+	if w.Record.Shard != "" {
+		from = w.Record.Place()
+	}
+	text := from + ": " + inTable(w.Table, w.Operation)
 	if w.IfExists {
 		text += " if it exists"
 	}

@@ -181,7 +181,7 @@ func (t *tally) apply(ctx context.Context, d record.Document, checked transform.
 	}
 	if done == nil {
 		r.Accepted++
-		return false, t.countChanges(d.Line, checked.Changes, false)
+		return false, t.countChanges(d, checked.Changes, false)
 	}
 	r.Transactions++
 	for target, units := range done.units {
@@ -196,20 +196,20 @@ func (t *tally) apply(ctx context.Context, d record.Document, checked transform.
 		return true, nil
 	case done.Outcome == change.Skipped:
 		r.Skipped, r.Missed = r.Skipped+1, r.Missed+min(done.Missed, 1)
-		return false, t.showMissed(d.Line, checked.Changes, done.Made)
+		return false, t.showMissed(d, checked.Changes, done.Made)
 	}
 	r.Accepted, r.PartlyMissed = r.Accepted+1, r.PartlyMissed+min(done.Missed, 1)
-	if err := t.showMissed(d.Line, checked.Changes, done.Made); err != nil {
+	if err := t.showMissed(d, checked.Changes, done.Made); err != nil {
 		return false, err
 	}
-	if err := t.countChanges(d.Line, done.Made, true); err != nil {
+	if err := t.countChanges(d, done.Made, true); err != nil {
 		return false, err
 	}
-	return false, t.countChanges(d.Line, done.Owed, false)
+	return false, t.countChanges(d, done.Owed, false)
 }
 
 // countChanges takes inCommit for the writes that a transaction makes itself. Their items have been charged for already.
-func (t *tally) countChanges(line int, changes []change.Change, inCommit bool) error {
+func (t *tally) countChanges(d record.Document, changes []change.Change, inCommit bool) error {
 	r := &t.result
 	for _, c := range changes {
 		w := t.items[c.Target()]
@@ -225,7 +225,7 @@ func (t *tally) countChanges(line int, changes []change.Change, inCommit bool) e
 		}
 		t.growth.add(c)
 		if len(r.First) < t.Show {
-			shown, err := show(line, c, inCommit)
+			shown, err := show(d, c, inCommit)
 			if err != nil {
 				return err
 			}
@@ -237,7 +237,7 @@ func (t *tally) countChanges(line int, changes []change.Change, inCommit bool) e
 
 // showMissed adds to the first writes those of a transaction that have a condition and were not made.
 // It does not see the writes that a Go function gives.
-func (t *tally) showMissed(line int, asked, made []change.Change) error {
+func (t *tally) showMissed(d record.Document, asked, made []change.Change) error {
 	r := &t.result
 	for _, c := range asked {
 		conditional := c.IfExists || c.Dependence != nil && c.Dependence.If != nil
@@ -245,7 +245,7 @@ func (t *tally) showMissed(line int, asked, made []change.Change) error {
 		if len(r.First) >= t.Show || !conditional || slices.ContainsFunc(made, isSame) {
 			continue
 		}
-		shown, err := show(line, c, true)
+		shown, err := show(d, c, true)
 		if err != nil {
 			return err
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/producer"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/stream"
 )
 
 // Probe sends a marked record through each shard, as one job, and adds how long the worker took to count them all.
@@ -62,9 +63,9 @@ func probe(ctx context.Context, d *deployment.Deployment, patience time.Duration
 		mend("look at the function's log and IteratorAge, and follow the probe with: sluice status %s --wait", job)
 }
 
-func putOnEach(ctx context.Context, client *kinesis.Client, stream string, hashKeys []string, data []byte) error {
+func putOnEach(ctx context.Context, client *kinesis.Client, streamName string, hashKeys []string, data []byte) error {
 	const shardsAtOnce = 16
-	name, arn := producer.Address(stream)
+	name, arn := stream.Address(streamName)
 	puts, ctx := errgroup.WithContext(ctx)
 	puts.SetLimit(shardsAtOnce)
 	for _, hashKey := range hashKeys {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/sluice/sluice/internal/deployment"
 	"github.com/sluice/sluice/internal/item"
-	"github.com/sluice/sluice/internal/producer"
+	"github.com/sluice/sluice/internal/stream"
 )
 
 const (
@@ -34,7 +34,7 @@ func (e *examination) checkStream(ctx context.Context, w *worker) {
 		e.add(retention, unnamed(deployment.Stream))
 		return
 	}
-	name, arn := producer.Address(e.Stream)
+	name, arn := stream.Address(e.Stream)
 	request := &kinesis.DescribeStreamSummaryInput{StreamName: name, StreamARN: arn}
 	out, err := fetch(ctx, kinesis.NewFromConfig(e.AWS).DescribeStreamSummary, request)
 	if err != nil {

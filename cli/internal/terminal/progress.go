@@ -43,6 +43,26 @@ func (p *Progress) Add(count int) {
 	p.show(p.label, p.done+int64(count), p.total)
 }
 
+// Counter returns a function that raises a count of its own, and shows that under a label.
+func (p *Progress) Counter(label string) func(count int) {
+	var done int64
+	return func(count int) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		done += int64(count)
+		p.show(label, done, 0)
+	}
+}
+
+// Clear takes the bar off the screen until the count changes again.
+func (p *Progress) Clear() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.bar != nil {
+		_ = p.bar.Clear()
+	}
+}
+
 // Set replaces all that is shown. A total of zero is unknown.
 func (p *Progress) Set(label string, done, total int64) {
 	p.mu.Lock()

@@ -2,7 +2,6 @@
 package terminal
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"regexp"
@@ -37,27 +36,9 @@ func escape(text string, wanted func(rune) bool) string {
 // Safe is text on one line, with every character that acts spelled out.
 func Safe(text string) string { return escape(text, acts) }
 
-// SafeJSON escapes the characters that act and that JSON allows in a string. The value stays the same.
-func SafeJSON(text []byte) string {
-	return escape(string(text), func(r rune) bool { return r >= ' ' && acts(r) })
-}
-
 // IsFormula reports whether a spreadsheet might run a cell.
 func IsFormula(cell string) bool {
 	return strings.IndexAny(strings.TrimSpace(cell), "=+-@＝＋－＠") == 0
-}
-
-// WriteJSON writes a value for programs.
-func WriteJSON[Value any](out io.Writer, value Value) error {
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	_, err := io.WriteString(out, SafeJSON([]byte(text.String())))
-	return err
 }
 
 var plainWord = regexp.MustCompile(`^[\w@%+:,./][\w@%+=:,./-]*$`)

@@ -9,9 +9,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 
-	"github.com/sluice/sluice/internal/producer"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
+	kinesisstream "github.com/sluice/sluice/internal/stream"
 )
 
 const (
@@ -40,7 +40,7 @@ func (s *stream) refresh(ctx context.Context) error {
 	if time.Since(s.listedAt) < listEvery {
 		return nil
 	}
-	name, arn := producer.Address(s.name)
+	name, arn := kinesisstream.Address(s.name)
 	out, err := fetch(ctx, s.client.DescribeStreamSummary, &kinesis.DescribeStreamSummaryInput{StreamName: name, StreamARN: arn})
 	if err != nil {
 		return fmt.Errorf("describing stream %s: %w", s.name, err)
@@ -116,7 +116,7 @@ func (s *search) advance(ctx context.Context) error {
 }
 
 func (s *search) readPage(ctx context.Context) error {
-	name, arn := producer.Address(s.stream.name)
+	name, arn := kinesisstream.Address(s.stream.name)
 	if s.iterator == nil || time.Since(s.readAt) > iteratorLife {
 		request := &kinesis.GetShardIteratorInput{
 			StreamName:        name,

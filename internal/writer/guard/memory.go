@@ -3,9 +3,11 @@ package guard
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"strconv"
 	"strings"
 
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/record"
 )
 
 // A transaction stamps items in memory. Each function here is given the item's next attributes, and those that were stored.
@@ -74,6 +76,42 @@ func (s Stamp) IntoTransacted(next, stored item.Item) {
 
 // NoteTransacted makes Transacted true of an item or a tombstone.
 func (s Stamp) NoteTransacted(next item.Item) {
+	next[transactedAttribute] = item.String(s.digest())
+}
+
+// IsTransactionOn reports whether the stamp is that of the last transaction to change the stored item.
+func (s Stamp) IsTransactionOn(stored item.Item) bool {
+	return item.Text(stored[transactedAttribute]) == s.digest()
+}
+
+func (s Stamp) digest() string {
 	digest := sha256.Sum256([]byte(s.Text()))
-	next[transactedAttribute] = item.String(hex.EncodeToString(digest[:8]))
+	return hex.EncodeToString(digest[:8])
+}
+
+// PutMarkers lists the attributes that show whether a put, a delete or a transaction has reached a merged item since it was read.
+// Further merges leave them as they are.
+func PutMarkers() []string { return []string{mergedAttribute, baseSequence, transactedAttribute} }
+
+// VersionMarker is the attribute in which an item keeps its version.
+const VersionMarker = versionAttribute
+
+// Of is the stamp of a stored item's last put or merge, or of a tombstone's delete. It is zero if there is none.
+func Of(stored item.Item) Stamp {
+	sequence := item.Text(stored[sequenceAttribute])
+	stamp := FromText(sequence[:min(len(sequence), shardDigits)] + item.Text(stored[timeAttribute]))
+	stamp.Version = VersionOf(stored)
+	return stamp
+}
+
+// Place gives what a stamp says of its document: the key of its run of sequence numbers, and a position with no stream and no shard.
+func (s Stamp) Place() (sequenceKey string, _ record.Position) {
+	const lengthDigits, indexDigits = 3, 5
+	at, order := record.Position{Arrival: s.arrival.UTC()}, s.time[min(len(s.time), timeDigits):]
+	length, err := strconv.Atoi(order[:min(len(order), lengthDigits)])
+	if err == nil && length > 0 && len(order) >= lengthDigits+length+indexDigits {
+		at.Sequence = order[lengthDigits:][:length]
+		at.Index, _ = strconv.Atoi(order[lengthDigits+length:][:indexDigits]) // Only a damaged stamp has anything but digits there.
+	}
+	return s.shard, at
 }

@@ -1,15 +1,14 @@
-package parking
+package change
 
 import (
 	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
 )
 
-// write is a parked write as it is stored. It is a put unless it says otherwise.
-type write struct {
+// StoredWrite is a write as JSON, without its Dependence. It is a put unless it says otherwise. Parcels have it: see docs/formats.md.
+type StoredWrite struct {
 	Table            string   `json:"table"`
 	Merge            bool     `json:"merge,omitzero"`
 	Delete           bool     `json:"delete,omitzero"`
@@ -29,13 +28,14 @@ type write struct {
 }
 
 // typed pairs each stored member that is typed JSON with the write's own.
-func (s *write) typed(w *change.Write) map[*jsontext.Value]*item.Item {
+func (s *StoredWrite) typed(w *Write) map[*jsontext.Value]*item.Item {
 	return map[*jsontext.Value]*item.Item{&s.Item: &w.Fields, &s.Add: &w.Add, &s.Max: &w.Max, &s.Min: &w.Min, &s.Union: &w.Union}
 }
 
-func storedWrite(w change.Write) (s write, err error) {
-	s = write{
-		Table: w.Table, Merge: w.Op == change.Merge, Delete: w.Op == change.Delete, Update: w.Op == change.Update,
+// Stored gives the write its stored form.
+func (w Write) Stored() (s StoredWrite, err error) {
+	s = StoredWrite{
+		Table: w.Table, Merge: w.Op == Merge, Delete: w.Op == Delete, Update: w.Op == Update,
 		IfExists: w.IfExists, MissFails: w.MissFails, Remove: w.Remove,
 		Version: w.Version, VersionPath: w.VersionAttribute.Path, VersionNotStored: w.VersionAttribute.NotStored,
 	}
@@ -47,16 +47,17 @@ func storedWrite(w change.Write) (s write, err error) {
 	return s, err
 }
 
-func (s *write) read() (w change.Write, err error) {
-	w = change.Write{Table: s.Table, Version: s.Version, IfExists: s.IfExists, MissFails: s.MissFails, Remove: s.Remove}
-	w.VersionAttribute = change.VersionAttribute{Path: s.VersionPath, NotStored: s.VersionNotStored}
+// Write reads it back.
+func (s *StoredWrite) Write() (w Write, err error) {
+	w = Write{Table: s.Table, Version: s.Version, IfExists: s.IfExists, MissFails: s.MissFails, Remove: s.Remove}
+	w.VersionAttribute = VersionAttribute{Path: s.VersionPath, NotStored: s.VersionNotStored}
 	switch {
 	case s.Merge:
-		w.Op = change.Merge
+		w.Op = Merge
 	case s.Delete:
-		w.Op = change.Delete
+		w.Op = Delete
 	case s.Update:
-		w.Op = change.Update
+		w.Op = Update
 	}
 	for text, values := range s.typed(&w) {
 		if len(*text) > 0 && err == nil {

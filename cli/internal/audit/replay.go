@@ -1,0 +1,55 @@
+package audit
+
+import (
+	"cmp"
+	"iter"
+
+	"github.com/sluice/sluice/cli/internal/terminal"
+	"github.com/sluice/sluice/internal/replay"
+)
+
+// PrintReplayed gives examples and the items that are left, and ends with the counts.
+func PrintReplayed(page *terminal.Page, r *replay.Result, left iter.Seq[replay.Left]) {
+	verb := ""
+	if r.DryRun {
+		verb = "would be "
+	}
+	for _, e := range r.Examples {
+		page.Line("For example, %s %s%s:", e.Text(), cmp.Or(verb, "was "), e.Kind)
+		for _, d := range e.Attributes {
+			page.Line("  %s: %s -> %s", d.Attribute, shown(d.Stored), shown(d.Expected))
+		}
+	}
+	for l := range left {
+		page.Line("%s: %s: %s.", map[bool]string{true: "Left as it is", false: "Not exact"}[l.Exact], l.Text(), l.Why)
+	}
+	if len(r.Examples)+r.Inexact+r.Newer > 0 {
+		page.Line("")
+	}
+	if r.Was == "" {
+		page.Line("The range has %s.", terminal.Some(r.Documents.Chosen, "document"))
+	} else {
+		page.Line("The old pipeline processed %s of the range, and today's has other writes for %s.",
+			terminal.Some(r.Documents.Chosen, "document"), terminal.Count(r.Documents.Differing))
+	}
+	printItems(page, r, verb)
+	page.RowIfAny(r.Documents.Failed, "documents are dead letters, and are left to sluice redrive")
+	page.RowIfAny(r.Documents.Unfinished, "documents are parked, in the bucket or owe sums, or lie among such: replay again once those are done")
+	page.RowIfAny(r.Documents.Refused, "documents that the old pipeline skipped are refused by today's, and get no dead letter")
+}
+
+func printItems(page *terminal.Page, r *replay.Result, verb string) {
+	page.RowIfAny(r.Created, "items "+verb+"created")
+	page.Row(r.Changed, "items "+verb+"changed")
+	for _, a := range r.Attributes {
+		if a.Set > 0 {
+			page.Line("%11s%s set in %s", "", a.Attribute, terminal.Count(a.Set))
+		}
+		if a.Removed > 0 {
+			page.Line("%11s%s removed from %s", "", a.Attribute, terminal.Count(a.Removed))
+		}
+	}
+	page.RowIfAny(r.Deleted, "items "+verb+"deleted")
+	page.RowIfAny(r.Newer, "items keep what is newer")
+	page.RowIfAny(r.Inexact, "items cannot be made exact")
+}

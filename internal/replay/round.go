@@ -1,0 +1,142 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/sluice/sluice/internal/history"
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/writer"
+	"github.com/sluice/sluice/internal/writer/guard"
+)
+
+// round is one visit of the items that are left.
+type round struct {
+	*pass
+	// writes is false in a preview.
+	writes bool
+	// strict leaves an item to the next round if it shows a write that has not been read. last says that there is no next.
+	strict, last bool
+	left         history.IDs
+}
+
+const whyChanging = "it kept changing; run the replay again, after sluice pause if need be"
+
+// visit is one item's way through a round.
+type visit struct {
+	*round
+	*story
+}
+
+func (rd *round) start(it history.Item) history.Visitor[note] {
+	return visit{rd, &story{Item: it, rules: &rd.rules, was: history.NewState(it, &rd.rules)}}
+}
+
+func (v visit) Take(step history.Step[note]) { v.story.Take(step) }
+
+// Finish mends the item, or leaves it to the next round.
+func (v visit) Finish(ctx context.Context, read func() (item.Item, error)) error {
+	const mostConflicts = 5
+	if v.Visited != nil {
+		v.Visited(v.writes)
+	}
+	for range mostConflicts {
+		if v.needsMore.Load() && !v.writes {
+			return nil
+		}
+		f, err := v.find(ctx, read)
+		if err != nil {
+			return err
+		}
+		if err := v.mend(ctx, v.repairOf(f, v.assumptions())); !retry.ConditionFailed(err) {
+			return err
+		}
+	}
+	return v.leave(whyChanging)
+}
+
+func (v visit) find(ctx context.Context, read func() (item.Item, error)) (f found, err error) {
+	f.stored, err = read()
+	if err == nil && len(v.corrections) > 0 && (writer.HasCounters(v.was.Item) || writer.HasCounters(v.now.Item)) {
+		f.receipt, err = v.writer.store.Receipt(ctx, v.Target)
+	}
+	if err != nil {
+		return f, err
+	}
+	f.hasTombstones = v.hasDeletes()
+	if f.stored == nil && !f.hasTombstones {
+		f.hasTombstones, err = v.writer.mayHaveTombstones(ctx, v.Target.Table)
+	}
+	if err == nil && f.hasTombstones {
+		f.tombstone, err = v.tables.Tombstone(ctx, v.Item)
+	}
+	return f, err
+}
+
+func (v visit) assumptions() assumptions {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return assumptions{nothingEarlier: v.isWhole || v.AssumeNew, assumeNew: v.AssumeNew, repeats: v.Old == nil, rewritten: v.rewritten[v.ID]}
+}
+
+// leave gives the item to the next round, or if there is none reports it.
+func (v visit) leave(why string) error {
+	if !v.last {
+		v.left.Add(v.ID)
+		return nil
+	}
+	return v.result.leave(v.Item, []string{why}, "")
+}
+
+func (v visit) mend(ctx context.Context, r *repair) error {
+	unread := r.showsUnreadWrite() && r.setsValues()
+	inOtherShard := unread && !v.hasRead(guard.Of(r.stored))
+	switch {
+	case (r.needsEarlier && !v.AssumeNew || inOtherShard) && !v.hasReadAll:
+		v.needsMore.Store(true)
+		return nil
+	case unread && v.strict, unread && v.writes && (r.next == nil || guard.Transacted(r.stored)):
+		return v.leave(whyChanging)
+	}
+	w := r.write(unread)
+	if v.writes && !w.isEmpty() {
+		err := v.writer.write(ctx, w)
+		if refusal, refused := errors.AsType[*refusedError](err); refused {
+			return v.result.leave(v.Item, []string{refusal.Error()}, "")
+		} else if err != nil {
+			return err
+		}
+	}
+	if w.changesItem() && r.rewritten == nil {
+		v.result.change(r)
+	}
+	if v.writes && w.changesItem() && (unread || r.mayReachZero) {
+		v.noteRewritten(r)
+		return v.leave(whyChanging)
+	}
+	return v.result.leave(v.Item, r.inexact, r.newerText())
+}
+
+// hasRead reports whether a stamp is from a shard that the pass reads. One that is new since the snapshot counts as such.
+func (v visit) hasRead(stamp guard.Stamp) bool {
+	return !slices.ContainsFunc(v.pass.rules.Snapshot.Shards, func(s *history.Shard) bool {
+		mark := s.Ledger.Mark()
+		return v.shards[s.Shard.Shard] == nil && mark != nil && stamp.OfShardOf(guard.At(*mark, ""))
+	})
+}
+
+// noteRewritten keeps the values that the item was given without a look at its stamp. If a merge has set one of those attributes
+// to the old pipeline's very value just before, the next round finds that merge, and gives the attribute its value back.
+func (v visit) noteRewritten(r *repair) {
+	values := item.Item{}
+	maps.Copy(values, r.rewritten)
+	for _, d := range r.differences {
+		values[d.Attribute] = r.next[d.Attribute]
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.rewritten[v.ID] = values
+}

@@ -1,0 +1,138 @@
+package replay
+
+import (
+	"slices"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/history"
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/retry"
+	"github.com/sluice/sluice/internal/writer/guard"
+)
+
+// story is one item's steps, applied in each of the ways that matter.
+type story struct {
+	history.Item
+	rules *history.Rules
+	// was is the item as the old pipeline has left it. now is as it should be, and is nil until a step makes the two differ.
+	was, now *history.State
+	// mended is as earlier replays may have left it, and tried as the old pipeline may have with the steps that it only tried.
+	// Each is nil without such steps.
+	mended, tried *history.State
+
+	// latest is the stamp of the last step, whatever became of it.
+	latest guard.Stamp
+	// corrections names those that have steps here.
+	corrections []string
+	// hasUndone says that a step differs whose correction no replay has been through yet.
+	hasUndone bool
+	// wronglyDeleted says that the old pipeline's first put or delete was a delete that today's does not make under another key.
+	// The item that such a delete is meant for was most likely there.
+	wronglyDeleted bool
+	// blocked, if not empty, says why the item cannot be mended at all. A later put or delete ends that.
+	blocked string
+	// inexact says what keeps it from being exact even after it is mended.
+	inexact []string
+}
+
+const whyDepends = "a transaction has seen what the old pipeline wrote, or is itself changed"
+
+// Take applies a step to each state.
+func (s *story) Take(step history.Step[note]) {
+	n, at := step.Note, step.Position
+	if s.now == nil && (n.Role == replaced || n.Role == repeated) {
+		s.now = s.was.Clone()
+	}
+	s.noteReads(step)
+	if s.mended == nil && n.Begun {
+		s.mended = s.was.Clone()
+	}
+	if s.tried == nil && n.Role == tried {
+		s.tried = s.was.Clone()
+	}
+	made := step.Writes
+	if n.Role == replaced {
+		made = n.Old
+	}
+	wasWhole := s.was.IsWhole()
+	wasResult := s.was.Take(at, step.Fate, made, n.Correction)
+	if !wasWhole && s.was.IsWhole() {
+		s.wronglyDeleted = s.was.Existence == history.Absent && !n.DeletesAnother
+	}
+	if s.tried != nil {
+		if n.Role == tried {
+			s.tried.Take(at, step.Fate, n.Old.Repeatable(), "")
+		}
+		s.tried.Take(at, step.Fate, made, n.Correction)
+	}
+	if s.mended != nil && n.Begun {
+		s.mended.Take(at, step.Fate, step.Writes, "")
+	} else if s.mended != nil {
+		s.mended.Take(at, step.Fate, made, "")
+	}
+	if s.now != nil {
+		s.noteResults(step, wasResult, s.now.Take(at, step.Fate, step.Writes, n.Correction))
+	}
+	s.note(at, n)
+}
+
+// noteReads blocks the item if a transaction's result may differ under today's pipeline. It is called before the step is applied.
+func (s *story) noteReads(step history.Step[note]) {
+	n := step.Note
+	if s.now == nil || n.Role == repeated || step.Fate.IsUnsure() || !n.Old.Depends() && !step.Writes.Depends() {
+		return
+	}
+	differs := func(name string) bool { return !agree(s.was.Attribute(name), s.now.Attribute(name)) }
+	if n.Role == replaced || step.Writes.Function || s.was.Existence != s.now.Existence || slices.ContainsFunc(step.Writes.Reads(), differs) {
+		s.blocked = whyDepends
+	}
+}
+
+// agree reports whether two states say the same of an attribute.
+func agree(a, b history.Attribute) bool {
+	return a.IsSet == b.IsSet && a.Unknown == b.Unknown && a.IfExisted == b.IfExisted && item.Same(a.Value, b.Value)
+}
+
+func (s *story) noteResults(step history.Step[note], was, now change.Result) {
+	n, at := step.Note, step.Position
+	replacesBoth := s.was.ReplacedBy == at && s.now.ReplacedBy == at
+	switch {
+	case n.Role == repeated || step.Fate.IsUnsure():
+	case now.Outcome.Failed() && !was.Outcome.Failed():
+		s.blocked = "under today's pipeline a document for it would have failed: " + retry.Message(now.Err)
+	case replacesBoth && !step.Writes.Depends() && !n.Old.Depends():
+		s.blocked = ""
+	}
+}
+
+func (s *story) note(at record.Position, n note) {
+	if stamp := guard.At(at, ""); s.latest.IsZero() || s.latest.Before(stamp) {
+		s.latest = stamp
+	}
+	if n.Correction != "" && !slices.Contains(s.corrections, n.Correction) {
+		s.corrections = append(s.corrections, n.Correction)
+	}
+	s.hasUndone = s.hasUndone || n.Role == replaced && !n.Done
+	const mostReasons = 3
+	if n.Inexact != "" && len(s.inexact) < mostReasons && !slices.Contains(s.inexact, n.Inexact) {
+		s.inexact = append(s.inexact, n.Inexact)
+	}
+}
+
+// showsTried reports whether the stored item has something that only a step which the old pipeline tried can have given it.
+func (s *story) showsTried(stored item.Item) bool {
+	switch {
+	case s.tried == nil:
+		return false
+	case stored == nil:
+		return s.tried.Existence == history.Absent && s.was.Existence == history.Present
+	}
+	// The same record gives an item the same stamp under any pipeline, so the stamp alone is evidence only if nothing else wrote it.
+	onlyTried := s.was.Last.Shard == "" && guard.Of(s.tried.Item).IsOn(stored) && guard.Stamped(stored)
+	return onlyTried || slices.ContainsFunc(s.tried.Names(), func(name string) bool {
+		value := s.tried.Item[name]
+		return value != nil && item.Same(value, stored[name]) && !item.Same(value, s.was.Item[name]) && guard.Stamped(stored) &&
+			!guard.Of(stored).Before(guard.At(s.tried.Attribute(name).By, ""))
+	})
+}

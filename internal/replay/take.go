@@ -1,0 +1,219 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/history"
+)
+
+// This file turns a document into steps. A step's Writes are what the item should have had from it.
+
+// role is what a step means for the replay.
+type role int
+
+const (
+	kept     role = iota // Its writes are what was made, and stay.
+	replaced             // The old pipeline made Note.Old in their place.
+	tried                // They were made, and an invocation of the old pipeline may have made Note.Old first.
+	repeated             // They are to be made again, if they can be.
+)
+
+// note is the replay's part of a step.
+type note struct {
+	Role role
+	Old  history.Writes
+	// Correction names the one whose difference has this step's. It is empty if that is another replay's to add.
+	Correction string
+	// Begun says that an earlier replay may have mended the item for this step, and Done that one has been through it.
+	Begun, Done bool
+	// DeletesAnother says that today's pipeline deletes an item for the document, whether or not that is this one.
+	DeletesAnother bool
+	// Inexact, if not empty, says why this step keeps the item from being exact.
+	Inexact string
+}
+
+// Why a document is left as the old pipeline made it.
+const (
+	whyRefused     = "today's pipeline refuses a document that the old one applied: "
+	whyOldRefuses  = "the pipeline in --was refuses a document that the worker applied, so that document's writes are not known"
+	whyTransaction = "a transaction of the old pipeline has read or written it"
+	whyRedriven    = "a document for it was redriven in a changed form, or partly under another pipeline"
+)
+
+func (p *pass) take(ctx context.Context, d *history.Document) error {
+	s, version := p.shards[d.Position.Shard], workersVersion(d.Shard, d.Position)
+	ran, traits := d.Today, p.rules.Traits
+	if d.Old != nil && (version == s.old || version == unremembered) {
+		ran, traits = d.Old, p.Old.Traits()
+	}
+	outcome, err := p.rules.Snapshot.Outcome(ctx, d, ran, traits.DedupeFor)
+	switch {
+	case err != nil || outcome.Fate == history.Duplicate:
+		return err
+	case p.Old == nil:
+		return p.takeToRepeat(d, s, outcome.Fate)
+	case d.Old == nil:
+		return p.addSteps(d, outcome.Fate, d.Today, nil, note{})
+	case outcome.Fate.IsUnsure():
+		return p.takeUnsure(d, s, outcome, ran)
+	}
+	appliedBy := cmp.Or(outcome.RedrivenBy, version)
+	st := s.standingOf(d.Position, appliedBy, outcome)
+	n := note{Role: replaced}
+	switch c, isChosen := st.correction, s.chosen && p.Period.Contains(d.Position.Arrival); {
+	case s.wants(d.Position, st, outcome):
+		if !s.take(d.Position) {
+			p.count(func(ds *Documents) { ds.Unfinished++ })
+			return p.addSteps(d, outcome.Fate, d.Old, nil, note{})
+		}
+		n.Correction = s.fresh.Name()
+	case c != nil && c.taken:
+		n.Correction, n.Begun, n.Done = c.Name(), true, c.Done
+	case c != nil && s.isOurs(&c.Correction) && !c.Done:
+		n.Begun = true
+	case st.version == s.old && s.old != s.now:
+		return p.addSteps(d, outcome.Fate, d.Old, nil, note{})
+	case isChosen && appliedBy != s.old && (version == s.old || s.mayHaveTriedOld(d.Shard, d.Position)):
+		return p.takeTried(d, outcome)
+	default: // Today's pipeline stands in for any other that has run.
+		return p.addSteps(d, outcome.Fate, d.Today, nil, note{})
+	}
+	return p.takeReplaced(d, outcome.Fate, n)
+}
+
+func (p *pass) takeToRepeat(d *history.Document, s *shard, fate history.Fate) error {
+	var n note
+	if s.chosen && !p.catchingUp && p.Period.Contains(d.Position.Arrival) {
+		if !fate.IsUnsure() {
+			n.Role = repeated
+		}
+		p.countChosen(fate)
+	}
+	return p.addSteps(d, fate, d.Today, nil, n)
+}
+
+// takeUnsure is for a document whose writes may or may not have been made. It is left to a redrive, or to a later replay.
+func (p *pass) takeUnsure(d *history.Document, s *shard, outcome history.Outcome, ran *history.Checked) error {
+	var n note
+	if s.wants(d.Position, standing{version: workersVersion(d.Shard, d.Position)}, outcome) {
+		p.countChosen(outcome.Fate)
+		if outcome.Fate == history.Untraceable && d.Old.Refusal == "" && !maps.EqualFunc(d.Old.ByItem, d.Today.ByItem, history.Writes.Equal) {
+			n.Inexact = whyRedriven
+		}
+	}
+	return p.addSteps(d, outcome.Fate, ran, nil, n)
+}
+
+// takeTried is for a document that the old pipeline had first, and that another has finished.
+func (p *pass) takeTried(d *history.Document, outcome history.Outcome) error {
+	n := note{Role: tried}
+	if outcome.PartlyAdded {
+		n.Inexact = whyRedriven
+	}
+	return p.addSteps(d, outcome.Fate, d.Today, d.Old, n)
+}
+
+func (p *pass) takeReplaced(d *history.Document, fate history.Fate, n note) error {
+	differs := d.Old.Refusal != d.Today.Refusal || !maps.EqualFunc(d.Old.ByItem, d.Today.ByItem, history.Writes.Equal)
+	if n.Correction != "" {
+		p.count(func(ds *Documents) {
+			ds.Chosen++
+			if differs {
+				ds.Differing++
+			}
+			for _, writes := range d.Today.ByItem {
+				for _, name := range writes.FromReply {
+					p.fromReply[name] = true
+				}
+			}
+		})
+	}
+	switch {
+	case !differs:
+		return p.addSteps(d, fate, d.Today, nil, note{})
+	case d.Old.Refusal != "":
+		return p.addSteps(d, history.Untraceable, d.Today, nil, note{Inexact: whyOldRefuses})
+	case d.Today.Refusal != "":
+		if len(d.Old.ByItem) == 0 {
+			p.count(func(ds *Documents) { ds.Refused++ })
+		}
+		return p.addSteps(d, fate, d.Old, nil, note{Inexact: whyRefused + d.Today.Refusal})
+	case mayEndOtherwise(d):
+		if err := p.addSteps(d, fate, d.Old, nil, note{Inexact: whyTransaction}); err != nil {
+			return err
+		}
+		onlyToday := &history.Checked{ByItem: maps.Clone(d.Today.ByItem)}
+		maps.DeleteFunc(onlyToday.ByItem, func(target change.Target, _ history.Writes) bool { return !d.Old.ByItem[target].IsEmpty() })
+		return p.addSteps(d, history.Duplicate, onlyToday, nil, note{Inexact: whyTransaction})
+	default:
+		for _, writes := range d.Today.ByItem {
+			n.DeletesAnother = n.DeletesAnother || slices.ContainsFunc(writes.List, func(w change.Write) bool { return w.Op == change.Delete })
+		}
+		return p.addSteps(d, fate, d.Today, d.Old, n)
+	}
+}
+
+// mayEndOtherwise reports whether the document is a transaction that might have failed under today's pipeline, or have decided
+// other writes. None of its writes can then be told.
+func mayEndOtherwise(d *history.Document) bool {
+	mayFail := func(w change.Write) bool { return w.Dependence != nil && w.MissFails }
+	for _, made := range []*history.Checked{d.Old, d.Today} {
+		for target, w := range made.ByItem {
+			if w.Function || slices.ContainsFunc(w.List, mayFail) && !d.Old.ByItem[target].Equal(d.Today.ByItem[target]) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// addSteps adds a step for each item that either plan writes to. old is nil unless the note's role has old writes.
+func (p *pass) addSteps(d *history.Document, fate history.Fate, made, old *history.Checked, n note) error {
+	targets := slices.Collect(maps.Keys(made.ByItem))
+	if old != nil {
+		for target := range old.ByItem {
+			if made.ByItem[target].IsEmpty() {
+				targets = append(targets, target)
+			}
+		}
+	}
+	for _, target := range targets {
+		step := history.Step[note]{Position: d.Position, Fate: fate, Writes: made.ByItem[target], Note: n}
+		if old != nil {
+			step.Note.Old = old.ByItem[target]
+			if step.Note.Old.Equal(step.Writes) {
+				step.Note = note{}
+			}
+		}
+		if n := step.Note; n.Inexact != "" || n.Correction != "" || n.Role == tried || n.Role == repeated {
+			p.differing.Add(history.IDOf(target))
+		}
+		if err := p.steps.Add(target, d.Time, step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pass) count(change func(*Documents)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	change(&p.documents)
+}
+
+func (p *pass) countChosen(fate history.Fate) {
+	p.count(func(ds *Documents) {
+		switch fate {
+		case history.Failed:
+			ds.Failed++
+		case history.Parked, history.Abandoned:
+			ds.Unfinished++
+		default:
+			ds.Chosen++
+		}
+	})
+}

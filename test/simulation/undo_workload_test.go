@@ -1,0 +1,123 @@
+package simulation
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/test/internal/model"
+)
+
+// This file has the shop that the undo simulation runs: its documents, its right pipeline, and the ways to get that wrong.
+
+// mistake is one thing that is wrong in a pipeline.
+type mistake string
+
+const (
+	wrongPrefix     mistake = "a wrong key"
+	wrongKeyField   mistake = "another order's key"
+	putsCard        mistake = "a put keeps the card"
+	mergesCard      mistake = "a merge keeps the card"
+	wrongStatus     mistake = "a merge sets a wrong value"
+	dropsPayments   mistake = "payments are skipped"
+	dropsCancels    mistake = "deletes are skipped"
+	deletesShipped  mistake = "a delete in place of a merge"
+	wrongAmount     mistake = "a wrong amount"
+	wrongTotalKey   mistake = "a wrong counter item"
+	extraCounter    mistake = "a counter too many"
+	missingCounters mistake = "a max and a union too few"
+	wrongVersion    mistake = "a wrong version"
+)
+
+var mistakes = []mistake{
+	wrongPrefix, wrongKeyField, putsCard, mergesCard, wrongStatus, dropsPayments, dropsCancels, deletesShipped,
+	wrongAmount, wrongTotalKey, extraCounter, missingCounters, wrongVersion,
+}
+
+// shop is what a seed's right pipeline does.
+type shop struct {
+	// versioned gives puts and deletes a version, conditional gives shipments if: exists, and dedupes turns dedupe on.
+	versioned, conditional, dedupes bool
+}
+
+func (s shop) pipeline(made ...mistake) string {
+	or := func(m mistake, wrong, right string) string {
+		if slices.Contains(made, m) {
+			return wrong
+		}
+		return right
+	}
+	only := func(on bool, text string) string {
+		if on {
+			return text
+		}
+		return ""
+	}
+	key := `pk: "` + or(wrongPrefix, "ORD", "ORDER") + `#{id}", sk: ORDER`
+	version := only(s.versioned, ", version: "+or(wrongVersion, "cents", "rev"))
+	total := `pk: "` + or(wrongTotalKey, "ALL", "SHOP#{shop}") + `", sk: TOTAL`
+	return strings.NewReplacer("KEY", key, "VERSION", version).Replace(`park_after: 500ms
+` + only(s.dedupes, "dedupe: {by: event}\n") + `routes:
+  - when: {type: placed}
+    writes:
+      - {set: {` + or(wrongKeyField, strings.Replace(key, "{id}", "{other}", 1), "KEY") + `, status: placed}, pick: [cents, rev` + or(putsCard, ", card", "") + `]VERSION}
+      - write: update
+        set: {` + total + `, name: "shop {shop}"}
+        add: {orders: 1, revenue: "{` + or(wrongAmount, "rev", "cents") + `}"` + or(extraCounter, ", again: 2", "") + `}
+        ` + or(missingCounters, "", `max: {largest: "{cents}"}`) + `
+        ` + or(missingCounters, "", `union: {cards: "{card}"}`) + `
+  - when: {type: paid}
+    writes: [` + or(dropsPayments, "", `{write: merge, set: {KEY, status: `+or(wrongStatus, "placed", "paid")+`, paid: "{cents}"}, pick: [rev`+
+		or(mergesCard, ", card", "")+`]}`) + `]
+  - when: {type: shipped}
+    writes: [` + or(deletesShipped, `{write: delete, set: {KEY}VERSION}`,
+		`{write: merge, set: {KEY, status: shipped}, pick: [carrier]`+only(s.conditional, ", if: exists")+`}`) + `]
+  - when: {type: cancelled}
+    writes: [` + or(dropsCancels, "", `{write: delete, set: {KEY}VERSION}`) + `]
+`)
+}
+
+// event is one of the shop's documents.
+type event struct {
+	text, order string
+	model.Document
+}
+
+// event makes the document of a number. Order 0 is hot.
+func (s shop) event(random *rand.Rand, number, orders int) event {
+	id, cents, rev := pick(random, 0, random.IntN(orders), random.IntN(orders)), 1+random.Int64N(500), int64(number+20-random.IntN(20))
+	kind := pick(random, "placed", "placed", "placed", "paid", "paid", "shipped", "shipped", "cancelled")
+	card, carrier := fmt.Sprint("card", random.IntN(4)), fmt.Sprint("carrier", number)
+	const format = `{"event":"e%d","type":%q,"id":%d,"other":%d,"shop":%d,"cents":%d,"rev":%d,"card":%q,"carrier":%q}`
+	e := event{text: fmt.Sprintf(format, number, kind, id, random.IntN(2*orders), id%2, cents, rev, card, carrier), order: fmt.Sprint(id)}
+	e.Text = e.text
+	if s.dedupes {
+		e.ID = fmt.Sprint(number)
+	}
+	w := model.Write{Key: model.Key{Partition: fmt.Sprint("ORDER#", id), Sort: "ORDER"}}
+	switch kind {
+	case "placed":
+		w.Kind, w.Set = model.Put, model.Item{"status": model.Text("placed"), "cents": model.Number(cents), "rev": model.Number(rev)}
+	case "paid":
+		w.Kind, w.Set = model.Merge, model.Item{"status": model.Text("paid"), "paid": model.Number(cents), "rev": model.Number(rev)}
+	case "shipped":
+		w.Kind, w.Set = model.Merge, model.Item{"status": model.Text("shipped"), "carrier": model.Text(carrier)}
+		if s.conditional {
+			w.If = model.ExistsSkip
+		}
+	default:
+		w.Kind = model.Delete
+	}
+	if s.versioned && w.Kind != model.Merge {
+		w.Version = rev
+	}
+	e.Writes = []model.Write{w}
+	if w.Kind == model.Put {
+		e.Writes = append(e.Writes, model.Write{
+			Kind: model.Update, Key: model.Key{Partition: fmt.Sprint("SHOP#", id%2), Sort: "TOTAL"}, Set: model.Item{"name": model.Text(fmt.Sprint("shop ", id%2))},
+			Add: map[string]int64{"orders": 1, "revenue": cents}, Max: map[string]int64{"largest": cents}, Union: map[string]string{"cards": card},
+		})
+	}
+	return e
+}
