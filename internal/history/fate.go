@@ -51,8 +51,6 @@ type Outcome struct {
 	// RedrivenBy is the version of the pipeline that applied a Redriven document. RedrivenAt is zero if that was from the bucket.
 	RedrivenBy string
 	RedrivenAt time.Time
-	// PartlyAdded says that some counters had its adds before it was redriven.
-	PartlyAdded bool
 }
 
 // Outcome finds out what became of a document. ran is what the pipeline that processed it has made of it.
@@ -105,7 +103,7 @@ func (s *Shard) mayBeParked(p record.Position, ran *Checked) bool {
 // outcomeInBatch is for a document that has succeeded. It may have done so in a redrive from the bucket.
 func (s *Shard) outcomeInBatch(p record.Position) Outcome {
 	for _, batch := range s.Redriven {
-		settledBefore := slices.ContainsFunc(s.spans, func(span ledger.Span) bool { return span.Covers(p) })
+		settledBefore := slices.ContainsFunc(s.spans, func(span ledger.Span) bool { return !span.Redriven && span.Covers(p) })
 		switch {
 		case settledBefore || !(record.Range{From: batch.From, Through: batch.Through}).Covers(p):
 		case batch.Version == "":
@@ -148,7 +146,7 @@ func (f *failures) readJob(ctx context.Context, job string) error {
 		if err != nil {
 			return err
 		}
-		outcome := Outcome{Redriven, failure.RedrivenBy, failure.RedrivenAt, len(failure.Added.Counters) > 0}
+		outcome := Outcome{Redriven, failure.RedrivenBy, failure.RedrivenAt}
 		switch {
 		case failure.Resolution != jobstatus.Redriven:
 			outcome = Outcome{Fate: Failed}

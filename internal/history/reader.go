@@ -40,11 +40,13 @@ type Reader struct {
 	// SettledOnly ends the reading of a shard at its first record that is not settled whole.
 	SettledOnly bool
 
+	stops   sync.Map
 	repeats repeats
 }
 
 // Read calls take from many goroutines, in no order. shards are among the snapshot's. It may give documents from after until.
 func (r *Reader) Read(ctx context.Context, s *Snapshot, shards []*Shard, until time.Time, take func(context.Context, *Document) error) error {
+	r.stops.Clear()
 	listed := make([]stream.Shard, len(shards))
 	for i, shard := range shards {
 		listed[i] = shard.Shard
@@ -70,6 +72,14 @@ func (r *Reader) Read(ctx context.Context, s *Snapshot, shards []*Shard, until t
 		}
 		return taken, nil
 	})
+}
+
+// Stops gives the records at which the last call to Read has stopped, because they were not settled.
+func (r *Reader) Stops() (stops []record.Position) {
+	for _, position := range r.stops.Range {
+		stops = append(stops, position.(record.Position))
+	}
+	return stops
 }
 
 // fitting is how many of the first records are planned together.
@@ -102,6 +112,7 @@ func (r *Reader) plan(ctx context.Context, s *Snapshot, page stream.Page) (docum
 		last, count := source.Position, max(len(today[i].Plans), len(old[i].Plans))
 		last.Index = min(len(today[i].Plans), cmp.Or(len(old[i].Plans), count)) - 1
 		if r.SettledOnly && !s.Settled(last) {
+			r.stops.Store(last.Shard, last)
 			return documents, i, nil
 		}
 		repeatedPut := r.repeats.isRepeatedPut(today[i].Label)

@@ -198,6 +198,12 @@ func (s *State) IsOutranked(stored item.Item) bool {
 	if s.Replacement == nil || s.Replacement.Stamp.Version == "" {
 		return false
 	}
-	byOwn, err := writer.OutrankedByOwnVersion(s.Replacement, stored, change.Leave)
-	return s.Replacement.Stamp.Outranked(stored) || byOwn && err == nil
+	if guard.HasVersion(stored) {
+		return s.Replacement.Stamp.Outranked(stored)
+	}
+	// The item's own version attribute decides, unless a later merge has set that.
+	others := maps.Clone(stored)
+	maps.DeleteFunc(others, func(name string, _ item.Value) bool { return s.attributes[name].IsSet })
+	outranked, err := writer.OutrankedByOwnVersion(s.Replacement, others, change.Leave)
+	return outranked && err == nil
 }

@@ -57,7 +57,8 @@ type Failure struct {
 	Owner Owner `json:"-"`
 	// Skip is set by a redrive that has succeeded without making all of the document's writes.
 	Skip change.Skip `json:"-"`
-	// RedrivenBy is the version of the pipeline that made a redriven failure's writes. It is empty if an earlier release closed it.
+	// RedrivenBy is the version of the pipeline that made a redriven failure's writes. It is empty if an earlier release closed it,
+	// or if another version had made some of its adds.
 	RedrivenBy string `json:"-"`
 	// RedrivenAt is set with RedrivenBy, in a failure that has been read.
 	RedrivenAt time.Time `json:"-"`

@@ -23,12 +23,16 @@ type spanItem struct {
 	Through place `dynamodbav:"through"`
 	// Refused is the commit's debt, if any of its sums or transactions was refused.
 	Refused []byte `dynamodbav:"refused,omitempty"`
+	// Redriven says that the commit was that of a redrive from the bucket, and not the worker's.
+	Redriven bool `dynamodbav:"redriven,omitempty"`
 }
 
 // Span is a run of settled documents. Those whose sums or transactions were refused may still lack their dead letters.
 type Span struct {
 	From, Through record.Position
 	Refusals      counter.Refusals
+	// Redriven is false if the worker has settled them.
+	Redriven bool
 }
 
 // Covers reports whether a document lies in the span.
@@ -51,12 +55,12 @@ func (l *Ledger) spanKey(through record.Position) item.Item {
 }
 
 func (l *Ledger) putSpan(s spanItem) (*types.Put, error) {
-	s.Format = statustable.Format
+	s.Format, s.Redriven = statustable.Format, l.origin.Kind == change.FromBucket
 	return statustable.PutOf(l.store.Jobs.Table, l.spanKey(s.Through.in(l.shard)), s, jobstatus.Lifetime)
 }
 
 func (l *Ledger) spanOf(stored spanItem) (Span, error) {
-	s := Span{From: stored.From.in(l.shard), Through: stored.Through.in(l.shard)}
+	s := Span{From: stored.From.in(l.shard), Through: stored.Through.in(l.shard), Redriven: stored.Redriven}
 	if stored.Refused == nil {
 		return s, nil
 	}

@@ -32,6 +32,8 @@ func (p *Pipeline) Plan(d record.Document) (plan transform.Plan) {
 	plan.Err = r.locate(p.fill(&plan, d, r))
 	if failed, ok := errors.AsType[*counterError](plan.Err); ok {
 		plan.OwnItem = []change.Write{p.ownItem(r, failed.update)}
+	} else if plan.Err != nil && p.code == nil {
+		plan.OwnItem = []change.Write{p.mainItem(r)}
 	}
 	plan.Memory = r.memory
 	return plan
@@ -71,8 +73,9 @@ func (p *Pipeline) fill(plan *transform.Plan, d record.Document, r *reading) (er
 
 // MainItem is the item of the document's first write whose order matters, or else of its first. Its other attributes may be
 // wrong: a document that is mended later must have travelled with the other records of its item.
-func (p *Pipeline) MainItem(d record.Document) change.Write {
-	r := p.read(d)
+func (p *Pipeline) MainItem(d record.Document) change.Write { return p.mainItem(p.read(d)) }
+
+func (p *Pipeline) mainItem(r *reading) change.Write {
 	if r.unreadable != nil {
 		return change.Write{}
 	}

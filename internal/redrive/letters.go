@@ -40,6 +40,8 @@ type redrivenLetter struct {
 	data []byte
 	// edited says that data may not be what the stream had.
 	edited bool
+	// mixed says that some of its adds may have been made under another pipeline than this one.
+	mixed bool
 	// tasks has one for each document. A letter has several only if it is a whole record that could not be split before.
 	tasks []apply.Task
 	// finished says that nothing more is to be done for it: its tasks have their outcomes, and its updates were made or refused.
@@ -103,6 +105,7 @@ func (p *pass) prepare(ctx context.Context, e *knownLetter) (*redrivenLetter, er
 		unusable = errTooOld
 	}
 	a.data, a.edited = letter.Data, p.isEdited(ctx, letter)
+	a.mixed = a.Pipeline != p.applier.Traits.Version && len(a.failure.Added.Counters) > 0
 	documents := []record.Document{{Data: letter.Data, Parent: letter.Parent, Err: unusable}}
 	if unusable == nil && (letter.Unit == dlq.UnitRecord || p.applier.Traits.Expands && letter.Parent == nil) {
 		documents = p.applier.Transform.Split(record.Record{Data: letter.Data}).Documents
@@ -277,6 +280,9 @@ func (p *pass) judge(a *redrivenLetter) bool {
 // noteSuccess gives a letter's failure what is stored and counted when it is closed as redriven.
 func (p *pass) noteSuccess(a *redrivenLetter, skip change.Skip) {
 	a.failure.Skip, a.failure.RedrivenBy, a.failure.Edited = skip, p.applier.Traits.Version, a.edited
+	if a.mixed {
+		a.failure.RedrivenBy = ""
+	}
 }
 
 func (p *pass) stillFails(task apply.Task, result change.Result) {

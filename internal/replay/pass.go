@@ -28,14 +28,23 @@ type pass struct {
 	since time.Time
 	// hasReadAll says that the stream has nothing more to tell of any item, and isWhole that it never had.
 	hasReadAll, isWhole bool
+	// unsettled names the shards in which the old pipeline may have written beyond the mark.
+	unsettled []string
 	// catchingUp says that the chosen documents have been read.
 	catchingUp bool
 
 	steps history.Steps[note]
 	// differing has the items for which a chosen document has other writes under today's pipeline.
-	differing history.IDs
+	differing *history.IDs
+	// wanted has the items for the next round, and mended those that have been written.
+	wanted *history.IDs
+	mended history.IDs
 	// needsMore says that an item cannot be mended without the rest of the stream.
 	needsMore atomic.Bool
+	// hasGivenUp says that an item kept changing, so that the corrections are not done.
+	hasGivenUp atomic.Bool
+	// hasTried says that some step has the role tried.
+	hasTried atomic.Bool
 
 	mu        sync.Mutex // guards the rest
 	documents Documents
@@ -55,7 +64,7 @@ func (r *run) newPass(ctx context.Context) (*pass, error) {
 	}
 	p := &pass{
 		run: r, rules: history.Rules{Traits: r.today.Traits(), Snapshot: snapshot},
-		shards: map[string]*shard{}, rewritten: map[history.ID]item.Item{}, fromReply: map[string]bool{},
+		wanted: new(history.IDs), shards: map[string]*shard{}, rewritten: map[history.ID]item.Item{}, fromReply: map[string]bool{},
 	}
 	for _, id := range r.Shards {
 		if !slices.ContainsFunc(snapshot.Shards, func(s *history.Shard) bool { return s.Shard.Shard == id }) {
@@ -98,6 +107,11 @@ func (p *pass) addShards(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// mayMeetMended reports whether items may be as neither pipeline has left them, but as something in between.
+func (p *pass) mayMeetMended() bool {
+	return p.catchingUp || p.hasTried.Load() || slices.ContainsFunc(slices.Collect(maps.Values(p.shards)), func(s *shard) bool { return len(s.stored) > 0 })
 }
 
 func (p *pass) chosenShards() (count int) {
@@ -154,20 +168,25 @@ func (p *pass) read(ctx context.Context) error {
 	return p.reader.Read(ctx, snapshot, shards, snapshot.End(), p.take)
 }
 
-// catchUp reads on to where the worker has come by now.
+// catchUp reads on to where the worker has come. It gives the worker a few seconds to settle what has arrived by now.
 func (p *pass) catchUp(ctx context.Context) (err error) {
-	if err := retry.Sleep(ctx, pauseBetweenRounds); err != nil {
-		return err
-	}
+	const mostWaits = 5
 	p.catchingUp = true
-	p.rules.Snapshot, err = history.TakeSnapshot(ctx, p.Deployment, p.Stream)
-	if err == nil {
-		err = p.addShards(ctx)
+	began := time.Now()
+	isEarlier := func(unsettled record.Position) bool { return unsettled.Arrival.Before(began) }
+	for waits := 0; err == nil && waits < mostWaits && (waits == 0 || slices.ContainsFunc(p.reader.Stops(), isEarlier)); waits++ {
+		err = retry.Sleep(ctx, min(time.Duration(waits), 1)*time.Second)
+		if err == nil {
+			p.rules.Snapshot, err = history.TakeSnapshot(ctx, p.Deployment, p.Stream)
+		}
+		if err == nil {
+			err = p.addShards(ctx)
+		}
+		if err == nil {
+			err = p.read(ctx)
+		}
 	}
-	if err != nil {
-		return err
-	}
-	return p.read(ctx)
+	return err
 }
 
 // report puts into the result what the reading has found.
@@ -180,11 +199,20 @@ func (p *pass) report() {
 		p.warn("a replay calls no service, so it does not mend what comes from the reply: %s",
 			strings.Join(slices.Sorted(maps.Keys(p.fromReply)), ", "))
 	}
-	for _, s := range p.shards {
-		if s.owesForOld() {
-			p.result.Documents.Unfinished++
+	p.result.Unsettled = p.unsettled
+}
+
+// readChosen is the pass's first reading.
+func (p *pass) readChosen(ctx context.Context) error {
+	err := p.read(ctx)
+	p.differing, p.unsettled = p.wanted, []string{}
+	for _, stop := range p.reader.Stops() {
+		if p.shards[stop.Shard].awaitsWorker(stop) {
+			p.unsettled = append(p.unsettled, stop.Shard)
 		}
 	}
+	slices.Sort(p.unsettled)
+	return err
 }
 
 // storeCorrections reports false if another replay has stored one first.
@@ -215,7 +243,7 @@ func (p *pass) othersHaveBegun(ctx context.Context) (bool, error) {
 func (p *pass) finishCorrections(ctx context.Context) error {
 	for _, s := range p.shards {
 		for _, c := range s.taken() {
-			if c.Done {
+			if c.Done || p.hasGivenUp.Load() {
 				continue
 			}
 			if err := s.first.Ledger.FinishCorrection(ctx, c.Number); err != nil {

@@ -41,6 +41,9 @@ type assumptions struct {
 	nothingEarlier, assumeNew bool
 	// repeats says that there is no old pipeline, so today's writes are made whatever the item has.
 	repeats bool
+	// inBetween says that the item may be as neither pipeline has left it, but as a mixture: a replay of another range has mended it,
+	// or a document has met it before it was mended. Any value of its past then counts as the old pipeline's.
+	inBetween bool
 	// rewritten has values that this replay has given the item.
 	rewritten item.Item
 }
@@ -76,7 +79,7 @@ type repair struct {
 
 func (s *story) repairOf(f found, a assumptions) *repair {
 	r := &repair{story: s, found: f, assumptions: a, was: s.was, now: cmp.Or(s.now, s.was), next: f.stored, inexact: slices.Clone(s.inexact)}
-	if s.showsTried(f.stored) {
+	if s.showsTried(f) {
 		r.was = s.tried
 	}
 	r.unreceipted = slices.DeleteFunc(slices.Clone(s.corrections), func(name string) bool { return slices.Contains(f.receipt.Corrections, name) })
@@ -103,6 +106,9 @@ func (r *repair) cannot(why string) {
 	}
 }
 
+// isExact reports whether the repair itself has met nothing that it cannot do.
+func (r *repair) isExact() bool { return len(r.inexact) == len(r.story.inexact) }
+
 // lacksEarlier notes that the item's state before the first step is needed.
 func (r *repair) lacksEarlier(why string) {
 	r.needsEarlier = true
@@ -123,13 +129,10 @@ func (r *repair) isReplacedSince() bool {
 
 // isOutranked reports whether the item has a version that no step gives, and that the steps' puts and deletes have lost to.
 func (r *repair) isOutranked() bool {
-	isOlds := func(stored, old item.Item) bool {
-		return guard.HasVersion(old) && guard.VersionOf(stored) == guard.VersionOf(old)
-	}
-	outranked := r.now.IsOutranked(r.stored) && !isOlds(r.stored, r.was.Item) && !guard.Of(r.was.Item).IsOn(r.stored) ||
-		r.now.IsOutranked(r.tombstone) && !isOlds(r.tombstone, r.was.Tombstone)
+	outranked := r.now.IsOutranked(r.stored) && !r.hasOldsVersion() && !guard.Of(r.was.Item).IsOn(r.stored) ||
+		r.now.IsOutranked(r.tombstone) && !r.hasOldsTombstone()
 	if !outranked {
-		outranked = r.was.IsOutranked(r.stored) && !r.now.IsWhole() && guard.HasVersion(r.stored)
+		outranked = r.was.IsOutranked(r.stored) && !r.now.IsWhole() && guard.HasVersion(r.stored) && !r.hasOldsVersion()
 	}
 	if outranked && (guard.Merged(r.was.Item) || guard.Merged(r.now.Item) || r.now.IsWhole() && !r.was.IsWhole() && r.was.Item != nil) {
 		r.lacksEarlier(whyVersion) // The merges were made all the same, on top of what that version has.
@@ -149,6 +152,7 @@ func (r *repair) repairMissing() {
 	mended := cmp.Or(r.mended, r.was)
 	hasBeenThere := r.was.Existence == history.Present && mended.Existence == history.Present ||
 		!r.hasUndone && mended.Existence == history.Present || len(r.unreceipted) < len(r.corrections)
+	hasBeenThere = hasBeenThere && !(r.inBetween && r.past.hasDelete(r.tombstone))
 	expiredEarly := r.was.Existence == history.Present && r.Table.HasExpired(r.was.Item)
 	switch why := r.now.Doubts.Explain(nil); {
 	case r.losesEarlier() && r.was.Existence == history.Absent:
@@ -210,7 +214,8 @@ func (r *repair) repairStored() {
 	r.next = maps.Clone(r.stored)
 	names := r.Own(slices.Concat(r.was.Names(), r.now.Names(), slices.Collect(maps.Keys(r.stored))))
 	hasOthers := slices.ContainsFunc(names, func(name string) bool {
-		return r.stored[name] != nil && r.was.Item[name] == nil && r.was.Attribute(name).Unknown == "" && r.now.Item[name] == nil
+		isExplained := r.was.Item[name] != nil || r.was.Attribute(name).Unknown != "" || r.now.Item[name] != nil || r.isOfPast(name)
+		return r.stored[name] != nil && !isExplained
 	})
 	if !r.repeats && r.now.IsWhole() && !r.was.IsWhole() && r.hasOtherCounters() {
 		r.cannot(whyCounters)
@@ -239,6 +244,11 @@ func (r *repair) repairStored() {
 	r.repairExistence(hasOthers)
 }
 
+// isOfPast reports whether an attribute is as the item may have had it at some step, under either pipeline.
+func (r *repair) isOfPast(name string) bool {
+	return r.inBetween && (r.stored[name] == nil || r.past.has(name, r.stored[name]))
+}
+
 // hasOtherCounters reports whether the item has counters that the steps do not explain.
 func (r *repair) hasOtherCounters() bool {
 	return slices.ContainsFunc(writer.CounterNames(r.stored), func(name string) bool {
@@ -263,14 +273,15 @@ func (r *repair) repeat(name string, now history.Attribute) {
 // repairValue is for an attribute that is no counter, or whose counter can only be set. hasOthers says that the item has
 // attributes which no step gives.
 func (r *repair) repairValue(name string, was, now history.Attribute, hasOthers bool) {
-	mended, stored := cmp.Or(r.mended, r.was).Attribute(name), r.stored[name]
+	stored := r.stored[name]
 	if now.IfExisted && !was.IfExisted && was.By == now.By && !hasOthers {
 		now = history.Attribute{} // Only the old pipeline made the item that this write needs.
 	}
 	rewritten, wasRewritten := r.rewritten[name]
+	isRewritten, isOfPast := wasRewritten && item.Same(stored, rewritten), r.isOfPast(name) && now.Use == history.NoCounter
 	needsEarlier := !now.IsSet && now.Unknown == ""
 	switch why := r.now.Doubts.About(name, r.stored); {
-	case agree(was, now) && agree(mended, now) && !wasRewritten:
+	case agree(was, now) && (now.Unknown != "" || why != "" || item.Same(stored, now.Value) || !isRewritten && !isOfPast):
 		return
 	case now.Unknown != "":
 		r.cannot(now.Unknown)
@@ -289,9 +300,9 @@ func (r *repair) repairValue(name string, was, now history.Attribute, hasOthers 
 	}
 	// The old pipeline says nothing of some attributes, so what they have is older than today's write, unless a replay has made that.
 	isOlder := was.Unknown != "" || was.IsUntouched() && (r.hasUndone || stored == nil)
-	isOlds := !was.IsUntouched() && item.Same(stored, was.Value) || r.mended != nil && item.Same(stored, mended.Value)
+	isOlds := !was.IsUntouched() && item.Same(stored, was.Value)
 	switch {
-	case isOlder || isOlds || wasRewritten && item.Same(stored, rewritten):
+	case isOlder || isOlds || isRewritten || isOfPast:
 		r.set(name, now.Value, now)
 	case was.Use != history.NoCounter || now.Use != history.NoCounter:
 		r.cannot("its counter " + name + " is used in several ways, and has changed since")
@@ -303,11 +314,11 @@ func (r *repair) repairValue(name string, was, now history.Attribute, hasOthers 
 // repairExistence deletes the item if nothing should be left of it.
 func (r *repair) repairExistence(hasOthers bool) {
 	left := r.Own(slices.AppendSeq(slices.Collect(maps.Keys(r.next)), maps.Keys(r.add)))
-	isOlds := r.was.Existence == history.Present && (r.nothingEarlier || r.now.Existence == history.Absent)
+	isOlds := (r.was.Existence != history.Unseen || r.inBetween) && r.nothingEarlier
 	switch why := r.now.Doubts.Explain(r.stored); {
-	case r.now.Existence == history.Present || r.was.Existence == r.now.Existence && !r.repeats:
+	case r.now.Existence == history.Present || r.was.Existence == r.now.Existence && !r.repeats && !r.setsValues():
 	case r.now.Existence == history.Unseen && (r.repeats || !isOlds):
-	case len(r.inexact) > len(r.story.inexact):
+	case !r.isExact():
 	case why != "":
 		r.cannot(why)
 	case len(left) == 0, r.now.Existence == history.Absent && !r.repeats && len(r.newer) == 0 && guard.Stamped(r.stored):

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/sluice/sluice/internal/deployment"
 	"github.com/sluice/sluice/internal/history"
@@ -92,7 +91,7 @@ func (r *run) pass(ctx context.Context) (again bool, _ error) {
 		return false, err
 	}
 	defer p.steps.Close()
-	if err := p.read(ctx); err != nil {
+	if err := p.readChosen(ctx); err != nil {
 		return false, err
 	}
 	if r.DryRun || r.Confirm != nil {
@@ -137,28 +136,31 @@ func (p *pass) mend(ctx context.Context) error {
 	return p.visitAll(ctx, true)
 }
 
-// A round is one visit of the items that are left. An item is left if it shows a write from beyond what has been read.
-const (
-	// After strictRounds, an item that is still being merged into is mended in the attributes that no known merge has set.
-	strictRounds, mostRounds = 3, 8
-	// pauseBetweenRounds lets the worker commit what it has written.
-	pauseBetweenRounds = time.Second
-)
+// The first round visits all the items that differ. Later rounds visit two kinds again, once more of the stream has been read:
+//   - an item that shows a write which had not been read;
+//   - a mended item that has had further documents. Those may have met it as it was: a merge may have missed it, or a put lost to
+//     its wrong version.
+//
+// After strictRounds, an item that is still being merged into is mended in the attributes that no known merge has set.
+const strictRounds, mostRounds = 3, 10
 
 func (p *pass) visitAll(ctx context.Context, writes bool) error {
 	p.report()
-	wanted := &p.differing
-	for number := 0; wanted.Len() > 0 && !p.needsMore.Load(); number++ {
-		if number > 0 {
+	wanted := p.differing
+	for number := 1; wanted.Len() > 0; number++ {
+		p.wanted = new(history.IDs)
+		round := &round{
+			pass: p, writes: writes, strict: writes && number <= strictRounds, last: !writes || number == mostRounds, keepsPast: p.mayMeetMended(),
+		}
+		if err := p.steps.Visit(ctx, p.tables, wanted, round.start); err != nil || round.last || p.needsMore.Load() {
+			return err
+		}
+		if p.wanted.Len() > 0 || round.hasWritten.Load() {
 			if err := p.catchUp(ctx); err != nil {
 				return err
 			}
 		}
-		round := &round{pass: p, writes: writes, strict: number < strictRounds && writes, last: number == mostRounds-1 || !writes}
-		if err := p.steps.Visit(ctx, p.tables, wanted, round.start); err != nil {
-			return err
-		}
-		wanted = &round.left
+		wanted = p.wanted
 	}
 	return nil
 }

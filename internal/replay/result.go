@@ -17,7 +17,7 @@ type Documents struct {
 	Differing int `json:"differing"`
 	// Failed ones are dead letters, which are left to a redrive.
 	Failed int `json:"deadLetters"`
-	// Unfinished ones are left to a later replay, because they, or others around them, are parked, in the bucket or still owe sums.
+	// Unfinished ones are left to a later replay, because they, or others around them, are parked or in the bucket.
 	Unfinished int `json:"unfinished"`
 	// Refused ones were skipped by the old pipeline, and today's finds them invalid. They get no dead letter.
 	Refused int `json:"refused"`
@@ -63,6 +63,8 @@ type Result struct {
 	Was       string    `json:"was,omitempty"`
 	Now       string    `json:"now"`
 	Documents Documents `json:"documents"`
+	// Unsettled names the shards in which the worker has yet to settle records that the old pipeline may have begun.
+	Unsettled []string `json:"unsettledShards"`
 	// Expired says that some of the chosen records are no longer in the stream.
 	Expired bool `json:"expired"`
 
@@ -104,7 +106,7 @@ func (r *Result) Mended() int { return r.Created + r.Changed + r.Deleted }
 
 // IsExact reports whether the tables are, or would be, as today's pipeline would have left them, but for dead letters.
 func (r *Result) IsExact() bool {
-	return r.Inexact+r.Documents.Unfinished+r.Documents.Refused == 0 && !r.Expired
+	return r.Inexact+r.Documents.Unfinished+r.Documents.Refused+len(r.Unsettled) == 0 && !r.Expired
 }
 
 // Close frees the list.

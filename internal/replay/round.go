@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/history"
 	"github.com/sluice/sluice/internal/item"
@@ -20,7 +21,9 @@ type round struct {
 	writes bool
 	// strict leaves an item to the next round if it shows a write that has not been read. last says that there is no next.
 	strict, last bool
-	left         history.IDs
+	// keepsPast has stories keep their past values.
+	keepsPast  bool
+	hasWritten atomic.Bool
 }
 
 const whyChanging = "it kept changing; run the replay again, after sluice pause if need be"
@@ -32,7 +35,11 @@ type visit struct {
 }
 
 func (rd *round) start(it history.Item) history.Visitor[note] {
-	return visit{rd, &story{Item: it, rules: &rd.rules, was: history.NewState(it, &rd.rules)}}
+	s := &story{Item: it, rules: &rd.rules, was: history.NewState(it, &rd.rules)}
+	if rd.keepsPast {
+		s.past = past{}
+	}
+	return visit{rd, s}
 }
 
 func (v visit) Take(step history.Step[note]) { v.story.Take(step) }
@@ -51,11 +58,11 @@ func (v visit) Finish(ctx context.Context, read func() (item.Item, error)) error
 		if err != nil {
 			return err
 		}
-		if err := v.mend(ctx, v.repairOf(f, v.assumptions())); !retry.ConditionFailed(err) {
+		if err := v.mend(ctx, v.repairOf(f, v.assumptions(f))); !retry.ConditionFailed(err) {
 			return err
 		}
 	}
-	return v.leave(whyChanging)
+	return v.leave()
 }
 
 func (v visit) find(ctx context.Context, read func() (item.Item, error)) (f found, err error) {
@@ -76,30 +83,36 @@ func (v visit) find(ctx context.Context, read func() (item.Item, error)) (f foun
 	return f, err
 }
 
-func (v visit) assumptions() assumptions {
+func (v visit) assumptions(f found) assumptions {
+	// Amid merges that have not been read, a value of the item's past may just as well be a new one.
+	inBetween := v.pass.mended.Has(v.ID) || v.tried != nil || v.story.mended != nil && v.hasUndone
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return assumptions{nothingEarlier: v.isWhole || v.AssumeNew, assumeNew: v.AssumeNew, repeats: v.Old == nil, rewritten: v.rewritten[v.ID]}
+	return assumptions{
+		nothingEarlier: v.isWhole || v.AssumeNew, assumeNew: v.AssumeNew, repeats: v.Old == nil, rewritten: v.rewritten[v.ID],
+		inBetween: inBetween && (v.strict || !v.showsUnreadWrite(f.stored)),
+	}
 }
 
 // leave gives the item to the next round, or if there is none reports it.
-func (v visit) leave(why string) error {
+func (v visit) leave() error {
 	if !v.last {
-		v.left.Add(v.ID)
+		v.wanted.Add(v.ID)
 		return nil
 	}
-	return v.result.leave(v.Item, []string{why}, "")
+	v.hasGivenUp.Store(true)
+	return v.result.leave(v.Item, []string{whyChanging}, "")
 }
 
 func (v visit) mend(ctx context.Context, r *repair) error {
-	unread := r.showsUnreadWrite() && r.setsValues()
+	unread := r.showsUnreadWrite(r.stored) && (r.setsValues() || !r.isExact() && v.strict)
 	inOtherShard := unread && !v.hasRead(guard.Of(r.stored))
 	switch {
 	case (r.needsEarlier && !v.AssumeNew || inOtherShard) && !v.hasReadAll:
 		v.needsMore.Store(true)
 		return nil
 	case unread && v.strict, unread && v.writes && (r.next == nil || guard.Transacted(r.stored)):
-		return v.leave(whyChanging)
+		return v.leave()
 	}
 	w := r.write(unread)
 	if v.writes && !w.isEmpty() {
@@ -110,12 +123,18 @@ func (v visit) mend(ctx context.Context, r *repair) error {
 			return err
 		}
 	}
-	if w.changesItem() && r.rewritten == nil {
+	if w.changesItem() && !v.pass.mended.Has(v.ID) {
 		v.result.change(r)
 	}
-	if v.writes && w.changesItem() && (unread || r.mayReachZero) {
+	if v.writes && !w.isEmpty() {
+		v.pass.mended.Add(v.ID)
+		v.hasWritten.Store(true)
+	}
+	if v.writes && w.changesItem() && unread {
 		v.noteRewritten(r)
-		return v.leave(whyChanging)
+	}
+	if v.writes && w.changesItem() && (unread || r.mayReachZero) {
+		return v.leave()
 	}
 	return v.result.leave(v.Item, r.inexact, r.newerText())
 }

@@ -204,8 +204,8 @@ func (s *shard) take(p record.Position) bool {
 	return true
 }
 
-// owesForOld reports whether the shard's last commit was the old pipeline's, and has sums that are not paid yet.
-func (s *shard) owesForOld() bool {
-	l := s.first.Ledger
-	return s.chosen && l.HasDebt() && workersVersion(s.first, *l.Mark()) == s.old && s.pass.Period.Contains(l.Mark().Arrival)
+// awaitsWorker reports whether the old pipeline may have made writes of a record that the worker has not settled.
+func (s *shard) awaitsWorker(unsettled record.Position) bool {
+	isOld := workersVersion(s.first, unsettled) == s.old || s.mayHaveTriedOld(s.first, unsettled)
+	return s.chosen && isOld && s.pass.Period.Contains(unsettled.Arrival)
 }

@@ -14,16 +14,27 @@ import (
 // writes meet the guard as they would have.
 
 // showsUnreadWrite reports whether a merge or an update from after all the steps has set attributes of the item.
-func (r *repair) showsUnreadWrite() bool {
-	return r.latest.PrecedesInStream(r.stored) || r.latest.Before(writer.LastSetBy(r.stored))
+func (s *story) showsUnreadWrite(stored item.Item) bool {
+	return s.latest.PrecedesInStream(stored) || s.latest.Before(writer.LastSetBy(stored))
 }
 
-// hasWrongVersion reports whether the item has a version that only the old pipeline gave it. That could turn later puts away.
+// hasOldsVersion reports whether the item's version is one that the old pipeline gave it.
+func (r *repair) hasOldsVersion() bool {
+	version := r.stored[guard.VersionMarker]
+	return version != nil && (item.Same(version, r.was.Item[guard.VersionMarker]) || r.isOfPast(guard.VersionMarker))
+}
+
+// hasOldsTombstone reports whether the tombstone is one that the old pipeline left.
+func (r *repair) hasOldsTombstone() bool {
+	return guard.Stamped(r.tombstone) && (guard.Of(r.tombstone).IsOn(r.was.Tombstone) || r.inBetween && r.past.hasDelete(r.tombstone))
+}
+
+// hasWrongVersion reports whether the item stays, and has another version than today's pipeline would have given it. Later puts
+// would be judged by that.
 func (r *repair) hasWrongVersion() bool {
-	version := guard.VersionOf(r.stored)
-	isDecided := r.was != r.now && len(r.inexact) == len(r.story.inexact) && (r.now.IsWhole() || r.was.IsWhole())
-	return r.next != nil && r.stored != nil && isDecided && version == guard.VersionOf(r.was.Item) && version != guard.VersionOf(r.now.Item) &&
-		guard.Stamped(r.stored) && !r.isReplacedSince()
+	isDecided := r.was != r.now && r.isExact() && (r.now.IsWhole() || r.was.IsWhole()) && !r.isReplacedSince()
+	isOlds := r.hasOldsVersion() || !guard.HasVersion(r.stored) && guard.Stamped(r.stored) && !guard.HasVersion(r.was.Item)
+	return r.next != nil && isDecided && isOlds && guard.VersionOf(r.stored) != guard.VersionOf(r.now.Item) && r.now.Doubts.Any() == ""
 }
 
 // stamp is for an item that is changed, and stays.
@@ -38,7 +49,7 @@ func (r *repair) stamp() {
 		return
 	}
 	ours, theirs := guard.Of(r.now.Item), guard.Of(r.stored)
-	isOlds := theirs.IsOn(r.was.Item) || r.mended != nil && theirs.IsOn(r.mended.Item)
+	isOlds := theirs.IsOn(r.was.Item) || r.inBetween && r.now.Doubts.Any() == "" && !r.showsUnreadWrite(r.stored)
 	isGuards := func(name string, _ item.Value) bool { return item.IsReserved(name) && !writer.IsUpdateNote(name) }
 	switch {
 	case r.stored == nil, (r.now.IsWhole() || r.was.IsWhole()) && (isOlds || theirs.IsZero() || theirs.Before(ours)):
@@ -59,12 +70,11 @@ func (r *repair) stamp() {
 // nextTombstone is the one that today's pipeline would have left. It is the stored one if that is to stay.
 func (r *repair) nextTombstone() item.Item {
 	ours, theirs := guard.Of(r.now.Tombstone), guard.Of(r.tombstone)
-	isOlds := !theirs.IsZero() && theirs.IsOn(r.was.Tombstone)
-	switch isExact := len(r.inexact) == len(r.story.inexact) && r.now.Obscured == ""; {
-	case r.was == r.now || !isExact || !r.rules.Traits.Guard || ours == theirs:
+	switch isOlds := r.hasOldsTombstone(); {
+	case r.was == r.now || !r.isExact() || r.now.Obscured != "" || !r.rules.Traits.Guard || ours == theirs:
 		return r.tombstone
 	case !ours.IsZero() && (isOlds || !ours.Precedes(r.tombstone)):
-		if ours == guard.Of(r.was.Tombstone) && (r.stored == nil || r.next != nil) {
+		if !isOlds && ours == guard.Of(r.was.Tombstone) && (r.stored == nil || r.next != nil) {
 			return r.tombstone // It has only expired, or is from before a cutover.
 		}
 		return r.now.Tombstone

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/sluice/sluice/internal/change"
@@ -20,6 +21,11 @@ type story struct {
 	// mended is as earlier replays may have left it, and tried as the old pipeline may have with the steps that it only tried.
 	// Each is nil without such steps.
 	mended, tried *history.State
+
+	// past has the values of both pipelines, unless it is nil. triedPast has those that the old one may have given in tried steps,
+	// and triedOnly the stamps of such steps.
+	past, triedPast past
+	triedOnly       []guard.Stamp
 
 	// latest is the stamp of the last step, whatever became of it.
 	latest guard.Stamp
@@ -49,7 +55,7 @@ func (s *story) Take(step history.Step[note]) {
 		s.mended = s.was.Clone()
 	}
 	if s.tried == nil && n.Role == tried {
-		s.tried = s.was.Clone()
+		s.tried, s.triedPast = s.was.Clone(), past{}
 	}
 	made := step.Writes
 	if n.Role == replaced {
@@ -62,7 +68,7 @@ func (s *story) Take(step history.Step[note]) {
 	}
 	if s.tried != nil {
 		if n.Role == tried {
-			s.tried.Take(at, step.Fate, n.Old.Repeatable(), "")
+			s.noteTried(step)
 		}
 		s.tried.Take(at, step.Fate, made, n.Correction)
 	}
@@ -74,7 +80,20 @@ func (s *story) Take(step history.Step[note]) {
 	if s.now != nil {
 		s.noteResults(step, wasResult, s.now.Take(at, step.Fate, step.Writes, n.Correction))
 	}
+	if s.past != nil {
+		s.past.add(at, step.Writes)
+		s.past.add(at, n.Old)
+	}
 	s.note(at, n)
+}
+
+func (s *story) noteTried(step history.Step[note]) {
+	old, made := step.Note.Old.Repeatable(), step.Writes.Repeatable()
+	s.tried.Take(step.Position, history.Applied, old, "")
+	s.triedPast.add(step.Position, old)
+	if !old.IsEmpty() && (made.IsEmpty() || made.List[0].Op != old.List[0].Op) {
+		s.triedOnly = append(s.triedOnly, guard.At(step.Position, ""))
+	}
 }
 
 // noteReads blocks the item if a transaction's result may differ under today's pipeline. It is called before the step is applied.
@@ -121,18 +140,17 @@ func (s *story) note(at record.Position, n note) {
 }
 
 // showsTried reports whether the stored item has something that only a step which the old pipeline tried can have given it.
-func (s *story) showsTried(stored item.Item) bool {
-	switch {
-	case s.tried == nil:
+func (s *story) showsTried(f found) bool {
+	if s.tried == nil {
 		return false
-	case stored == nil:
-		return s.tried.Existence == history.Absent && s.was.Existence == history.Present
 	}
-	// The same record gives an item the same stamp under any pipeline, so the stamp alone is evidence only if nothing else wrote it.
-	onlyTried := s.was.Last.Shard == "" && guard.Of(s.tried.Item).IsOn(stored) && guard.Stamped(stored)
-	return onlyTried || slices.ContainsFunc(s.tried.Names(), func(name string) bool {
-		value := s.tried.Item[name]
-		return value != nil && item.Same(value, stored[name]) && !item.Same(value, s.was.Item[name]) && guard.Stamped(stored) &&
-			!guard.Of(stored).Before(guard.At(s.tried.Attribute(name).By, ""))
+	// A record gives an item the same stamp under any pipeline. So its stamp is evidence only if today's writes no such thing.
+	for _, stamp := range s.triedOnly {
+		if stamp.IsOn(f.stored) || stamp.IsBase(f.stored) || stamp.IsOn(f.tombstone) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(s.Own(slices.Collect(maps.Keys(f.stored))), func(name string) bool {
+		return !item.Same(f.stored[name], s.was.Item[name]) && s.triedPast.has(name, f.stored[name])
 	})
 }

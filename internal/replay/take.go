@@ -58,13 +58,18 @@ func (p *pass) take(ctx context.Context, d *history.Document) error {
 		return p.takeToRepeat(d, s, outcome.Fate)
 	case d.Old == nil:
 		return p.addSteps(d, outcome.Fate, d.Today, nil, note{})
-	case outcome.Fate.IsUnsure():
+	}
+	// An invocation of the old pipeline may have made some writes of a document that another pipeline has finished.
+	isTried := s.mayHaveTriedOld(d.Shard, d.Position)
+	if version == s.old {
+		isTried = outcome.Fate == history.Redriven && outcome.RedrivenBy != s.old
+	}
+	if outcome.Fate.IsUnsure() && !isTried {
 		return p.takeUnsure(d, s, outcome, ran)
 	}
-	appliedBy := cmp.Or(outcome.RedrivenBy, version)
-	st := s.standingOf(d.Position, appliedBy, outcome)
+	st := s.standingOf(d.Position, cmp.Or(outcome.RedrivenBy, version), outcome)
 	n := note{Role: replaced}
-	switch c, isChosen := st.correction, s.chosen && p.Period.Contains(d.Position.Arrival); {
+	switch c := st.correction; {
 	case s.wants(d.Position, st, outcome):
 		if !s.take(d.Position) {
 			p.count(func(ds *Documents) { ds.Unfinished++ })
@@ -77,8 +82,9 @@ func (p *pass) take(ctx context.Context, d *history.Document) error {
 		n.Begun = true
 	case st.version == s.old && s.old != s.now:
 		return p.addSteps(d, outcome.Fate, d.Old, nil, note{})
-	case isChosen && appliedBy != s.old && (version == s.old || s.mayHaveTriedOld(d.Shard, d.Position)):
-		return p.takeTried(d, outcome)
+	case isTried:
+		p.hasTried.Store(true)
+		return p.addSteps(d, outcome.Fate, d.Today, d.Old, note{Role: tried})
 	default: // Today's pipeline stands in for any other that has run.
 		return p.addSteps(d, outcome.Fate, d.Today, nil, note{})
 	}
@@ -106,15 +112,6 @@ func (p *pass) takeUnsure(d *history.Document, s *shard, outcome history.Outcome
 		}
 	}
 	return p.addSteps(d, outcome.Fate, ran, nil, n)
-}
-
-// takeTried is for a document that the old pipeline had first, and that another has finished.
-func (p *pass) takeTried(d *history.Document, outcome history.Outcome) error {
-	n := note{Role: tried}
-	if outcome.PartlyAdded {
-		n.Inexact = whyRedriven
-	}
-	return p.addSteps(d, outcome.Fate, d.Today, d.Old, n)
 }
 
 func (p *pass) takeReplaced(d *history.Document, fate history.Fate, n note) error {
@@ -189,8 +186,9 @@ func (p *pass) addSteps(d *history.Document, fate history.Fate, made, old *histo
 				step.Note = note{}
 			}
 		}
-		if n := step.Note; n.Inexact != "" || n.Correction != "" || n.Role == tried || n.Role == repeated {
-			p.differing.Add(history.IDOf(target))
+		n, id := step.Note, history.IDOf(target)
+		if n.Inexact != "" || n.Correction != "" || n.Role == tried || n.Role == repeated || p.mended.Has(id) {
+			p.wanted.Add(id)
 		}
 		if err := p.steps.Add(target, d.Time, step); err != nil {
 			return err

@@ -115,7 +115,7 @@ var errNoTransactions = errors.New("its repair needs a transaction, which a glob
 
 // write fails its condition if anything that the repair rests on has changed.
 func (iw *itemWriter) write(ctx context.Context, w write) error {
-	actions := []types.TransactWriteItem{w.item.Action()}
+	var actions []types.TransactWriteItem
 	if w.movesCounters && len(w.unreceipted) > 0 {
 		actions = append(actions, iw.store.ExtendReceipt(w.Target, w.receipt, w.unreceipted))
 	}
@@ -128,6 +128,7 @@ func (iw *itemWriter) write(ctx context.Context, w write) error {
 			}
 		}
 	}
+	actions = append(actions, w.item.Action())
 	if len(actions) > 1 && w.Table.RefusesTransactions {
 		return &refusedError{errNoTransactions}
 	}

@@ -29,7 +29,7 @@ type Plan struct {
 	// Err is why the document is refused.
 	Err    error
 	Writes []change.Write
-	// OwnItem is set if Err is about a counter. It has one delete, which names the item by which the failure is reported.
+	// OwnItem may be set with Err. It has one delete, which names the item by which the failure is reported, as far as that is known.
 	OwnItem []change.Write
 	// Unmatched says that the document has no writes because no route matches it.
 	Unmatched bool

@@ -255,7 +255,7 @@ func (u *undo) replayToTheEnd() (inexact map[model.Key]string) {
 	for range 10 {
 		result := testbed.Must(u.replay(replay.Replay{}, noFault))(u.T)
 		inexact = map[model.Key]string{}
-		waits := result.Documents.Unfinished > 0
+		waits := result.Documents.Unfinished+len(result.Unsettled) > 0
 		for _, left := range testbed.Collect(u.T, result.Left.All()) {
 			if !left.Exact {
 				inexact[model.Key{Partition: left.Key[0], Sort: left.Key[1]}] = left.Why

@@ -68,7 +68,7 @@ func (s shop) pipeline(made ...mistake) string {
         ` + or(missingCounters, "", `max: {largest: "{cents}"}`) + `
         ` + or(missingCounters, "", `union: {cards: "{card}"}`) + `
   - when: {type: paid}
-    writes: [` + or(dropsPayments, "", `{write: merge, set: {KEY, status: `+or(wrongStatus, "placed", "paid")+`, paid: "{cents}"}, pick: [rev`+
+    writes: [` + or(dropsPayments, "", `{write: merge, set: {KEY, status: `+or(wrongStatus, "placed", "paid")+`, paid: "{cents}"}, pick: [shop`+
 		or(mergesCard, ", card", "")+`]}`) + `]
   - when: {type: shipped}
     writes: [` + or(deletesShipped, `{write: delete, set: {KEY}VERSION}`,
@@ -100,7 +100,7 @@ func (s shop) event(random *rand.Rand, number, orders int) event {
 	case "placed":
 		w.Kind, w.Set = model.Put, model.Item{"status": model.Text("placed"), "cents": model.Number(cents), "rev": model.Number(rev)}
 	case "paid":
-		w.Kind, w.Set = model.Merge, model.Item{"status": model.Text("paid"), "paid": model.Number(cents), "rev": model.Number(rev)}
+		w.Kind, w.Set = model.Merge, model.Item{"status": model.Text("paid"), "paid": model.Number(cents), "shop": model.Number(id % 2)}
 	case "shipped":
 		w.Kind, w.Set = model.Merge, model.Item{"status": model.Text("shipped"), "carrier": model.Text(carrier)}
 		if s.conditional {

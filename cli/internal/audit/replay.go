@@ -3,6 +3,7 @@ package audit
 import (
 	"cmp"
 	"iter"
+	"strings"
 
 	"github.com/sluice/sluice/cli/internal/terminal"
 	"github.com/sluice/sluice/internal/replay"
@@ -34,8 +35,12 @@ func PrintReplayed(page *terminal.Page, r *replay.Result, left iter.Seq[replay.L
 	}
 	printItems(page, r, verb)
 	page.RowIfAny(r.Documents.Failed, "documents are dead letters, and are left to sluice redrive")
-	page.RowIfAny(r.Documents.Unfinished, "documents are parked, in the bucket or owe sums, or lie among such: replay again once those are done")
+	page.RowIfAny(r.Documents.Unfinished, "documents are parked or in the bucket, or lie among such: replay again once those are applied")
 	page.RowIfAny(r.Documents.Refused, "documents that the old pipeline skipped are refused by today's, and get no dead letter")
+	if len(r.Unsettled) > 0 && !r.DryRun {
+		page.Line("The old pipeline may have begun more records in %s. Replay again once the worker has settled those under today's.",
+			strings.Join(r.Unsettled, ", "))
+	}
 }
 
 func printItems(page *terminal.Page, r *replay.Result, verb string) {
