@@ -494,13 +494,13 @@ Resources:
             Resource: !If [CreatesStream, !GetAtt Stream.Arn, !If [HasStreamArn, !Ref ExistingStreamArn, !Sub "arn:${AWS::Partition}:kinesis:${AWS::Region}:${AWS::AccountId}:stream/${ExistingStreamName}"]]
           - Sid: Table
             Effect: Allow
-            Action: [dynamodb:DescribeTable, dynamodb:GetItem, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem, dynamodb:ConditionCheckItem, dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:DescribeTimeToLive]
+            Action: [dynamodb:DescribeTable, dynamodb:GetItem, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem, dynamodb:ConditionCheckItem, dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:Query, dynamodb:DescribeTimeToLive]
             Resource: !If [CreatesTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTableName}"]
           - !If
             - HasOtherTables
             - Sid: OtherTables
               Effect: Allow
-              Action: [dynamodb:DescribeTable, dynamodb:GetItem, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem, dynamodb:ConditionCheckItem, dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:DescribeTimeToLive]
+              Action: [dynamodb:DescribeTable, dynamodb:GetItem, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem, dynamodb:ConditionCheckItem, dynamodb:BatchGetItem, dynamodb:BatchWriteItem, dynamodb:Query, dynamodb:DescribeTimeToLive]
               Resource: !Split [",", !Sub ["arn:*:dynamodb:*:*:table/${Names}", {Names: !Join [",arn:*:dynamodb:*:*:table/", !Ref OtherTableNames]}]]
               Condition:
                 StringEquals:

@@ -54,6 +54,7 @@ var parts = []part{
 	{"Batch shapes", batchShapes, false},
 	{"Memory", memory, false},
 	{"Redrive", redrive, false},
+	{"Replay and verify", replay, false},
 	{"Send", send, false},
 }
 

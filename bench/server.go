@@ -41,6 +41,8 @@ type conditions struct {
 	Indexed bool
 	// Live applies each put as it comes, and notes when each partition key was last written.
 	Live bool
+	// UnlimitedStream lets a shard take records at any rate.
+	UnlimitedStream bool
 	// FailedEntries is the share of PutRecords entries that fail.
 	FailedEntries float64
 	// ForgetPuts is for trials that write more than is worth keeping.
@@ -102,7 +104,7 @@ func newServer(c conditions, backend http.Handler) *server {
 	}
 	s := &server{Front: front.New(cancelling(backend)), overlaps: newConflicts(), writtenAt: map[string]time.Time{}, commits: commits{}}
 	limits := front.Conditions{
-		Latency: latency, Table: targetTable, OtherTables: []string{otherTable}, ShardLimits: true,
+		Latency: latency, Table: targetTable, OtherTables: []string{otherTable}, ShardLimits: !c.UnlimitedStream,
 		PartitionUnits: c.PartitionUnits, TableUnits: c.TableUnits, Partitions: c.Partitions, HideReasons: c.HideReasons,
 		Script: func(ctx context.Context, call front.Call) (fault front.Fault) {
 			switch conflicting := s.overlaps.note(call, time.Now()); {

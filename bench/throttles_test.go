@@ -7,7 +7,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/sluice/sluice/internal/emulator"
@@ -34,8 +33,7 @@ func siteOf(t *testing.T, local *server, cloud *emulator.Cloud, c conditions, pi
 	ctx := t.Context()
 	s := site{cloud: cloud, meter: func(context.Context) (meter, error) { return local.meter(), nil }}
 	Check(t, s.provision(ctx, c, pipelineText))
-	// Every emulator in a process has the same streams and buckets.
-	Must(kinesis.NewFromConfig(s.AWS).DeleteStream(ctx, &kinesis.DeleteStreamInput{StreamName: &s.Stream}))(t)
+	// Every emulator in a process has the same buckets.
 	Must(s.S3.DeleteBucket(ctx, &s3.DeleteBucketInput{Bucket: &s.Bucket}))(t)
 	return s
 }

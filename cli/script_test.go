@@ -28,9 +28,11 @@ import (
 
 func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){
-		"sluice": func() { Main(nil) },
-		"wallet": func() { Main(walletTransform) },
-		"custom": func() { Main(customTransform, sluice.WithVersion(os.Getenv("VERSION"))) },
+		"sluice":       func() { Main(nil) },
+		"wallet":       func() { Main(walletTransform) },
+		"wrong-orders": func() { Main(wrongOrders) },
+		"right-orders": func() { Main(rightOrders) },
+		"custom":       func() { Main(customTransform, sluice.WithVersion(os.Getenv("VERSION"))) },
 	})
 }
 

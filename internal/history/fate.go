@@ -55,7 +55,7 @@ type Outcome struct {
 
 // Outcome finds out what became of a document. ran is what the pipeline that processed it has made of it.
 func (s *Snapshot) Outcome(ctx context.Context, d *Document, ran *Checked, dedupeFor time.Duration) (Outcome, error) {
-	shard, p := d.Shard, d.Position
+	shard, p := d.Shard, ran.Document.Position
 	switch {
 	case d.repeated:
 		return Outcome{Fate: Duplicate}, nil

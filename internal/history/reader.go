@@ -119,9 +119,9 @@ func (r *Reader) plan(ctx context.Context, s *Snapshot, page stream.Page) (docum
 		for index := range count {
 			d := &Document{Position: source.Position, Time: page.Times[i], Shard: shard, Label: today[i].Label, repeated: repeatedPut}
 			d.Position.Index = index
-			d.Today, err = r.Tables.check(ctx, todaysTraits, planAt(today[i], d.Position))
+			d.Today, err = r.Tables.check(ctx, todaysTraits, planAt(today[i], index))
 			if err == nil && old[i].Plans != nil {
-				d.Old, err = r.Tables.check(ctx, r.Old.Traits(), planAt(old[i], d.Position))
+				d.Old, err = r.Tables.check(ctx, r.Old.Traits(), planAt(old[i], index))
 			}
 			if err != nil {
 				return nil, 0, err
@@ -135,11 +135,14 @@ func (r *Reader) plan(ctx context.Context, s *Snapshot, page stream.Page) (docum
 	return documents, len(page.Records), nil
 }
 
-func planAt(c Contents, p record.Position) Plan {
-	if p.Index < len(c.Plans) {
-		return c.Plans[p.Index]
+// planAt gives a document that only the other pipeline finds a plan with no writes. It shares the fate of the last document that
+// this one finds, which may be the whole record as one dead letter.
+func planAt(c Contents, index int) Plan {
+	if index < len(c.Plans) {
+		return c.Plans[index]
 	}
-	return Plan{Document: record.Document{Position: p}, Job: c.Plans[0].Job}
+	last := c.Plans[len(c.Plans)-1]
+	return Plan{Document: last.Document, Job: last.Job, Identity: last.Identity}
 }
 
 // planOld leaves the contents empty for the records that it is not asked about.

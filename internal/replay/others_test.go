@@ -196,3 +196,17 @@ func TestAReplayKeepsToItsRateAndOutlastsThrottles(t *testing.T) {
 		})
 	}
 }
+
+func TestAPipelineThatSplitsRecordsOtherwiseIsUndone(t *testing.T) {
+	const right = `{each: all, write: update, set: {pk: total, sk: s}, add: {n: "{b}"}}`
+	wrong := fmt.Sprintf(totalOf, "a | required")
+	Virtual(t, Options{Pipeline: wrong}, func(t *testing.T, b *Bed) {
+		b.Flow(`{"a":1,"all":[{"b":10},{"b":10}]}`, `{"a":"bad","all":[{"b":100},{"b":100}]}`)
+		b.Deploy(right)
+		wantLeft(b, undo(b, wrong, replay.Replay{}), true)
+		b.WantItems(total(20))
+		Must(b.Redrive(redrive.Redrive{Force: true}))(t)
+		undo(b, wrong, replay.Replay{})
+		b.WantItems(total(220))
+	})
+}

@@ -150,7 +150,9 @@ func (s *story) showsTried(f found) bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(s.Own(slices.Collect(maps.Keys(f.stored))), func(name string) bool {
+	isOnlyTried := func(name string) bool {
 		return !item.Same(f.stored[name], s.was.Item[name]) && s.triedPast.has(name, f.stored[name])
-	})
+	}
+	return slices.ContainsFunc(append(s.Own(slices.Collect(maps.Keys(f.stored))), guard.VersionMarker), isOnlyTried) ||
+		s.triedPast.hasDelete(f.tombstone) && guard.Of(f.tombstone) != guard.Of(s.was.Tombstone)
 }

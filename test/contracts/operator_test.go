@@ -5,7 +5,9 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -63,11 +65,15 @@ func (l *callLog) operate(t *testing.T) {
 		"status k --total 2",
 		"report j",
 		"redrive",
+		"check --since 1h --read-limit off",
+		"verify --read-limit off",
+		"explain b --since 1h --read-limit off",
 		"dlq drop --all --yes",
 		"doctor --probe --timeout 1ms",
 	} {
 		sluice(`{"pk":"a","sk":"s"}`, arguments)
 	}
+	undo(b, sluice)
 	Contains(t, sluice("", "pause --json"), `"done": true`, `"state": "Disabled"`, `"retentionHours": 24`)
 	Contains(t, sluice("", "resume"), "Resumed.")
 	leaveUnfinished(b)
@@ -75,8 +81,16 @@ func (l *callLog) operate(t *testing.T) {
 	Contains(t, sluice("", "write-off --parcels --yes"), "Left open: 1 parcel")
 	Contains(t, sluice("", "write-off --parcels --before 0s --yes"), "Wrote off 1 parcel")
 	Contains(t, sluice("", "write-off --yes --debts-to "+b.Table), "Wrote off 1 debt")
-	// The doctor asks for a table's TTL only if the pipeline has one, as its own tests show.
-	l.needed["dynamodb:DescribeTimeToLive on table"] = true
+}
+
+// undo replays a pipeline that has put a wrong item, added to a counter, and deleted an item.
+func undo(b *Bed, sluice func(stdin, arguments string) string) {
+	const wrong = `routes: [{writes: [{set: {pk: wrong}}, {write: update, set: {pk: total, sk: s}, add: {n: 1}}, {write: delete}]}]`
+	file := filepath.Join(b.T.TempDir(), "wrong.yaml")
+	Check(b.T, os.WriteFile(file, []byte(wrong), 0o600))
+	b.Deploy(wrong)
+	b.Process(b.Put("key", `{"pk":"undone","sk":"s"}`))
+	Contains(b.T, sluice("", "replay --json --read-limit off --was "+file), `"created": 1`, `"deleted": 2`)
 }
 
 // leaveUnfinished leaves a parcel whose message is lost, and a debt to the table, which it then deletes.

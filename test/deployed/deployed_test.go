@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"flag"
+	"fmt"
 	"os"
 	"os/exec"
 	"slices"
@@ -138,6 +139,8 @@ func keepsThePromises(t *testing.T, sluice command, client *dynamodb.Client, tab
 	wantItems(t, client, table, append(want, newer, `{"pk":"mended","sk":"s"}`))
 	sluice.run(0, "", "dlq drop --all --yes")
 	Equal(t, "what is left in the queue", sluice.run(0, "", "dlq export"), "")
+	// The documents of the two mended letters name no item on the stream. One of those items has had a newer document.
+	Contains(t, sluice.run(0, "", "verify --json"), fmt.Sprintf(`"right": %d,`, len(want)+1), `"notChecked": 0,`)
 }
 
 func wantItems(t *testing.T, client *dynamodb.Client, table string, want []string) {
