@@ -38,7 +38,8 @@ func replay(ctx context.Context) (table, error) {
 	defer func() { _ = os.RemoveAll(dir) }()
 	binary, err := function.Build(ctx, "sluice", dir)
 	wrong, wrongFile, rightFile := fmt.Sprintf(orders, "none", "tax"), filepath.Join(dir, "wrong.yaml"), filepath.Join(dir, "right.yaml")
-	err = errors.Join(err, os.WriteFile(wrongFile, []byte(wrong), 0o600), os.WriteFile(rightFile, fmt.Appendf(nil, orders, "card", "cents"), 0o600))
+	right := fmt.Sprintf(orders, "card", "cents")
+	err = errors.Join(err, os.WriteFile(wrongFile, []byte(wrong), 0o600), os.WriteFile(rightFile, []byte(right), 0o600))
 	t := newTable("Command | Records | Items | Records a second | Peak resident MiB")
 	for _, items := range []int{*replayedRecords / 10, *replayedRecords} {
 		if err != nil {
@@ -71,7 +72,8 @@ func (s site) processOrders(ctx context.Context, items int) error {
 	for first := 0; first < *replayedRecords; first += perCall {
 		put := &kinesis.PutRecordsInput{StreamName: &s.Stream}
 		for n := first; n < min(first+perCall, *replayedRecords); n++ {
-			put.Records = append(put.Records, types.PutRecordsRequestEntry{PartitionKey: new("key"), Data: fmt.Appendf(nil, order, n%items, n%100, n)})
+			data := fmt.Appendf(nil, order, n%items, n%100, n)
+			put.Records = append(put.Records, types.PutRecordsRequestEntry{PartitionKey: new("key"), Data: data})
 		}
 		if _, err := client.PutRecords(ctx, put); err != nil {
 			return err

@@ -43,8 +43,8 @@ func (c explainCommand) Run(ctx context.Context) error {
 	}
 	key := item.Key{Partition: c.Key, Sort: c.SortKey}
 	result, err := explain.Explain{Deployment: d, Stream: records, Table: c.In, Key: key, Period: period}.Run(ctx)
-	defer result.Close()
 	progress.Close()
+	defer result.Close()
 	if err != nil {
 		return err
 	}

@@ -62,8 +62,8 @@ func (c replayCommand) Run(ctx context.Context) error {
 	}
 	counters := map[bool]func(int){false: progress.Counter("items compared"), true: progress.Counter("items gone through")}
 	run := replay.Replay{
-		Deployment: d, Stream: records, Old: old, Period: period, Shards: c.Shard, AssumeNew: c.AssumeNew, DryRun: c.DryRun, Rate: float64(c.Rate),
-		Visited: func(mending bool) { counters[mending](1) },
+		Deployment: d, Stream: records, Old: old, Period: period, Shards: c.Shard, AssumeNew: c.AssumeNew,
+		DryRun: c.DryRun, Rate: float64(c.Rate), Visited: func(mending bool) { counters[mending](1) },
 	}
 	if !c.Yes && term.IsTerminal(int(os.Stdin.Fd())) {
 		run.Confirm = func(preview *replay.Result) error {
@@ -72,8 +72,8 @@ func (c replayCommand) Run(ctx context.Context) error {
 		}
 	}
 	result, err := run.Run(ctx)
-	defer result.Close()
 	progress.Close()
+	defer result.Close()
 	if err != nil && (result.DryRun || result.Mended() == 0) {
 		return err
 	}

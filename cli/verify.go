@@ -50,8 +50,8 @@ func (c verifyCommand) Run(ctx context.Context) error {
 			progress.Note("lag", "Sluice's worker has not run here, so waiting "+wait.Round(time.Second).String()+" for your handler; see --lag.")
 		},
 	}.Run(ctx)
-	defer result.Close()
 	progress.Close()
+	defer result.Close()
 	if err != nil {
 		return err
 	}

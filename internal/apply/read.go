@@ -93,7 +93,8 @@ func (a *Applier) readItems(ctx context.Context, wanted []transact.Unread) ([]it
 
 // ReadTogether reads up to 100 items in one BatchGetItem. It returns those that the call has read, with nil for no item.
 func ReadTogether(
-	ctx context.Context, client *dynamodb.Client, policy retry.Policy, keys map[change.Target]item.Item, schemaOf func(table string) item.Schema,
+	ctx context.Context, client *dynamodb.Client, policy retry.Policy,
+	keys map[change.Target]item.Item, schemaOf func(table string) item.Schema,
 ) map[change.Target]item.Item {
 	if len(keys) < 2 {
 		return nil

@@ -38,7 +38,16 @@ type note struct {
 	Version string
 }
 
-const written, superseded, skipped, failed, parked, pending, unknown = "written", "superseded", "skipped", "failed", "parked", "pending", "unknown"
+// The outcomes.
+const (
+	written    = "written"
+	superseded = "superseded"
+	skipped    = "skipped"
+	failed     = "failed"
+	parked     = "parked"
+	pending    = "pending"
+	unknown    = "unknown"
+)
 
 func (q *inquiry) addEvents(ctx context.Context) (err error) {
 	var steps history.Steps[note]
@@ -54,7 +63,8 @@ func (q *inquiry) addEvents(ctx context.Context) (err error) {
 		return err
 	}
 	reader := history.Reader{Records: q.Stream.Reader(q.Period.Since), Tables: q.tables, Today: today}
-	err = reader.Read(ctx, q.snapshot, q.snapshot.Shards, cmp.Or(q.Period.Until, q.snapshot.At), func(ctx context.Context, d *history.Document) error {
+	until := cmp.Or(q.Period.Until, q.snapshot.End())
+	err = reader.Read(ctx, q.snapshot, q.snapshot.Shards, until, func(ctx context.Context, d *history.Document) error {
 		targets := q.targetsOf(ctx, d.Today)
 		if len(targets) == 0 {
 			return nil
@@ -205,7 +215,8 @@ func (s *story) misses(step history.Step[note]) bool {
 	stamp := guard.At(step.Position, "")
 	// An item that is missing, or has been put since, shows nothing. Then the whole stream must say that nothing made it before.
 	showsNothing := s.stored == nil || stamp.Precedes(s.stored) && (!guard.Merged(s.stored) || stamp.ReplacedSince(s.stored))
-	return s.needsUnseenItem(step) && (stamp.StartedSince(s.stored) || !guard.Stamped(s.stored) && s.stored != nil || showsNothing && s.startsEmpty)
+	neverMerged := s.stored != nil && !guard.Stamped(s.stored)
+	return s.needsUnseenItem(step) && (stamp.StartedSince(s.stored) || neverMerged || showsNothing && s.startsEmpty)
 }
 
 func (s *story) failureOf(step history.Step[note]) string {

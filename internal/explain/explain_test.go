@@ -55,7 +55,8 @@ func TestEachDocumentOfAnItemHasItsOutcome(t *testing.T) {
 		for _, key := range []item.Key{{Partition: "a", Sort: "s"}, {Partition: "a"}} {
 			r := ask(b, key, since)
 			Equal(t, "the item", string(r.Items[0].Stored), `{"carrier":"c","pk":"a","sk":"s","v":2}`)
-			Equal(t, "its last write", *r.Items[0].LastWrite, explain.Write{Operation: "merge", Record: history.SourceOf(last.Position), Document: string(last.Data)})
+			want := explain.Write{Operation: "merge", Record: history.SourceOf(last.Position), Document: string(last.Data)}
+			Equal(t, "its last write", *r.Items[0].LastWrite, want)
 			Equal(t, "open failures", len(r.Failures), 1)
 			var got [][2]string
 			for i, e := range Collect(t, r.Events.All()) {

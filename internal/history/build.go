@@ -98,7 +98,8 @@ func StartBuild(ctx context.Context, program, pipelineFile string) (*Build, erro
 		return nil, fmt.Errorf("%w; it must be your own command, which calls cli.Main. If it is older than sluice replay, "+
 			"build that same commit of your code again with this release of Sluice", err)
 	}
-	b.traits = transform.Traits{Version: hello.Version, Guard: hello.Guard, DedupeFor: time.Duration(hello.DedupeFor) * time.Millisecond, Code: true}
+	dedupeFor := time.Duration(hello.DedupeFor) * time.Millisecond
+	b.traits = transform.Traits{Version: hello.Version, Guard: hello.Guard, DedupeFor: dedupeFor, Code: true}
 	return b, nil
 }
 

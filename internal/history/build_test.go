@@ -40,7 +40,8 @@ func sampleWrites(_ context.Context, d record.Document) ([]change.Write, error) 
 func TestBuildsOfEveryReleaseUnderstandEachOther(t *testing.T) {
 	local := NewLocal(testbed.Must(testbed.Pipeline(t, "dedupe: {by: id}").WithCode(pipeline.Code{Writes: sampleWrites, Version: "v41"}))(t))
 	at := record.Position{Stream: "stream", Shard: "shardId-000000000000", Sequence: "7", Arrival: time.UnixMilli(1500).UTC()}
-	records := []record.Record{{Position: at, PartitionKey: "k", Data: []byte(testbed.Aggregate(record.Label{Job: "j", Lane: "l", Ordinal: 1}, `{"id":1}`, `{"id":2}`))}}
+	data := testbed.Aggregate(record.Label{Job: "j", Lane: "l", Ordinal: 1}, `{"id":1}`, `{"id":2}`)
+	records := []record.Record{{Position: at, PartitionKey: "k", Data: []byte(data)}}
 	request := testbed.Must(json.Marshal(records, wire))(t)
 	var answers bytes.Buffer
 	testbed.Check(t, Serve(t.Context(), local, bytes.NewReader(request), &answers))

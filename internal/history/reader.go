@@ -44,8 +44,11 @@ type Reader struct {
 	repeats repeats
 }
 
-// Read calls take from many goroutines, in no order. shards are among the snapshot's. It may give documents from after until.
-func (r *Reader) Read(ctx context.Context, s *Snapshot, shards []*Shard, until time.Time, take func(context.Context, *Document) error) error {
+// Take is given documents from many goroutines, in no order.
+type Take func(context.Context, *Document) error
+
+// Read reads side by side. shards are among the snapshot's. It may give documents from after until.
+func (r *Reader) Read(ctx context.Context, s *Snapshot, shards []*Shard, until time.Time, take Take) error {
 	r.stops.Clear()
 	listed := make([]stream.Shard, len(shards))
 	for i, shard := range shards {
@@ -166,7 +169,7 @@ func (r *Reader) planOld(ctx context.Context, shard *Shard, records []record.Rec
 }
 
 // giveAll takes documents side by side if they have dedupe ids, as the outcome of each then needs a call.
-func giveAll(ctx context.Context, documents []*Document, take func(context.Context, *Document) error) error {
+func giveAll(ctx context.Context, documents []*Document, take Take) error {
 	const callsAtOnce = 32
 	taking, ctx := errgroup.WithContext(ctx)
 	taking.SetLimit(callsAtOnce)

@@ -82,8 +82,8 @@ func (s *Steps[Note]) Add(target change.Target, at time.Time, step Step[Note]) e
 	}
 	// Equal times go by sequence number, as in the guard.
 	digits := step.Position.Digits()
-	key = binary.BigEndian.AppendUint64(key, uint64(max(at.UnixMilli(), 0))) //nolint:gosec // It is not negative.
-	key = append(append(key, byte(len(digits))), digits...)
+	key = binary.BigEndian.AppendUint64(key, uint64(max(at.UnixMilli(), 0)))
+	key = append(append(key, byte(len(digits))), digits...)                                     //nolint:gosec // There are at most 129.
 	return s.sorter.Add(binary.BigEndian.AppendUint32(key, uint32(step.Position.Index)), value) //nolint:gosec // It is below 100,000.
 }
 

@@ -23,7 +23,9 @@ import (
 )
 
 // Patient is the policy for these commands' calls to DynamoDB. They may run for hours, and no dead letter can stand in for a call.
-var Patient = retry.Policy{Attempts: 20, Base: 50 * time.Millisecond, Multiplier: 2, Cap: 5 * time.Second, Jitter: retry.Full, Timeout: 10 * time.Second}
+var Patient = retry.Policy{
+	Attempts: 20, Base: 50 * time.Millisecond, Multiplier: 2, Cap: 5 * time.Second, Jitter: retry.Full, Timeout: 10 * time.Second,
+}
 
 // Tables reads a deployment's tables. It is safe for concurrent use.
 type Tables struct {

@@ -122,6 +122,11 @@ type Receipt struct {
 	Corrections []string `dynamodbav:"corrections,stringset,omitempty"`
 }
 
+// Lacks gives those of some corrections that the item has not had.
+func (r Receipt) Lacks(corrections []string) []string {
+	return slices.DeleteFunc(slices.Clone(corrections), func(name string) bool { return slices.Contains(r.Corrections, name) })
+}
+
 func (s Store) receiptKey(of change.Target) item.Item {
 	return statustable.Key("receipt#"+s.Target+"#"+counter.Name(of), "receipt")
 }

@@ -130,7 +130,7 @@ func TestAnItemThatIsMergedIntoAllTheTimeIsMended(t *testing.T) {
   - {when: {op: merge}, writes: [{write: merge, set: {pk: hot, sk: s}, omit: [op]}]}
   - writes: [{set: {pk: hot, sk: s, v: "{%s}", w: "{%[1]s}"}, pick: [n]}]`
 	wrong := fmt.Sprintf(shape, "a")
-	Virtual(t, Options{Pipeline: wrong}, func(t *testing.T, b *Bed) {
+	Virtual(t, Options{Pipeline: wrong}, func(_ *testing.T, b *Bed) {
 		b.Flow(amounts)
 		b.Deploy(fmt.Sprintf(shape, "b"))
 		// Every read of the item finds a merge that the replay has not seen. Just before it gives up waiting for a quiet moment,

@@ -60,7 +60,8 @@ func (r *run) newPass(ctx context.Context) (*pass, error) {
 		return nil, err
 	}
 	if !snapshot.HasMarks() {
-		return nil, fmt.Errorf("status table %s shows no worker that has written this stream to table %s", r.Deployment.StatusTable, r.Deployment.Table)
+		return nil, fmt.Errorf("status table %s shows no worker that has written this stream to table %s",
+			r.Deployment.StatusTable, r.Deployment.Table)
 	}
 	p := &pass{
 		run: r, rules: history.Rules{Traits: r.today.Traits(), Snapshot: snapshot},
@@ -111,7 +112,8 @@ func (p *pass) addShards(ctx context.Context) error {
 
 // mayMeetMended reports whether items may be as neither pipeline has left them, but as something in between.
 func (p *pass) mayMeetMended() bool {
-	return p.catchingUp || p.hasTried.Load() || slices.ContainsFunc(slices.Collect(maps.Values(p.shards)), func(s *shard) bool { return len(s.stored) > 0 })
+	wasReplayed := func(s *shard) bool { return len(s.stored) > 0 }
+	return p.catchingUp || p.hasTried.Load() || slices.ContainsFunc(slices.Collect(maps.Values(p.shards)), wasReplayed)
 }
 
 func (p *pass) chosenShards() (count int) {

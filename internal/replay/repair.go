@@ -82,7 +82,7 @@ func (s *story) repairOf(f found, a assumptions) *repair {
 	if s.showsTried(f) {
 		r.was = s.tried
 	}
-	r.unreceipted = slices.DeleteFunc(slices.Clone(s.corrections), func(name string) bool { return slices.Contains(f.receipt.Corrections, name) })
+	r.unreceipted = f.receipt.Lacks(s.corrections)
 	switch {
 	case r.was == r.now || r.isReplacedSince():
 	case s.blocked != "":
@@ -123,7 +123,7 @@ func (r *repair) isReplacedSince() bool {
 	}
 	// A later write with a lower version would have lost to today's.
 	losesToOurs := r.now.IsWhole() && guard.HasVersion(last) && guard.VersionOf(last) < r.now.Replacement.Stamp.Version
-	isMadeAgain := r.latest.StartedSince(last) && r.was.Existence == history.Present && r.mended == nil
+	isMadeAgain := r.latest.StartedSince(last) && r.was.Existence == history.Present && r.replayed == nil
 	return !losesToOurs && r.latest.PrecedesInStream(last) && (!guard.Merged(last) || r.latest.ReplacedSince(last) || isMadeAgain)
 }
 
@@ -149,10 +149,10 @@ func (r *repair) losesEarlier() bool {
 }
 
 func (r *repair) repairMissing() {
-	mended := cmp.Or(r.mended, r.was)
-	hasBeenThere := r.was.Existence == history.Present && mended.Existence == history.Present ||
-		!r.hasUndone && mended.Existence == history.Present || len(r.unreceipted) < len(r.corrections)
-	hasBeenThere = hasBeenThere && !(r.inBetween && r.past.hasDelete(r.tombstone))
+	replayed := cmp.Or(r.replayed, r.was)
+	hasBeenThere := r.was.Existence == history.Present && replayed.Existence == history.Present ||
+		!r.hasUndone && replayed.Existence == history.Present || len(r.unreceipted) < len(r.corrections)
+	deletedByStep := r.inBetween && r.past.hasDelete(r.tombstone)
 	expiredEarly := r.was.Existence == history.Present && r.Table.HasExpired(r.was.Item)
 	switch why := r.now.Doubts.Explain(nil); {
 	case r.losesEarlier() && r.was.Existence == history.Absent:
@@ -166,7 +166,7 @@ func (r *repair) repairMissing() {
 		r.create(true)
 	case expiredEarly:
 		r.lacksEarlier(whyExpired)
-	case hasBeenThere:
+	case hasBeenThere && !deletedByStep:
 		r.gone = true
 	default:
 		r.create(false)
@@ -258,9 +258,10 @@ func (r *repair) hasOtherCounters() bool {
 
 // repeat gives an attribute the value of the put or merge that last wrote it.
 func (r *repair) repeat(name string, now history.Attribute) {
-	byUpdates := slices.Contains(writer.CounterNames(r.stored), name) || !now.IsSet || now.Value == nil && slices.Contains(writer.SetNames(r.stored), name)
+	byUpdates := slices.Contains(writer.CounterNames(r.stored), name) || now.Value == nil && slices.Contains(writer.SetNames(r.stored), name)
 	missed := now.IfExisted && guard.At(now.By, "").StartedSince(r.stored)
-	if byUpdates || missed || now.Use != history.NoCounter || now.ByUpdate || now.Unknown != "" || r.now.Doubts.About(name, r.stored) != "" {
+	isRepeatable := now.IsSet && now.Use == history.NoCounter && !now.ByUpdate && now.Unknown == ""
+	if byUpdates || missed || !isRepeatable || r.now.Doubts.About(name, r.stored) != "" {
 		return
 	}
 	if r.rules.Traits.Code && guard.Transacted(r.stored) && !item.Same(r.stored[name], now.Value) {

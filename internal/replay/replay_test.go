@@ -67,7 +67,8 @@ func wantLeft(b *Bed, result *replay.Result, exact bool, starts ...string) {
 
 func TestWrongItemsAreMendedBeneathLaterMerges(t *testing.T) {
 	Virtual(t, Options{Pipeline: keepsCards}, func(t *testing.T, b *Bed) {
-		b.Flow(`{"pk":"merged","card":"1","v":1}`, `{"pk":"put again","card":"2"}`, `{"pk":"deleted","card":"3"}`, `{"pk":"x","op":"merge","card":"4"}`)
+		b.Flow(`{"pk":"merged","card":"1","v":1}`, `{"pk":"put again","card":"2"}`, `{"pk":"deleted","card":"3"}`,
+			`{"pk":"x","op":"merge","card":"4"}`)
 		b.Deploy(omitsCards)
 		b.Flow(`{"pk":"merged","op":"merge","v":2}`, `{"pk":"put again","v":3}`, `{"pk":"deleted","op":"delete"}`)
 		before := b.Usage(b.Table).Writes + b.Usage(b.StatusTable).Writes
@@ -189,7 +190,8 @@ func TestAMarkThatRemembersNoVersionNeedsTheRange(t *testing.T) {
 
 func TestWhatOnlyTheOldPipelineMadeIsRemoved(t *testing.T) {
 	const (
-		wrong = `routes: [{writes: [{set: {pk: "ORD#{id}", sk: s}, pick: [id]}, {write: update, set: {pk: all, sk: s, name: x}, add: {n: 1}, max: {m: 2}},
+		wrong = `routes: [{writes: [{set: {pk: "ORD#{id}", sk: s}, pick: [id]},
+  {write: update, set: {pk: all, sk: s, name: x}, add: {n: 1}, max: {m: 2}},
   {write: update, set: {pk: shop, sk: s}, add: {n: 1}}]}]`
 		right = `{set: {pk: "{id}", sk: s}, pick: [id]}`
 	)
@@ -215,7 +217,8 @@ func TestAnOverwrittenItemIsRestoredFromEarlierRecords(t *testing.T) {
 		b.Flow(`{"id":2,"customer":1}`, `{"id":3,"customer":7}`)
 		b.Deploy(byID)
 		wantLeft(b, undo(b, byCustomer, replay.Replay{}), true)
-		b.WantItems(`{"customer":9,"id":1,"pk":"1","sk":"s"}`, `{"customer":1,"id":2,"pk":"2","sk":"s"}`, `{"customer":7,"id":3,"pk":"3","sk":"s"}`)
+		b.WantItems(`{"customer":9,"id":1,"pk":"1","sk":"s"}`, `{"customer":1,"id":2,"pk":"2","sk":"s"}`,
+			`{"customer":7,"id":3,"pk":"3","sk":"s"}`)
 	})
 }
 
@@ -258,7 +261,8 @@ func TestWhatCannotBeExactIsListedAndNotGuessed(t *testing.T) {
 			"its set u has members", `{"own":1,"pk":"k","sk":"s","u":[10,100]}`,
 		},
 		"a transaction": {
-			`{write: merge, pick: [a], set: {pk: k, sk: s}, append: {l: "{c}"}}`, `{write: merge, pick: [a], set: {pk: k, sk: s}, append: {l: "{b}"}}`,
+			`{write: merge, pick: [a], set: {pk: k, sk: s}, append: {l: "{c}"}}`,
+			`{write: merge, pick: [a], set: {pk: k, sk: s}, append: {l: "{b}"}}`,
 			"a transaction", `{"a":1,"l":[100],"own":1,"pk":"k","sk":"s"}`,
 		},
 		"a put in place of a merge": {
@@ -304,7 +308,7 @@ func TestAnUnchangedTransactionIsNoObstacle(t *testing.T) {
 
 func TestAWrongVersionOrTombstoneNoLongerTurnsWritesAway(t *testing.T) {
 	const wrong, right = "{version: c, delete_when: {a: 1}, pick: [pk, sk]}", "{version: b, pick: [pk, sk]}"
-	Virtual(t, Options{Pipeline: right}, func(t *testing.T, b *Bed) {
+	Virtual(t, Options{Pipeline: right}, func(_ *testing.T, b *Bed) {
 		b.Flow(`{"pk":"deleted","sk":"s","b":1}`)
 		b.Deploy(wrong)
 		b.Flow(`{"pk":"deleted","sk":"s","a":1,"b":2,"c":100}`, `{"pk":"put","sk":"s","b":2,"c":100}`)

@@ -130,8 +130,9 @@ func (r *Result) change(made *repair) {
 	if kind != Changed {
 		return
 	}
+	byName := func(c AttributeCount, name string) int { return cmp.Compare(c.Attribute, name) }
 	for _, d := range made.differences {
-		at, known := slices.BinarySearchFunc(r.Attributes, d.Attribute, func(c AttributeCount, name string) int { return cmp.Compare(c.Attribute, name) })
+		at, known := slices.BinarySearchFunc(r.Attributes, d.Attribute, byName)
 		switch {
 		case !known && len(r.Attributes) == mostAttributes:
 			continue

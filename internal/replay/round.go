@@ -85,7 +85,7 @@ func (v visit) find(ctx context.Context, read func() (item.Item, error)) (f foun
 
 func (v visit) assumptions(f found) assumptions {
 	// Amid merges that have not been read, a value of the item's past may just as well be a new one.
-	inBetween := v.pass.mended.Has(v.ID) || v.tried != nil || v.story.mended != nil && v.hasUndone
+	inBetween := v.mended.Has(v.ID) || v.tried != nil || v.replayed != nil && v.hasUndone
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return assumptions{
@@ -123,11 +123,11 @@ func (v visit) mend(ctx context.Context, r *repair) error {
 			return err
 		}
 	}
-	if w.changesItem() && !v.pass.mended.Has(v.ID) {
+	if w.changesItem() && !v.mended.Has(v.ID) {
 		v.result.change(r)
 	}
 	if v.writes && !w.isEmpty() {
-		v.pass.mended.Add(v.ID)
+		v.mended.Add(v.ID)
 		v.hasWritten.Store(true)
 	}
 	if v.writes && w.changesItem() && unread {

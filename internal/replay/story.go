@@ -18,9 +18,9 @@ type story struct {
 	rules *history.Rules
 	// was is the item as the old pipeline has left it. now is as it should be, and is nil until a step makes the two differ.
 	was, now *history.State
-	// mended is as earlier replays may have left it, and tried as the old pipeline may have with the steps that it only tried.
+	// replayed is as earlier replays may have left it, and tried as the old pipeline may have with the steps that it only tried.
 	// Each is nil without such steps.
-	mended, tried *history.State
+	replayed, tried *history.State
 
 	// past has the values of both pipelines, unless it is nil. triedPast has those that the old one may have given in tried steps,
 	// and triedOnly the stamps of such steps.
@@ -51,8 +51,8 @@ func (s *story) Take(step history.Step[note]) {
 		s.now = s.was.Clone()
 	}
 	s.noteReads(step)
-	if s.mended == nil && n.Begun {
-		s.mended = s.was.Clone()
+	if s.replayed == nil && n.Begun {
+		s.replayed = s.was.Clone()
 	}
 	if s.tried == nil && n.Role == tried {
 		s.tried, s.triedPast = s.was.Clone(), past{}
@@ -72,10 +72,10 @@ func (s *story) Take(step history.Step[note]) {
 		}
 		s.tried.Take(at, step.Fate, made, n.Correction)
 	}
-	if s.mended != nil && n.Begun {
-		s.mended.Take(at, step.Fate, step.Writes, "")
-	} else if s.mended != nil {
-		s.mended.Take(at, step.Fate, made, "")
+	if s.replayed != nil && n.Begun {
+		s.replayed.Take(at, step.Fate, step.Writes, "")
+	} else if s.replayed != nil {
+		s.replayed.Take(at, step.Fate, made, "")
 	}
 	if s.now != nil {
 		s.noteResults(step, wasResult, s.now.Take(at, step.Fate, step.Writes, n.Correction))

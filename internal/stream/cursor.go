@@ -134,7 +134,7 @@ func (c *cursor) resize(records []types.Record, limit int32) (bytes int) {
 	if len(records) > 0 {
 		const fastestGrowth = 32
 		fitting := pageBytes * len(records) / max(bytes, 1)
-		c.limit = int32(max(min(fitting, fastestGrowth*int(limit), largestPage), 1)) //nolint:gosec // It is at most 10,000.
+		c.limit = int32(max(min(fitting, fastestGrowth*int(limit), largestPage), 1))
 	}
 	return bytes
 }

@@ -65,7 +65,8 @@ func (b *Bed) ForgetPipelines() {
 		delete(stored, "pipeline")
 		Must(b.DynamoDB.PutItem(ctx, &dynamodb.PutItemInput{TableName: &b.StatusTable, Item: stored}))(b.T)
 		if pk := item.Text(stored["pk"]); strings.HasPrefix(pk, "pipelines#") {
-			Must(b.DynamoDB.DeleteItem(ctx, &dynamodb.DeleteItemInput{TableName: &b.StatusTable, Key: statustable.Key(pk, item.Text(stored["sk"]))}))(b.T)
+			key := statustable.Key(pk, item.Text(stored["sk"]))
+			Must(b.DynamoDB.DeleteItem(ctx, &dynamodb.DeleteItemInput{TableName: &b.StatusTable, Key: key}))(b.T)
 		}
 	}
 }

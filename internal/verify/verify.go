@@ -80,7 +80,7 @@ func (p *pass) takeSnapshot(ctx context.Context) (err error) {
 	return err
 }
 
-func (p *pass) read(ctx context.Context, until time.Time, take func(context.Context, *history.Document) error) error {
+func (p *pass) read(ctx context.Context, until time.Time, take history.Take) error {
 	return p.reader.Read(ctx, p.rules.Snapshot, p.rules.Snapshot.Shards, until, take)
 }
 

@@ -83,7 +83,8 @@ func TestWhatBeganBeforeTheRangeIsNotChecked(t *testing.T) {
 		b.Flow(`{"pk":"total","op":"count"}`, `{"pk":"merged","v":1}`, `{"pk":"paid","v":1}`)
 		time.Sleep(time.Hour)
 		since := b.Flow(`{"pk":"total","op":"count"}`, `{"pk":"merged","op":"merge","w":1}`, `{"pk":"paid","op":"pay","v":2}`,
-			`{"pk":"absent","op":"ship"}`, `{"pk":"put","v":1}`, `{"pk":"put","op":"pay","v":2}`, `{"pk":"put","op":"pay","v":1}`)[0].Position.Arrival
+			`{"pk":"absent","op":"ship"}`, `{"pk":"put","v":1}`, `{"pk":"put","op":"pay","v":2}`,
+			`{"pk":"put","op":"pay","v":1}`)[0].Position.Arrival
 		want(b, run(b, verify.Verify{Period: record.Period{Since: since}}), 1,
 			"1 unchecked: a total", "1 unchecked: a transaction", "1 unchecked: it has attributes", "1 unchecked: its writes need the item")
 		want(b, run(b, verify.Verify{}), 4, "1 unchecked: its writes need the item")
@@ -134,7 +135,8 @@ func TestUnfinishedDocumentsRaiseNoAlarm(t *testing.T) {
 		b.Put("key", `{"pk":"unread"}`)
 		time.Sleep(time.Second)
 		r := run(b, verify.Verify{})
-		want(b, r, 2, "9 unchecked: a document for it is parked", "1 unchecked: a document for it is a dead letter", "1 unchecked: a document for it is in a batch")
+		want(b, r, 2, "9 unchecked: a document for it is parked",
+			"1 unchecked: a document for it is a dead letter", "1 unchecked: a document for it is in a batch")
 		Equal(t, "documents that the worker has not come to", r.Unsettled, 1)
 	})
 }
@@ -144,14 +146,16 @@ func TestVersionsAndExpiryRaiseNoAlarm(t *testing.T) {
 		b.ExpireBy("expires")
 		b.Flow(`{"pk":"put","sk":"s","v":9}`, `{"pk":"deleted","sk":"s","v":9,"op":"delete"}`)
 		time.Sleep(time.Hour)
-		since := b.Flow(`{"pk":"put","sk":"s","v":1}`, `{"pk":"deleted","sk":"s","v":1}`, `{"pk":"expired","sk":"s","v":1,"expires":1}`)[0].Position.Arrival
+		since := b.Flow(`{"pk":"put","sk":"s","v":1}`, `{"pk":"deleted","sk":"s","v":1}`,
+			`{"pk":"expired","sk":"s","v":1,"expires":1}`)[0].Position.Arrival
 		b.Remove("expired", "s")
-		want(b, run(b, verify.Verify{Period: record.Period{Since: since}}), 0, "2 unchecked: it has a higher version", "1 unchecked: it may have expired")
+		want(b, run(b, verify.Verify{Period: record.Period{Since: since}}), 0,
+			"2 unchecked: it has a higher version", "1 unchecked: it may have expired")
 	})
 }
 
 func TestAnotherHandlersTableIsComparedBeforeSluiceIsDeployed(t *testing.T) {
-	Virtual(t, Options{Pipeline: "dedupe: {by: id}"}, func(t *testing.T, b *Bed) {
+	Virtual(t, Options{Pipeline: "dedupe: {by: id}"}, func(_ *testing.T, b *Bed) {
 		b.StatusTable, b.Bucket = "", ""
 		b.Put("key", `{"id":1,"pk":"slow","sk":"s"}`, `{"id":1,"pk":"repeat","sk":"s"}`, `{"id":2,"pk":"wrong","sk":"s"}`)
 		b.Store(`{"id":"2","pk":"wrong","sk":"s"}`)

@@ -31,7 +31,8 @@ func TestStoredCorrectionsAndReceiptsAreKnown(t *testing.T) {
 
 		shard := Must(b.Ledgers().OpenShard(t.Context(), at("1")))(t)
 		Equal(t, "tenures", Must(shard.Tenures(t.Context()))(t), ledger.Tenures{{Version: "old", From: at("1"), Began: start, First: true}})
-		Equal(t, "batches", Must(shard.RedrivenBatches(t.Context()))(t), []ledger.RedrivenBatch{{Version: "new", From: at("3"), Through: lastOfBatch}})
+		Equal(t, "batches", Must(shard.RedrivenBatches(t.Context()))(t),
+			[]ledger.RedrivenBatch{{Version: "new", From: at("3"), Through: lastOfBatch}})
 		Equal(t, "corrections", Must(shard.Corrections(t.Context()))(t), []ledger.Correction{correction})
 		Equal(t, "the receipt", Must(b.Ledgers().Receipt(t.Context(), total))(t).Corrections, []string{correction.Name()})
 	})

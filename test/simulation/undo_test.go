@@ -35,7 +35,7 @@ func TestUndo(t *testing.T) {
 		u := newUndo(t, random, shop{versioned: oneIn(3), conditional: oneIn(3), dedupes: oneIn(3)})
 		// Mistakes of version need versions, and a pipeline with no mistake cannot be undone.
 		for len(u.mistakes) == 0 || oneIn(2) {
-			if m := pick(random, mistakes...); m != wrongVersion || u.versioned {
+			if m := pick(random, edits...).mistake; m != wrongVersion || u.versioned {
 				u.mistakes = append(u.mistakes, m)
 			}
 		}
@@ -184,12 +184,13 @@ func (u *undo) reshard() {
 
 // setWorkersWeather gives DynamoDB's calls faults by chance, and each key a limit unless that is zero.
 func (u *undo) setWorkersWeather(chance float64, units int) {
-	u.Set(front.Conditions{Latency: 5 * time.Millisecond, Table: u.Table, PartitionUnits: units, Script: func(_ context.Context, call front.Call) front.Fault {
+	script := func(_ context.Context, call front.Call) front.Fault {
 		if call.Service == "dynamodb" && rand.Float64() < chance {
 			return front.Fault{Code: front.ServerError, Applied: rand.IntN(2) == 0}
 		}
 		return front.Fault{}
-	}})
+	}
+	u.Set(front.Conditions{Latency: 5 * time.Millisecond, Table: u.Table, PartitionUnits: units, Script: script})
 }
 
 // operator is the deployment as a command reaches it, with the right pipeline and with faults of its own.
@@ -294,7 +295,7 @@ func (u *undo) checkEnding(inexact map[model.Key]string) {
 	findings := testbed.Collect(u.T, atRest.Findings.All())
 	for k, why := range inexact {
 		// Only a put or a delete of the wrong pipeline can have lost what an item had.
-		if !slices.Contains(u.mistakes, deletesShipped) && !(slices.Contains(u.mistakes, wrongKeyField) || u.conditional) {
+		if !slices.Contains(u.mistakes, deletesShipped) && !slices.Contains(u.mistakes, wrongKeyField) && !u.conditional {
 			u.T.Errorf("exactness: %v is listed, because %s", k, why)
 		}
 		isOfItem := func(f verify.Finding) bool { return f.Key[0] == k.Partition }

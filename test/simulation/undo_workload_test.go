@@ -30,52 +30,67 @@ const (
 	wrongVersion    mistake = "a wrong version"
 )
 
-var mistakes = []mistake{
-	wrongPrefix, wrongKeyField, putsCard, mergesCard, wrongStatus, dropsPayments, dropsCancels, deletesShipped,
-	wrongAmount, wrongTotalKey, extraCounter, missingCounters, wrongVersion,
-}
-
 // shop is what a seed's right pipeline does.
 type shop struct {
 	// versioned gives puts and deletes a version, conditional gives shipments if: exists, and dedupes turns dedupe on.
 	versioned, conditional, dedupes bool
 }
 
-func (s shop) pipeline(made ...mistake) string {
-	or := func(m mistake, wrong, right string) string {
-		if slices.Contains(made, m) {
-			return wrong
-		}
-		return right
-	}
-	only := func(on bool, text string) string {
-		if on {
-			return text
-		}
-		return ""
-	}
-	key := `pk: "` + or(wrongPrefix, "ORD", "ORDER") + `#{id}", sk: ORDER`
-	version := only(s.versioned, ", version: "+or(wrongVersion, "cents", "rev"))
-	total := `pk: "` + or(wrongTotalKey, "ALL", "SHOP#{shop}") + `", sk: TOTAL`
-	return strings.NewReplacer("KEY", key, "VERSION", version).Replace(`park_after: 500ms
-` + only(s.dedupes, "dedupe: {by: event}\n") + `routes:
+// shopPipeline is the right one. shop.pipeline fills in the words in capitals.
+const shopPipeline = `park_after: 500ms
+DEDUPE
+routes:
   - when: {type: placed}
     writes:
-      - {set: {` + or(wrongKeyField, strings.Replace(key, "{id}", "{other}", 1), "KEY") + `, status: placed}, pick: [cents, rev` + or(putsCard, ", card", "") + `]VERSION}
+      - {set: {pk: "ORDER#{id}", sk: ORDER, status: placed}, pick: [cents, rev], VERSION}
       - write: update
-        set: {` + total + `, name: "shop {shop}"}
-        add: {orders: 1, revenue: "{` + or(wrongAmount, "rev", "cents") + `}"` + or(extraCounter, ", again: 2", "") + `}
-        ` + or(missingCounters, "", `max: {largest: "{cents}"}`) + `
-        ` + or(missingCounters, "", `union: {cards: "{card}"}`) + `
-  - when: {type: paid}
-    writes: [` + or(dropsPayments, "", `{write: merge, set: {KEY, status: `+or(wrongStatus, "placed", "paid")+`, paid: "{cents}"}, pick: [shop`+
-		or(mergesCard, ", card", "")+`]}`) + `]
-  - when: {type: shipped}
-    writes: [` + or(deletesShipped, `{write: delete, set: {KEY}VERSION}`,
-		`{write: merge, set: {KEY, status: shipped}, pick: [carrier]`+only(s.conditional, ", if: exists")+`}`) + `]
-  - when: {type: cancelled}
-    writes: [` + or(dropsCancels, "", `{write: delete, set: {KEY}VERSION}`) + `]
-`)
+        set: {pk: "SHOP#{shop}", sk: TOTAL, name: "shop {shop}"}
+        add: {orders: 1, revenue: "{cents}"}
+        ` + maxAndUnion + `
+  - {when: {type: paid}, writes: [` + payment + `]}
+  - {when: {type: shipped}, writes: [` + shipment + `]}
+  - {when: {type: cancelled}, writes: [` + cancel + `]}
+`
+
+const (
+	maxAndUnion = `max: {largest: "{cents}"}` + "\n        " + `union: {cards: "{card}"}`
+	payment     = `{write: merge, set: {pk: "ORDER#{id}", sk: ORDER, status: paid, paid: "{cents}"}, pick: [shop]}`
+	shipment    = `{write: merge, set: {pk: "ORDER#{id}", sk: ORDER, status: shipped}, pick: [carrier], CONDITION}`
+	cancel      = `{write: delete, set: {pk: "ORDER#{id}", sk: ORDER}, VERSION}`
+)
+
+// edits make the mistakes, in an order in which each still finds its text.
+var edits = []struct {
+	mistake
+	right, wrong string
+}{
+	{dropsPayments, payment, ""},
+	{dropsCancels, cancel, ""},
+	{deletesShipped, shipment, cancel},
+	{wrongKeyField, `{id}", sk: ORDER, status: placed`, `{other}", sk: ORDER, status: placed`},
+	{wrongPrefix, "ORDER#", "ORD#"},
+	{putsCard, "[cents, rev]", "[cents, rev, card]"},
+	{mergesCard, "[shop]", "[shop, card]"},
+	{wrongStatus, "status: paid", "status: placed"},
+	{wrongAmount, `revenue: "{cents}"`, `revenue: "{rev}"`},
+	{wrongTotalKey, "SHOP#{shop}", "ALL"},
+	{extraCounter, "orders: 1", "orders: 1, again: 2"},
+	{missingCounters, maxAndUnion, ""},
+	{wrongVersion, "VERSION", "version: cents"},
+}
+
+func (s shop) pipeline(made ...mistake) string {
+	text := shopPipeline
+	for _, edit := range edits {
+		if slices.Contains(made, edit.mistake) {
+			text = strings.ReplaceAll(text, edit.right, edit.wrong)
+		}
+	}
+	only := func(on bool, setting string) string { return map[bool]string{true: setting}[on] }
+	return strings.NewReplacer(
+		"DEDUPE", only(s.dedupes, "dedupe: {by: event}"), ", VERSION", only(s.versioned, ", version: rev"),
+		", CONDITION", only(s.conditional, ", if: exists"),
+	).Replace(text)
 }
 
 // event is one of the shop's documents.
@@ -115,7 +130,8 @@ func (s shop) event(random *rand.Rand, number, orders int) event {
 	e.Writes = []model.Write{w}
 	if w.Kind == model.Put {
 		e.Writes = append(e.Writes, model.Write{
-			Kind: model.Update, Key: model.Key{Partition: fmt.Sprint("SHOP#", id%2), Sort: "TOTAL"}, Set: model.Item{"name": model.Text(fmt.Sprint("shop ", id%2))},
+			Kind: model.Update, Key: model.Key{Partition: fmt.Sprint("SHOP#", id%2), Sort: "TOTAL"},
+			Set: model.Item{"name": model.Text(fmt.Sprint("shop ", id%2))},
 			Add: map[string]int64{"orders": 1, "revenue": cents}, Max: map[string]int64{"largest": cents}, Union: map[string]string{"cards": card},
 		})
 	}

@@ -30,7 +30,8 @@ func PrintExplained(page *terminal.Page, r *explain.Result, events iter.Seq[expl
 		page.Line("It has no parked writes.")
 	}
 	for _, p := range r.Parked {
-		page.Line("It has writes in a parcel of %s from %s, parked since %s.", terminal.Some(p.Documents, "document"), p.Shard, stream.Moment(p.Oldest))
+		page.Line("It has writes in a parcel of %s from %s, parked since %s.",
+			terminal.Some(p.Documents, "document"), p.Shard, stream.Moment(p.Oldest))
 	}
 	if r.IsZero() {
 		page.Line("With --since, explain also lists each document that touched it.")
@@ -51,7 +52,8 @@ func printItem(page *terminal.Page, it explain.Item) {
 		page.Line("It has no stamp: another program wrote it, or a pipeline with guard: false.")
 	case w == nil:
 	case w.Record.Shard == "":
-		page.Line("Its last %s was by record %s at %s, of a shard that the stream no longer has.", w.Operation, w.Record.Sequence, stream.Moment(w.Record.Arrival))
+		page.Line("Its last %s was by record %s at %s, of a shard that the stream no longer has.",
+			w.Operation, w.Record.Sequence, stream.Moment(w.Record.Arrival))
 	case w.Document == "":
 		page.Line("Its last %s was by %s, which the stream no longer has.", w.Operation, w.Record)
 	default:
