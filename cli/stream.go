@@ -22,7 +22,7 @@ type streamFlags struct {
 
 // openStream also shows the records that are read, until progress is closed.
 func (f streamFlags) openStream(ctx context.Context, d *deployment.Deployment) (*stream.Stream, *terminal.Progress, error) {
-	const softMemoryLimit = 192 << 20
+	const softMemoryLimit = 176 << 20
 	deployment.TuneMemoryFor(softMemoryLimit)
 	opened, err := stream.Open(ctx, kinesis.NewFromConfig(d.AWS), d.Stream, float64(f.ReadLimit))
 	if err != nil {

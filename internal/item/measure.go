@@ -145,7 +145,7 @@ func Equal(a, b Value) bool {
 	switch x := a.(type) {
 	case *types.AttributeValueMemberN:
 		y, ok := b.(*types.AttributeValueMemberN)
-		return ok && sortable(x) == sortable(y)
+		return ok && (x.Value == y.Value || sortable(x) == sortable(y))
 	case *types.AttributeValueMemberS:
 		y, ok := b.(*types.AttributeValueMemberS)
 		return ok && x.Value == y.Value
