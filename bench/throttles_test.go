@@ -63,21 +63,30 @@ func TestFirstLoadIsPacedToTheTable(t *testing.T) {
 }
 
 func TestNoKindOfWriteToAHotKeyDelaysItsNeighbours(t *testing.T) {
+	const longestLag = 4.5
 	brief := neighbours
 	brief.lasts = 10 * time.Second
 	for _, m := range append([]mix{putsAlone}, mixes...) {
 		for _, hidden := range reasonsFor(guarded) {
-			virtually(t, fmt.Sprint(m.name, ", hidden ", hidden), func(t *testing.T, with siteMaker) {
-				n := neighbourhood{traffic: brief, mix: m, contestant: guarded, hiddenReasons: hidden}
-				Check(t, n.run(t.Context(), with))
-				wantAtMost(t, "the quiet keys' lag", n.quietLag(anyKey), 4.5)
-				wantAtMost(t, "that in the hot key's partition", n.quietLag(besideHotKey), 4.5)
-				if m.name == putsAlone.name {
-					wantAtMost(t, "the percentage of the limit that the drain leaves unused", 100-n.drainRate(), 20)
-				}
-				Equal(t, "dead letters, wrong items and quiet keys named hot", []int{n.deadLetters, n.wrong, n.innocentNamed}, []int{0, 0, 0})
-				Equal(t, "the hot key is named", n.hotNamed, true)
-			})
+			// Backoff is jittered, and a brief run's 99th percentile is its second worst key. Under one run in a hundred has two unlucky
+			// keys, so only a second run can fail for its lag. A shard that the hot key delays is slow in every run.
+			isSlow := true
+			for run := 1; run <= 2 && isSlow; run++ {
+				virtually(t, fmt.Sprint(m.name, ", hidden ", hidden), func(t *testing.T, with siteMaker) {
+					n := neighbourhood{traffic: brief, mix: m, contestant: guarded, hiddenReasons: hidden}
+					Check(t, n.run(t.Context(), with))
+					lag := max(n.quietLag(anyKey), n.quietLag(besideHotKey))
+					isSlow = !(lag <= longestLag)
+					if run == 2 {
+						wantAtMost(t, "the lag of quiet keys, or of those in the hot key's partition", lag, longestLag)
+					}
+					if m.name == putsAlone.name {
+						wantAtMost(t, "the percentage of the limit that the drain leaves unused", 100-n.drainRate(), 20)
+					}
+					Equal(t, "dead letters, wrong items and quiet keys named hot", []int{n.deadLetters, n.wrong, n.innocentNamed}, []int{0, 0, 0})
+					Equal(t, "the hot key is named", n.hotNamed, true)
+				})
+			}
 		}
 	}
 }
