@@ -188,8 +188,7 @@ func (c *calls) callOne(ctx context.Context, t *Task, slot *retry.Slot) (a answe
 	}
 	c.deferrals.note(id, asked, a.Result)
 	for _, w := range a.writes {
-		size, _ := item.Measure(w.Fields, 0)
-		c.memory.Add(int64(memoryPerByte * size))
+		c.memory.Add(int64(memoryPerByte * item.Size(w.Fields)))
 	}
 	return a
 }

@@ -62,8 +62,7 @@ func (a *Applier) readInto(ctx context.Context, read *transact.Copy, draft trans
 		a.transactions.largestRead = max(largest/16, 1)
 		for i, unread := range wave {
 			read.Store(unread.Address, items[i], errs[i])
-			size, _ := item.Measure(items[i], 0) // A stored item is never too large.
-			a.transactions.largestRead = max(a.transactions.largestRead, size)
+			a.transactions.largestRead = max(a.transactions.largestRead, item.Size(items[i]))
 		}
 		done += len(wave)
 	}

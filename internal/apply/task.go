@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/counter"
+	"github.com/sluice/sluice/internal/dlq"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/jobstatus"
 	"github.com/sluice/sluice/internal/ledger"
@@ -293,8 +294,7 @@ func (t *Task) hasUpdates() bool {
 func (t *Task) PartInDebt(origin change.Origin) counter.Document {
 	d := counter.Document{Position: t.Document.Position, Job: t.Job}
 	if t.drafted.failed {
-		const errorBytes = 1000 // as in a dead letter
-		d.Refusal = cmp.Or(statustable.Clip(retry.Message(t.Err), errorBytes), "an error with no text")
+		d.Refusal = cmp.Or(statustable.Clip(retry.Message(t.Err), dlq.MaxErrorBytes), "an error with no text")
 		d.Key, d.Notes = t.Key, counter.OnlyUpdates
 		if t.Outcome == change.Invalid {
 			d.Notes |= counter.Invalid

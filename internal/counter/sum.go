@@ -130,9 +130,7 @@ func sizeOf(name string, value item.Value) int {
 	if value == nil {
 		return 0
 	}
-	// Ignore the error: each update was measured, and refused if too large, before it came here.
-	size, _ := item.Measure(item.Item{name: value}, 0)
-	return size
+	return item.Size(item.Item{name: value})
 }
 
 // Update is the sum as one change.

@@ -16,7 +16,8 @@ import (
 // A letter has the lowest format that can express it.
 const firstFormat, formatWithApplied = 1, 2
 
-const maxErrorBytes = 1000
+// MaxErrorBytes is how much of its cause a letter keeps.
+const MaxErrorBytes = 1000
 
 // Unit says what a dead letter's data is.
 type Unit string
@@ -70,7 +71,7 @@ type DataRef struct {
 func About(d record.Document, cause string, applied ...string) Letter {
 	letter := Letter{
 		Format: firstFormat, ID: d.Position.ID(), Unit: UnitDocument, FailedAt: time.Now().UTC().Truncate(time.Millisecond),
-		Error:  strings.ToValidUTF8(cause[:min(len(cause), maxErrorBytes)], "\uFFFD"),
+		Error:  strings.ToValidUTF8(cause[:min(len(cause), MaxErrorBytes)], "\uFFFD"),
 		Source: Source{Position: d.Position, PartitionKey: d.PartitionKey, Line: d.Line},
 		Parent: d.Parent, Data: d.Data,
 	}

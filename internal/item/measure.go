@@ -168,6 +168,12 @@ func Equal(a, b Value) bool {
 	}
 }
 
+// Size is Measure for an item that is stored, or whose limits do not matter.
+func Size(attributes Item) int {
+	size, _ := Measure(attributes, 0)
+	return size
+}
+
 // IsNull reports whether value is a null.
 func IsNull(value Value) bool {
 	_, null := value.(*types.AttributeValueMemberNULL)

@@ -234,7 +234,7 @@ func (c *compiler) duration(k key, s scalar, fallback time.Duration) time.Durati
 }
 
 func (c *compiler) attributeName(k key, name string) string {
-	if name == "" || strings.HasPrefix(name, item.ReservedPrefix) {
+	if name == "" || item.IsReserved(name) {
 		c.fail(k, "needs an attribute name that does not start with %s", item.ReservedPrefix)
 	}
 	return name

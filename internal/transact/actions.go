@@ -38,7 +38,7 @@ func (d *Draft) Actions(effects int, statusTable string) []Action {
 		if t.Tombstone {
 			table = statusTable
 		}
-		actions[i] = Action{t.Address, t.rewrite(table).Action(), unitsOf(sizeOf(t.before), sizeOf(t.after))}
+		actions[i] = Action{t.Address, t.rewrite(table).Action(), unitsOf(item.Size(t.before), item.Size(t.after))}
 	}
 	return actions
 }

@@ -223,9 +223,9 @@ func (a *attempt) doubtIfOvertaken(t *touchedItem, table Table) {
 func (a *attempt) checkSize() error {
 	bytes := 0
 	for _, t := range a.effect.touched {
-		bytes += sizeOf(t.before)
+		bytes += item.Size(t.before)
 		if !maps.EqualFunc(t.before, t.after, item.Equal) {
-			bytes += sizeOf(t.after)
+			bytes += item.Size(t.after)
 		}
 		if differsTooMuch(t.before, t.after) {
 			a.effect.Key = t.Key

@@ -84,13 +84,13 @@ func (c *Copy) Store(at Address, stored item.Item, err error) {
 	if err != nil {
 		c.unreadable[at] = err
 	} else {
-		c.stored[at], c.bytes = stored, c.bytes+sizeOf(stored)
+		c.stored[at], c.bytes = stored, c.bytes+item.Size(stored)
 	}
 }
 
 // Forget has an item read again.
 func (c *Copy) Forget(at Address) {
-	c.bytes -= sizeOf(c.stored[at])
+	c.bytes -= item.Size(c.stored[at])
 	delete(c.stored, at)
 }
 
@@ -99,11 +99,6 @@ func (c *Copy) ForgetAll() { c.stored, c.bytes = map[Address]item.Item{}, 0 }
 
 // Full reports whether the copy has more than one commit can take, so that further reads would be wasted.
 func (c *Copy) Full() bool { return c.bytes > MaxBytes }
-
-func sizeOf(attributes item.Item) int {
-	size, _ := item.Measure(attributes, 0) // An item is measured, and refused if too large, before it is kept.
-	return size
-}
 
 // Draft is what some documents would do, in order.
 //

@@ -78,11 +78,11 @@ type weight struct {
 // add takes in the next effect, and sets its NewItems. earlier has the items as the effects before it have left them.
 func (w *weight) add(e *Effect, earlier, stored map[Address]item.Item) {
 	for _, t := range e.touched {
-		size := sizeOf(t.after)
+		size := item.Size(t.after)
 		if left, touched := earlier[t.Address]; touched {
-			w.bytes -= sizeOf(left)
+			w.bytes -= item.Size(left)
 		} else {
-			before := sizeOf(stored[t.Address])
+			before := item.Size(stored[t.Address])
 			e.NewItems++
 			w.bytes, w.units = w.bytes+before, w.units+unitsOf(before, size)
 		}

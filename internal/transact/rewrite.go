@@ -65,7 +65,7 @@ func (r Rewrite) Action() types.TransactWriteItem {
 func Changed(before, after item.Item) []string { return slices.Concat(differences(before, after)) }
 
 // Units is what DynamoDB charges for it outside a transaction.
-func (r Rewrite) Units() int { return item.WriteUnits(max(sizeOf(r.Before), sizeOf(r.After))) }
+func (r Rewrite) Units() int { return item.WriteUnits(max(item.Size(r.Before), item.Size(r.After))) }
 
 func (r Rewrite) unchanged(p *placeholders) string {
 	anyOfKey := p.name(slices.Min(slices.Collect(maps.Keys(r.Key))))

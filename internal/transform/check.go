@@ -126,7 +126,7 @@ func (t Traits) conform(at record.Position, w change.Write, table Table) (c chan
 	}
 	c.Fields = make(item.Item, len(w.Fields)+guard.Attributes)
 	for name, value := range w.Fields {
-		if !strings.HasPrefix(name, item.ReservedPrefix) {
+		if !item.IsReserved(name) {
 			c.Fields[name] = value
 		}
 	}

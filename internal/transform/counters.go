@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
@@ -47,7 +46,7 @@ func conformCounters(asked change.Counters, fields item.Item) (c change.Counters
 			}
 			value, problem := convert(amounts[name])
 			switch {
-			case strings.HasPrefix(name, item.ReservedPrefix):
+			case item.IsReserved(name):
 				problem = "has a name that is kept for Sluice"
 			case named[name] || fields[name] != nil:
 				problem = "is named twice in one update, or is the table's key"

@@ -44,7 +44,7 @@ func describe(c change.Change) string {
 	var words []string
 	for sign, values := range map[string]item.Item{"=": c.Fields, "+": c.Add, ">": c.Max, "<": c.Min, "|": c.Union} {
 		for name, value := range values {
-			if name != "pk" && !strings.HasPrefix(name, item.ReservedPrefix) {
+			if name != "pk" && !item.IsReserved(name) {
 				text, _ := item.ScalarText(value)
 				words = append(words, name+sign+text)
 			}

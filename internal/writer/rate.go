@@ -30,8 +30,7 @@ func (w *Writer) chargeRest(capacity consumed, err error, kind callKind, waitedF
 	if capacity != nil && capacity.Table != nil {
 		cost = int(aws.ToFloat64(capacity.Table.CapacityUnits))
 	} else if stored := storedIn(err); stored != nil { // A failed condition costs by its item too, but does not say so.
-		size, _ := item.Measure(stored, 0) // A stored item is never too large.
-		cost = kind.units(size)
+		cost = kind.units(item.Size(stored))
 	}
 	if cost > waitedFor {
 		w.rate.Charge(cost - waitedFor)

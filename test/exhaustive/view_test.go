@@ -3,7 +3,6 @@ package exhaustive
 import (
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/sluice/sluice/internal/dlq"
@@ -46,7 +45,7 @@ func modelItem(t *testing.T, stored map[string]attribute) (model.Key, model.Item
 	attributes := model.Item{}
 	for name, value := range stored {
 		switch {
-		case strings.HasPrefix(name, item.ReservedPrefix) || slices.Contains([]string{"pk", "sk"}, name):
+		case item.IsReserved(name) || slices.Contains([]string{"pk", "sk"}, name):
 		case value.N != "":
 			attributes[name] = model.Number(Must(strconv.ParseInt(value.N, 10, 64))(t))
 		default:

@@ -51,7 +51,7 @@ func keyOf(stored item.Item) key { return key{item.Text(stored["pk"]), item.Text
 func (s *simulation) modelled(stored item.Item) model.Item {
 	attributes := model.Item{}
 	for name, value := range stored {
-		if name == "pk" || name == "sk" || strings.HasPrefix(name, item.ReservedPrefix) {
+		if name == "pk" || name == "sk" || item.IsReserved(name) {
 			continue
 		}
 		attributes[name] = s.modelledValue(name, value)

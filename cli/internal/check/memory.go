@@ -126,7 +126,7 @@ func (m *memory) transact(ctx context.Context, at record.Position, changes []cha
 }
 
 func (m *memory) measure(target change.Target) {
-	m.sizes[target], _ = item.Measure(m.items.Item(target), 0) // An item that is too large is never stored.
+	m.sizes[target] = item.Size(m.items.Item(target))
 }
 
 func (m *memory) warnings() []string {
