@@ -22,8 +22,8 @@ var longHelp = kong.Vars{
 	"read_limit_help": "The share of each shard's read limits to use, in calls and in bytes (default: 50%). The worker needs the rest.",
 	"lag_help":        "How far your own handler may be behind the stream (default: 30s). It is not used once Sluice's worker has run.",
 	"was_help":        "The pipeline file that was wrong, or for Go code the earlier build of this command.",
-	"assume_new_help": "Take it that what the old pipeline overwrote had nothing before the records that are read. " +
-		"The replay then reads no earlier ones, and removes what it would otherwise list.",
+	"assume_new_help": "Assume that the items and attributes did not exist before the old pipeline wrote them. " +
+		"The replay then reads no earlier records, and removes what it would otherwise list.",
 	"since_help": "Only records that arrived from then on: a time such as 2026-03-01T09:30:00Z, or how long ago, such as 90m or 2d.",
 	"before_help": "With --parcels: the time of the purge, or how long ago it was, such as 90m. " +
 		"Parcels from before it are given up, whatever the queue contains. Without it, the queue must be empty.",

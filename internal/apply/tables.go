@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
@@ -43,13 +44,22 @@ func newTables(own string, config writer.Config) *Tables {
 
 // Describe reads a table's keys.
 func Describe(ctx context.Context, client *dynamodb.Client, table string, policy retry.Policy) (item.Schema, error) {
+	description, err := Description(ctx, client, table, policy)
+	if err != nil {
+		return item.Schema{}, err
+	}
+	return item.SchemaOf(description), nil
+}
+
+// Description reads all that DynamoDB says of a table.
+func Description(ctx context.Context, client *dynamodb.Client, table string, policy retry.Policy) (*types.TableDescription, error) {
 	out, err := retry.Fetch(ctx, policy, func(ctx context.Context) (*dynamodb.DescribeTableOutput, error) {
 		return client.DescribeTable(ctx, &dynamodb.DescribeTableInput{TableName: &table})
 	})
 	if err != nil {
-		return item.Schema{}, fmt.Errorf("describing table %s: %w", table, err)
+		return nil, fmt.Errorf("describing table %s: %w", table, err)
 	}
-	return item.SchemaOf(out.Table), nil
+	return out.Table, nil
 }
 
 func (ts *Tables) finder(ctx context.Context) transform.Tables {

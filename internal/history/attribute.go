@@ -1,9 +1,6 @@
 package history
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/counter"
 	"github.com/sluice/sluice/internal/item"
@@ -56,8 +53,8 @@ func (s *State) Attribute(name string) Attribute {
 		a = Attribute{IsSet: true, By: s.ReplacedBy, Base: s.Item[name], IfExisted: s.needsItem}
 	}
 	a.Value = s.Item[name]
-	if s.Obscured != "" {
-		a.Unknown = s.Obscured
+	if s.hasFunction && !a.IsSet {
+		a.Unknown = FromTransaction
 	}
 	return a
 }
@@ -77,11 +74,7 @@ func (s *State) setUnknown(names []string, at record.Position, why string) {
 
 // noteAttributes takes in a merge or an update that has been made. before is the item as it was.
 func (s *State) noteAttributes(c *change.Change, at record.Position, before item.Item, ifExisted bool, tally string) {
-	names := c.SetAttributes(s.item.Table.Schema)
-	if d := c.Dependence; d != nil {
-		names = slices.AppendSeq(slices.AppendSeq(names, maps.Keys(d.Once)), maps.Keys(d.Append))
-	}
-	for _, name := range names {
+	for _, name := range append(c.SetAttributes(s.item.Table.Schema), onceAndAppended(c.Dependence)...) {
 		last := s.attributes[name]
 		a := Attribute{IsSet: true, By: at, Base: s.Item[name], ResetBy: last.ResetBy, IfExisted: ifExisted, ByUpdate: c.Op == change.Update}
 		if last.Use != NoCounter {

@@ -26,7 +26,7 @@ type Doubts struct {
 
 type doubt struct {
 	fate Fate
-	// first is the earliest of the writes. It is zero if one is an update, which leaves no stamp.
+	// first is the earliest of the writes. It is zero if one is an update or a transaction, which need not leave a stamp.
 	first guard.Stamp
 }
 
@@ -61,14 +61,14 @@ func (ds *Doubts) note(at record.Position, fate Fate, writes Writes, schema item
 	if ds.set == nil {
 		ds.set, ds.added = map[string]doubt{}, map[string]Slack{}
 	}
-	if writes.Depends() {
+	if writes.Function {
 		d := &doubt{fate: fate}
 		ds.whole, ds.settled, ds.created, ds.deleted = d, nil, d, d
 		return
 	}
 	for _, w := range writes.List {
 		d := doubt{fate: fate}
-		if w.Op != change.Update {
+		if w.Op != change.Update && w.Dependence == nil {
 			d.first = guard.At(at, "")
 		}
 		if w.Op == change.Delete {
@@ -81,7 +81,7 @@ func (ds *Doubts) note(at record.Position, fate Fate, writes Writes, schema item
 			continue
 		}
 		others := change.Change{Fields: w.Fields, Remove: w.Remove, Counters: change.Counters{Max: w.Max, Min: w.Min, Union: w.Union}}
-		for _, name := range slices.Concat(others.Attributes(schema), writes.FromReply) {
+		for _, name := range slices.Concat(others.Attributes(schema), onceAndAppended(w.Dependence), writes.FromReply) {
 			ds.set[name] = *d.with(ds.about(name))
 		}
 		for name, amount := range w.Add {

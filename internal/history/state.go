@@ -48,10 +48,12 @@ type State struct {
 	Replacement *change.Change
 	// ReplacedBy is that write's document, and Last the last document that changed anything.
 	ReplacedBy, Last record.Position
-	// Obscured, if not empty, says why nothing is known of the item since its last plain put or delete.
+	// Obscured, if not empty, says why it is not known what last replaced the item.
 	Obscured string
 	// Assumed says that a transaction has been made on the assumption of Rules.StartsEmpty.
 	Assumed bool
+	// TakenToExist says that a write with if: exists has been made, since the last sure put or delete, as if the item had been there.
+	TakenToExist bool
 	// MayHaveExpired says that a merge or an update came when the item's time to live may have ended, and so may have found nothing.
 	MayHaveExpired bool
 	// Doubts is about the steps that may or may not have been made.
@@ -62,6 +64,11 @@ type State struct {
 	attributes map[string]Attribute
 	// needsItem says that Replacement was made only if the item was there before the steps.
 	needsItem bool
+	// lostToMerge says that a put or a delete has lost to the version attribute that a merge has set. It would not have if an
+	// earlier put had given the item a version.
+	lostToMerge bool
+	// hasFunction says that Go code has had the item since then, and may have set any attribute.
+	hasFunction bool
 }
 
 // NewState is the state before the first step.
@@ -93,7 +100,8 @@ func (s *State) Take(at record.Position, fate Fate, writes Writes, tally string)
 	}
 	for _, w := range writes.List {
 		c := s.changeOf(w, at)
-		if c.Dependence != nil && !s.canTransact(at, fate) {
+		meetsUnknownVersion := s.Obscured != "" && c.Stamp.Version != "" && (c.Op == change.Put || c.Op == change.Delete)
+		if meetsUnknownVersion || c.Dependence != nil && !s.canTransact(at, fate) {
 			s.obscure(&c, at)
 			result = change.Result{}
 		} else {
@@ -104,7 +112,8 @@ func (s *State) Take(at record.Position, fate Fate, writes Writes, tally string)
 		s.setUnknown(writes.FromReply, at, fromReply)
 	}
 	if writes.Function {
-		s.Obscured, s.Existence, s.Last, result = FromTransaction, Unseen, at, change.Result{}
+		s.mayReplace(at, nil)
+		s.hasFunction, result = true, change.Result{}
 	}
 	return result
 }
@@ -127,19 +136,23 @@ func (s *State) canTransact(at record.Position, fate Fate) bool {
 
 // obscure takes in a write that depends on what is stored, where that is not known.
 func (s *State) obscure(c *change.Change, at record.Position) {
-	d := c.Dependence
-	s.Last = at
 	if c.Op == change.Put || c.Op == change.Delete {
-		s.Obscured, s.Existence = FromTransaction, Unseen
+		s.mayReplace(at, c.Attributes(s.item.Table.Schema))
 		return
 	}
-	names := slices.Concat(c.Attributes(s.item.Table.Schema), slices.Collect(maps.Keys(d.Once)), slices.Collect(maps.Keys(d.Append)))
-	s.setUnknown(names, at, FromTransaction)
-	if d.If == nil && !c.IfExists {
+	s.Last = at
+	s.setUnknown(append(c.Attributes(s.item.Table.Schema), onceAndAppended(c.Dependence)...), at, FromTransaction)
+	if c.Dependence.If == nil && !c.IfExists {
 		s.Existence = Present
 	} else if s.Existence == Absent {
 		s.Existence = Unseen
 	}
+}
+
+// mayReplace takes in a write that may or may not have replaced the item, with one that has the given attributes.
+func (s *State) mayReplace(at record.Position, names []string) {
+	s.setUnknown(append(s.Names(), names...), at, FromTransaction)
+	s.Obscured, s.Existence, s.Last, s.Replacement = FromTransaction, Unseen, at, nil
 }
 
 func (s *State) make(c change.Change, at record.Position, tally string) change.Result {
@@ -152,9 +165,10 @@ func (s *State) make(c change.Change, at record.Position, tally string) change.R
 	before := s.Item
 	result := s.Make(c, s.item.Table.Table, s.rules.Traits)
 	if result.Outcome != change.Written {
+		s.lostToMerge = s.lostToMerge || c.Stamp.Version != "" && !s.IsWhole()
 		return result
 	}
-	s.Last = at
+	s.Last, s.TakenToExist = at, s.TakenToExist || ifExisted
 	if c.Op == change.Put || c.Op == change.Delete {
 		s.replace(&c, at, ifExisted)
 	} else {
@@ -175,8 +189,11 @@ func (s *State) make(c change.Change, at record.Position, tally string) change.R
 func (s *State) replace(c *change.Change, at record.Position, ifExisted bool) {
 	s.Replacement, s.ReplacedBy, s.needsItem, s.attributes = c, at, ifExisted, nil
 	s.MayHaveExpired = false
+	if !ifExisted && c.Stamp.Version == "" {
+		s.TakenToExist, s.lostToMerge = false, false
+	}
 	if c.Dependence == nil {
-		s.Obscured, s.Assumed = "", false
+		s.Obscured, s.Assumed, s.hasFunction = "", false, false
 	}
 }
 
@@ -206,4 +223,18 @@ func (s *State) IsOutranked(stored item.Item) bool {
 	maps.DeleteFunc(others, func(name string, _ item.Value) bool { return s.attributes[name].IsSet })
 	outranked, err := writer.OutrankedByOwnVersion(s.Replacement, others, change.Leave)
 	return outranked && err == nil
+}
+
+// NeedsEarlierVersion reports whether a version from before the steps may have decided a put otherwise than the state has. That
+// can be hidden where merges set the item's own version attribute.
+func (s *State) NeedsEarlierVersion(stored item.Item) bool {
+	put := s.Replacement
+	if s.lostToMerge && guard.HasVersion(stored) && guard.VersionOf(stored) != guard.VersionOf(s.Item) {
+		return true
+	}
+	if put == nil || put.Stamp.Version == "" || guard.HasVersion(stored) || !guard.Stamped(stored) {
+		return false
+	}
+	path := put.VersionAttribute.Path
+	return len(path) > 0 && s.attributes[path[0]].IsSet && !put.Stamp.StartedSince(stored)
 }

@@ -42,7 +42,8 @@ func NewTables(d *deployment.Deployment) *Tables {
 type Table struct {
 	transform.Table
 	// TTL is empty if its items do not expire.
-	TTL string
+	TTL     string
+	Created time.Time
 }
 
 // HasExpired reports whether DynamoDB may have deleted an item for its age.
@@ -62,7 +63,7 @@ func (ts *Tables) Find(ctx context.Context, name string) (Table, error) {
 }
 
 func describe(ctx context.Context, client *dynamodb.Client, name string) (Table, error) {
-	schema, err := apply.Describe(ctx, client, name, retry.ForAWS())
+	description, err := apply.Description(ctx, client, name, retry.ForAWS())
 	if err != nil {
 		return Table{}, err
 	}
@@ -72,7 +73,7 @@ func describe(ctx context.Context, client *dynamodb.Client, name string) (Table,
 	if err != nil {
 		return Table{}, fmt.Errorf("asking whether the items of table %s expire: %w", name, err)
 	}
-	table := Table{Table: transform.Table{Name: name, Schema: schema}}
+	table := Table{Table: transform.Table{Name: name, Schema: item.SchemaOf(description)}, Created: aws.ToTime(description.CreationDateTime)}
 	if ttl := out.TimeToLiveDescription; ttl != nil {
 		table.TTL = aws.ToString(ttl.AttributeName)
 	}

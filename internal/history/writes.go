@@ -114,12 +114,19 @@ func (ts *Tables) check(ctx context.Context, traits transform.Traits, p Plan) (*
 func (w Writes) Reads() (names []string) {
 	for _, write := range w.List {
 		if d := write.Dependence; d != nil {
-			names = append(names, d.Tested...)
-			names = slices.AppendSeq(slices.AppendSeq(names, maps.Keys(d.Once)), maps.Keys(d.Append))
+			names = slices.Concat(names, d.Tested, onceAndAppended(d))
 			if d.Deep || d.ByAttribute {
 				names = slices.AppendSeq(names, maps.Keys(write.Fields))
 			}
 		}
 	}
 	return names
+}
+
+// onceAndAppended names the attributes that a write sets beside its fields. d may be nil.
+func onceAndAppended(d *change.Dependence) []string {
+	if d == nil {
+		return nil
+	}
+	return slices.AppendSeq(slices.Collect(maps.Keys(d.Once)), maps.Keys(d.Append))
 }

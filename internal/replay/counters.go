@@ -36,20 +36,25 @@ func (r *repair) differenceIn(name string) (difference item.Value) {
 }
 
 func (r *repair) repairTotal(name string) {
-	was, now, stored := r.was.Attribute(name), r.now.Attribute(name), r.stored[name]
+	now, stored := r.now.Attribute(name), r.stored[name]
 	difference := r.differenceIn(name)
 	total, onlyOlds := counter.Total(stored, difference), now.Value == nil
-	switch why := r.now.Doubts.About(name, r.stored); {
-	case onlyOlds && stored != nil && total != nil && item.Sign(total) == 0 && why == "":
+	why := r.now.Doubts.About(name, r.stored)
+	isSpent := onlyOlds && stored != nil && total != nil && item.Sign(total) == 0 && why == ""
+	if isSpent && !now.IsSet && !r.nothingEarlier { // Earlier adds may have come to zero, as in an account that was emptied.
+		r.lacksEarlier(whyZero)
+		isSpent = false
+	}
+	switch {
+	case isSpent:
 		r.set(name, nil, now)
 		r.movesCounters = true
-		r.nothingEarlier = r.nothingEarlier || r.now.Last.Shard == ""
 	case difference == nil || item.Sign(difference) == 0 && (stored != nil || onlyOlds):
 	case why != "":
 		r.cannot(why)
 	case r.was.MayHaveExpired:
 		r.cannot(whyExpired)
-	case stored == nil && was.Value != nil:
+	case stored == nil && r.surelyWas().Item[name] != nil:
 		r.newer = append(r.newer, name)
 	case total == nil:
 		r.cannot("its counter " + name + " is no longer a number that the difference can be added to")
@@ -76,7 +81,7 @@ func (r *repair) repairCounter(name string, was, now history.Attribute) {
 	switch {
 	case use == history.Mixed, now.Value == nil && item.Same(stored, was.Value):
 		changes := len(r.differences)
-		r.repairValue(name, was, now, true)
+		r.repairValue(name, was, now)
 		r.movesCounters = r.movesCounters || len(r.differences) > changes
 	case item.Same(was.Value, now.Value):
 	case stored != nil && counter.TypeOf(stored) != counter.TypeOf(cmp.Or(now.Value, was.Value)):

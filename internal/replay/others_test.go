@@ -210,3 +210,71 @@ func TestAPipelineThatSplitsRecordsOtherwiseIsUndone(t *testing.T) {
 		b.WantItems(total(220))
 	})
 }
+
+func TestAChangedDedupeIDIsReported(t *testing.T) {
+	Virtual(t, Options{Pipeline: addsA}, func(t *testing.T, b *Bed) {
+		b.Flow(`{"id":1,"a":1,"b":10}`, `{"id":1,"a":1,"b":10}`)
+		b.Deploy("dedupe: {by: id}\nroutes: [{writes: [" + addsB + "]}]")
+		result := undo(b, addsA, replay.Replay{})
+		wantLeft(b, result, false)
+		Equal(t, "documents", result.Documents, replay.Documents{Chosen: 2, Differing: 2, DedupedOtherwise: 2})
+		b.WantItems(total(20))
+	})
+}
+
+func TestADeadLetterOfATransactionDoesNotKeepItsItemAway(t *testing.T) {
+	const shape = `routes:
+  - {when: {op: pay}, writes: [{write: merge, if: {status: placed}, else: fail, set: {pk: "%[1]s{id}", sk: s, status: paid}, pick: [id]}]}
+  - writes: [{set: {pk: "%[1]s{id}", sk: s, status: placed}}]`
+	wrong := fmt.Sprintf(shape, "ORD")
+	Virtual(t, Options{Pipeline: wrong}, func(t *testing.T, b *Bed) {
+		b.Flow(`{"id":1}`)
+		b.Deploy(fmt.Sprintf(shape, ""))
+		b.Flow(`{"id":1,"op":"pay"}`)
+		undo(b, wrong, replay.Replay{})
+		Must(b.Redrive(redrive.Redrive{Force: true}))(t)
+		b.WantItems(`{"id":1,"pk":"1","sk":"s","status":"paid"}`)
+	})
+}
+
+func TestARefusedDocumentWaitsForAMendedPipeline(t *testing.T) {
+	strict, mended := fmt.Sprintf(totalOf, "b | required"), fmt.Sprintf(totalOf, "b | or c")
+	Virtual(t, Options{Pipeline: addsA}, func(t *testing.T, b *Bed) {
+		b.Flow(`{"a":1,"b":10}`, `{"a":1,"c":100}`, `{"a":1,"b":10}`)
+		b.Deploy(strict)
+		wantLeft(b, undo(b, addsA, replay.Replay{}), false, "total: today's pipeline refuses")
+		b.Deploy(mended)
+		result := undo(b, addsA, replay.Replay{})
+		wantLeft(b, result, false)
+		Equal(t, "documents", result.Documents, replay.Documents{Chosen: 1, Differing: 1, Replayed: 2})
+		Contains(t, fmt.Sprint(result.Warnings), Pipeline(t, strict).Hash, "no shard has run today's pipeline")
+		wantLeft(b, undo(b, strict, replay.Replay{}), true)
+		b.WantItems(total(120))
+	})
+}
+
+func TestAPipelineThatRefusesTooManyDocumentsChangesNothing(t *testing.T) {
+	Virtual(t, Options{Pipeline: addsA}, func(t *testing.T, b *Bed) {
+		b.Flow(Many(500, `{"a":1,"id":%d}`)...)
+		b.Flow(`{"a":1}`, amounts)
+		b.Deploy(fmt.Sprintf(totalOf, "b | required"))
+		_, err := attempt(b, addsA, replay.Replay{})
+		Refused(t, err, "refuses over 500", "Mend the pipeline")
+		b.WantItems(total(502))
+	})
+}
+
+func TestTwoWrongPipelinesAreUndoneOneAfterTheOther(t *testing.T) {
+	for _, shape := range []string{`{write: update, set: {pk: %s, sk: s}, add: {n: "{a}"}}`, `{write: update, set: {pk: total, sk: s}, add: {%s: 1}}`} {
+		first, second := fmt.Sprintf(shape, "x"), fmt.Sprintf(shape, "y")
+		Virtual(t, Options{Pipeline: first}, func(t *testing.T, b *Bed) {
+			b.Flow(amounts)
+			b.Deploy(second)
+			b.Flow(amounts)
+			b.Deploy(addsA)
+			Contains(t, fmt.Sprint(undo(b, first, replay.Replay{}).Warnings), Pipeline(t, second).Hash)
+			wantLeft(b, undo(b, second, replay.Replay{}), true)
+			b.WantItems(total(2))
+		})
+	}
+}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice/sluice/internal/history"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
 )
@@ -52,6 +53,8 @@ type pass struct {
 	rewritten map[history.ID]item.Item
 	// fromReply has the attributes of the chosen documents that the service gives.
 	fromReply map[string]bool
+	// thirdVersions has the other pipelines under which some of the documents stand.
+	thirdVersions map[string]bool
 }
 
 func (r *run) newPass(ctx context.Context) (*pass, error) {
@@ -65,7 +68,8 @@ func (r *run) newPass(ctx context.Context) (*pass, error) {
 	}
 	p := &pass{
 		run: r, rules: history.Rules{Traits: r.today.Traits(), Snapshot: snapshot},
-		wanted: new(history.IDs), shards: map[string]*shard{}, rewritten: map[history.ID]item.Item{}, fromReply: map[string]bool{},
+		wanted: new(history.IDs), shards: map[string]*shard{}, rewritten: map[history.ID]item.Item{},
+		fromReply: map[string]bool{}, thirdVersions: map[string]bool{},
 	}
 	for _, id := range r.Shards {
 		if !slices.ContainsFunc(snapshot.Shards, func(s *history.Shard) bool { return s.Shard.Shard == id }) {
@@ -85,7 +89,7 @@ func (r *run) newPass(ctx context.Context) (*pass, error) {
 	}
 	readsEveryShard := len(p.shards) == len(snapshot.Shards)
 	p.hasReadAll = readsEveryShard && p.since.IsZero()
-	if readsEveryShard && !r.AssumeNew && r.Old != nil {
+	if readsEveryShard && !r.AssumeNew {
 		p.isWhole, err = r.Stream.IsWholeFrom(ctx, p.since)
 		p.hasReadAll = p.hasReadAll || p.isWhole
 	}
@@ -201,6 +205,16 @@ func (p *pass) report() {
 		p.warn("a replay calls no service, so it does not mend what comes from the reply: %s",
 			strings.Join(slices.Sorted(maps.Keys(p.fromReply)), ", "))
 	}
+	if len(p.thirdVersions) > 0 {
+		p.warn("some documents stand as another pipeline made them (version %s), and are taken to be right; "+
+			"if they are not, replay with that one as --was too", strings.Join(slices.Sorted(maps.Keys(p.thirdVersions)), ", "))
+	}
+	hasRunToday := func(s *history.Shard) bool {
+		return slices.ContainsFunc(s.Tenures, func(t ledger.Tenure) bool { return t.Version == p.result.Now })
+	}
+	if p.Old != nil && !p.DryRun && !slices.ContainsFunc(p.rules.Snapshot.Shards, hasRunToday) {
+		p.warn("no shard has run today's pipeline yet (version %s): check that it is the one that is deployed", p.result.Now)
+	}
 	p.result.Unsettled = p.unsettled
 }
 
@@ -219,11 +233,18 @@ func (p *pass) readChosen(ctx context.Context) error {
 
 // storeCorrections reports false if another replay has stored one first.
 func (p *pass) storeCorrections(ctx context.Context) (bool, error) {
+	fresh := map[*shard]ledger.Correction{}
 	for _, s := range p.shards {
 		if !s.takesAny {
 			continue
 		}
-		if added, err := s.first.Ledger.AddCorrection(ctx, s.fresh.Correction); !added {
+		var err error
+		if fresh[s], err = s.toStore(); err != nil {
+			return false, err
+		}
+	}
+	for s, c := range fresh {
+		if added, err := s.first.Ledger.AddCorrection(ctx, c); !added {
 			return false, err
 		}
 	}

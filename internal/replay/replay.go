@@ -75,7 +75,7 @@ func (r *run) checkVersions() error {
 		return nil
 	}
 	if !r.today.Traits().Code {
-		return errors.New("--was has the same settings as today's pipeline, so there is nothing to undo; --pipeline names today's")
+		return errors.New("--was shapes its writes as today's pipeline does, so there is nothing to undo; --pipeline names today's")
 	}
 	if r.Period.Since.IsZero() || r.Period.Until.IsZero() {
 		return errors.New("both builds have the same version, so the shards cannot tell which ran when: give --since and --until; " +

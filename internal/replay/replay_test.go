@@ -164,7 +164,7 @@ func TestOnlyWhatTheOldPipelineProcessedIsTaken(t *testing.T) {
 		_, err := attempt(b, addsC, replay.Replay{})
 		Refused(t, err, "no chosen shard remembers", Pipeline(t, addsA).Hash)
 		_, err = attempt(b, addsB, replay.Replay{})
-		Refused(t, err, "same settings as today's")
+		Refused(t, err, "shapes its writes as today's")
 		_, err = attempt(b, addsA, replay.Replay{Shards: []string{"shard-1"}})
 		Refused(t, err, `no shard "shard-1"`)
 	})

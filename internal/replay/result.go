@@ -21,6 +21,10 @@ type Documents struct {
 	Unfinished int `json:"unfinished"`
 	// Refused ones were skipped by the old pipeline, and today's finds them invalid. They get no dead letter.
 	Refused int `json:"refused"`
+	// Replayed ones stand under a third pipeline, to which an earlier replay has taken them.
+	Replayed int `json:"replayed"`
+	// DedupedOtherwise ones have another dedupe id today. What was skipped as a duplicate stays skipped, and the rest stays applied.
+	DedupedOtherwise int `json:"dedupedOtherwise"`
 }
 
 // Kind is what a repair does to its item.
@@ -106,7 +110,8 @@ func (r *Result) Mended() int { return r.Created + r.Changed + r.Deleted }
 
 // IsExact reports whether the tables are, or would be, as today's pipeline would have left them, but for dead letters.
 func (r *Result) IsExact() bool {
-	return r.Inexact+r.Documents.Unfinished+r.Documents.Refused+len(r.Unsettled) == 0 && !r.Expired
+	ds := r.Documents
+	return r.Inexact+ds.Unfinished+ds.Refused+ds.Replayed+ds.DedupedOtherwise+len(r.Unsettled) == 0 && !r.Expired
 }
 
 // Close frees the list.

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -74,7 +75,7 @@ func (v visit) find(ctx context.Context, read func() (item.Item, error)) (f foun
 		return f, err
 	}
 	f.hasTombstones = v.hasDeletes()
-	if f.stored == nil && !f.hasTombstones {
+	if !f.hasTombstones && (f.stored == nil || guard.VersionOf(f.stored) < guard.VersionOf(cmp.Or(v.now, v.was).Item)) {
 		f.hasTombstones, err = v.writer.mayHaveTombstones(ctx, v.Target.Table)
 	}
 	if err == nil && f.hasTombstones {

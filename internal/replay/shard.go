@@ -30,8 +30,11 @@ type shard struct {
 
 	// fresh takes the chosen documents that no stored correction has. It is stored if there are any.
 	fresh    correction
-	mu       sync.Mutex // guards takesAny, and the range of fresh
+	mu       sync.Mutex // guards the range of fresh, and the rest
 	takesAny bool
+	// refused has the chosen documents that only today's pipeline refuses, and refusal the cause for one of them.
+	refused []record.Range
+	refusal string
 }
 
 type correction struct {
@@ -147,7 +150,7 @@ func (s *shard) mayBeOld(of *history.Shard, first record.Position) bool {
 		version := workersVersion(of, p)
 		return version == s.old || version == unremembered || s.mayHaveTriedOld(of, p)
 	}
-	corrected := slices.ContainsFunc(s.stored, func(c correction) bool { return c.Now == s.old && c.Covers(first) })
+	corrected := slices.ContainsFunc(s.stored, func(c correction) bool { return c.Now == s.old && c.Period.Contains(first.Arrival) })
 	redriven := slices.ContainsFunc(of.Redriven, func(b ledger.RedrivenBatch) bool { return b.Version == s.old })
 	return isOld(first) || isOld(last) || corrected || redriven
 }
@@ -183,11 +186,37 @@ func (s *shard) wants(p record.Position, st standing, outcome history.Outcome) b
 	return s.chosen && s.pass.Period.Contains(p.Arrival) && st.yieldsTo(&s.fresh, outcome)
 }
 
-// take puts a document into the fresh correction. It reports false if the document must be left to a later replay.
-func (s *shard) take(p record.Position) bool {
-	if s.pass.catchingUp || slices.ContainsFunc(s.fresh.Except, func(r record.Range) bool { return r.Covers(p) }) {
-		return false
+// mustWait reports whether a document must be left to a later replay.
+func (s *shard) mustWait(p record.Position) bool {
+	return s.pass.catchingUp || slices.ContainsFunc(s.fresh.Except, func(r record.Range) bool { return r.Covers(p) })
+}
+
+// mostRefused keeps a correction well within the size of an item.
+const mostRefused = 500
+
+// leaveOut keeps a document that today's pipeline refuses out of the fresh correction. It stays the old pipeline's, so that a
+// replay with a mended pipeline can take it.
+func (s *shard) leaveOut(p record.Position, refusal string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.refused) <= mostRefused {
+		s.refused, s.refusal = append(s.refused, record.Range{From: p, Through: p}), refusal
 	}
+}
+
+// toStore is the fresh correction without the refused documents.
+func (s *shard) toStore() (ledger.Correction, error) {
+	c := s.fresh.Correction
+	if len(s.refused) > mostRefused {
+		return c, fmt.Errorf("today's pipeline refuses over %d of the old one's documents in %s, one of them because %s. "+
+			"Mend the pipeline, or replay shorter ranges", mostRefused, s.first.Shard.Shard, s.refusal)
+	}
+	c.Except = slices.Concat(c.Except, s.refused)
+	return c, nil
+}
+
+// take puts a document into the fresh correction.
+func (s *shard) take(p record.Position) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c, after := &s.fresh, p.Arrival.Add(time.Millisecond)
@@ -201,7 +230,6 @@ func (s *shard) take(p record.Position) bool {
 		c.Through = p
 	}
 	s.takesAny = true
-	return true
 }
 
 // awaitsWorker reports whether the old pipeline may have made writes of a record that the worker has not settled.

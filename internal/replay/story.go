@@ -21,6 +21,8 @@ type story struct {
 	// replayed is as earlier replays may have left it, and tried as the old pipeline may have with the steps that it only tried.
 	// Each is nil without such steps.
 	replayed, tried *history.State
+	// proven is was without the steps of a third pipeline, which may have written elsewhere. It is nil without such steps.
+	proven *history.State
 
 	// past has the values of both pipelines, unless it is nil. triedPast has those that the old one may have given in tried steps,
 	// and triedOnly the stamps of such steps.
@@ -33,9 +35,16 @@ type story struct {
 	corrections []string
 	// hasUndone says that a step differs whose correction no replay has been through yet.
 	hasUndone bool
+	// hasMerges says that either pipeline has a merge or an update among the steps.
+	hasMerges bool
 	// wronglyDeleted says that the old pipeline's first put or delete was a delete that today's does not make under another key.
 	// The item that such a delete is meant for was most likely there.
 	wronglyDeleted bool
+	// ignoredVersion says that the old pipeline has put or deleted the item without the version that today's would have judged by.
+	ignoredVersion bool
+	// mayHaveMissed says that a write with if: exists may have missed under today's pipeline, and that the old one has made
+	// or deleted the item, so that it no longer shows whether it was there.
+	mayHaveMissed bool
 	// blocked, if not empty, says why the item cannot be mended at all. A later put or delete ends that.
 	blocked string
 	// inexact says what keeps it from being exact even after it is mended.
@@ -57,6 +66,9 @@ func (s *story) Take(step history.Step[note]) {
 	if s.tried == nil && n.Role == tried {
 		s.tried, s.triedPast = s.was.Clone(), past{}
 	}
+	if s.proven == nil && n.ByThird {
+		s.proven = s.was.Clone()
+	}
 	made := step.Writes
 	if n.Role == replaced {
 		made = n.Old
@@ -72,6 +84,9 @@ func (s *story) Take(step history.Step[note]) {
 		}
 		s.tried.Take(at, step.Fate, made, n.Correction)
 	}
+	if s.proven != nil && !n.ByThird {
+		s.proven.Take(at, step.Fate, made, "")
+	}
 	if s.replayed != nil && n.Begun {
 		s.replayed.Take(at, step.Fate, step.Writes, "")
 	} else if s.replayed != nil {
@@ -79,11 +94,16 @@ func (s *story) Take(step history.Step[note]) {
 	}
 	if s.now != nil {
 		s.noteResults(step, wasResult, s.now.Take(at, step.Fate, step.Writes, n.Correction))
+		s.noteVersions(step)
+		isOldsLost := !n.Old.IsEmpty() && n.Role == replaced && wasResult.Outcome != change.Written
+		s.mayHaveMissed = s.now.TakenToExist && (s.mayHaveMissed || s.was.Existence != s.now.Existence || isOldsLost)
 	}
 	if s.past != nil {
 		s.past.add(at, step.Writes)
 		s.past.add(at, n.Old)
 	}
+	isMerge := func(w change.Write) bool { return w.Op == change.Merge || w.Op == change.Update }
+	s.hasMerges = s.hasMerges || slices.ContainsFunc(step.Writes.List, isMerge) || slices.ContainsFunc(n.Old.List, isMerge)
 	s.note(at, n)
 }
 
@@ -110,7 +130,7 @@ func (s *story) noteReads(step history.Step[note]) {
 
 // agree reports whether two states say the same of an attribute.
 func agree(a, b history.Attribute) bool {
-	return a.IsSet == b.IsSet && a.Unknown == b.Unknown && a.IfExisted == b.IfExisted && item.Same(a.Value, b.Value)
+	return a.IsSet == b.IsSet && a.Unknown == b.Unknown && a.IfExisted == b.IfExisted && a.Use == b.Use && item.Same(a.Value, b.Value)
 }
 
 func (s *story) noteResults(step history.Step[note], was, now change.Result) {
@@ -122,6 +142,23 @@ func (s *story) noteResults(step history.Step[note], was, now change.Result) {
 		s.blocked = "under today's pipeline a document for it would have failed: " + retry.Message(now.Err)
 	case replacesBoth && !step.Writes.Depends() && !n.Old.Depends():
 		s.blocked = ""
+	}
+}
+
+func (s *story) noteVersions(step history.Step[note]) {
+	versionOfStep := func(state *history.State) (version string, replaced bool) {
+		if !state.IsWhole() || state.ReplacedBy != step.Position {
+			return "", false
+		}
+		return state.Replacement.Stamp.Version, true
+	}
+	was, wasReplaced := versionOfStep(s.was)
+	now, isReplaced := versionOfStep(s.now)
+	switch {
+	case isReplaced && now == "": // It wins over any version.
+		s.ignoredVersion = false
+	case step.Note.Role == replaced && wasReplaced && (!isReplaced || was != now):
+		s.ignoredVersion = true
 	}
 }
 

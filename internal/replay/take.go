@@ -30,6 +30,8 @@ type note struct {
 	Correction string
 	// Begun says that an earlier replay may have mended the item for this step, and Done that one has been through it.
 	Begun, Done bool
+	// ByThird says that neither of the two pipelines processed the document. Today's stands in for the one that did.
+	ByThird bool
 	// DeletesAnother says that today's pipeline deletes an item for the document, whether or not that is this one.
 	DeletesAnother bool
 	// Inexact, if not empty, says why this step keeps the item from being exact.
@@ -51,13 +53,16 @@ func (p *pass) take(ctx context.Context, d *history.Document) error {
 		ran, traits = d.Old, p.Old.Traits()
 	}
 	outcome, err := p.rules.Snapshot.Outcome(ctx, d, ran, traits.DedupeFor)
+	if ran == d.Old && s.wants(d.Position, standing{version: version}, outcome) && isDedupedOtherwise(d, outcome.Fate) {
+		p.count(func(ds *Documents) { ds.DedupedOtherwise++ })
+	}
 	switch {
 	case err != nil || outcome.Fate == history.Duplicate:
 		return err
 	case p.Old == nil:
 		return p.takeToRepeat(d, s, outcome.Fate)
 	case d.Old == nil:
-		return p.addSteps(d, outcome.Fate, d.Today, nil, note{})
+		return p.addSteps(d, outcome.Fate, d.Today, nil, note{ByThird: p.isByThird(d, s, outcome)})
 	}
 	// An invocation of the old pipeline may have made some writes of a document that another pipeline has finished.
 	isTried := s.mayHaveTriedOld(d.Shard, d.Position)
@@ -71,11 +76,7 @@ func (p *pass) take(ctx context.Context, d *history.Document) error {
 	n := note{Role: replaced}
 	switch c := st.correction; {
 	case s.wants(d.Position, st, outcome):
-		if !s.take(d.Position) {
-			p.count(func(ds *Documents) { ds.Unfinished++ })
-			return p.addSteps(d, outcome.Fate, d.Old, nil, note{})
-		}
-		n.Correction = s.fresh.Name()
+		return p.takeWanted(d, s, outcome.Fate)
 	case c != nil && c.taken:
 		n.Correction, n.Begun, n.Done = c.Name(), true, c.Done
 	case c != nil && s.isOurs(&c.Correction) && !c.Done:
@@ -84,11 +85,51 @@ func (p *pass) take(ctx context.Context, d *history.Document) error {
 		return p.addSteps(d, outcome.Fate, d.Old, nil, note{})
 	case isTried:
 		p.hasTried.Store(true)
-		return p.addSteps(d, outcome.Fate, d.Today, d.Old, note{Role: tried})
-	default: // Today's pipeline stands in for any other that has run.
-		return p.addSteps(d, outcome.Fate, d.Today, nil, note{})
+		return p.addSteps(d, outcome.Fate, d.Today, d.Old, note{Role: tried, ByThird: p.isByThird(d, s, outcome)})
+	default:
+		if st.version != s.now && s.wants(d.Position, standing{version: version}, outcome) {
+			p.count(func(ds *Documents) { ds.Replayed++ })
+			p.noteThird(st.version)
+		}
+		return p.addSteps(d, outcome.Fate, d.Today, nil, note{ByThird: p.isByThird(d, s, outcome)})
 	}
 	return p.takeReplaced(d, outcome.Fate, n)
+}
+
+// isDedupedOtherwise reports whether a document may be a duplicate under only one of the two pipelines.
+func isDedupedOtherwise(d *history.Document, fate history.Fate) bool {
+	isValid := d.Old.Refusal == "" && d.Today.Refusal == ""
+	return isValid && d.Old.Identity != d.Today.Identity && (fate == history.Duplicate || d.Today.Identity != "")
+}
+
+// isByThird reports whether neither pipeline has processed a document. It notes the one that has, unless that has been undone.
+func (p *pass) isByThird(d *history.Document, s *shard, outcome history.Outcome) bool {
+	version := cmp.Or(outcome.RedrivenBy, workersVersion(d.Shard, d.Position))
+	byThird := !slices.Contains([]string{s.old, s.now, unremembered, noVersion}, version)
+	if byThird && s.standingOf(d.Position, version, outcome).version != s.now {
+		p.noteThird(version)
+	}
+	return byThird
+}
+
+func (p *pass) noteThird(version string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.thirdVersions[version] = true
+}
+
+// takeWanted is for a chosen document that no stored correction has.
+func (p *pass) takeWanted(d *history.Document, s *shard, fate history.Fate) error {
+	switch {
+	case s.mustWait(d.Position):
+		p.count(func(ds *Documents) { ds.Unfinished++ })
+		return p.addSteps(d, fate, d.Old, nil, note{})
+	case d.Today.Refusal != "" && d.Old.Refusal == "":
+		s.leaveOut(d.Position, d.Today.Refusal)
+	default:
+		s.take(d.Position)
+	}
+	return p.takeReplaced(d, fate, note{Role: replaced, Correction: s.fresh.Name()})
 }
 
 func (p *pass) takeToRepeat(d *history.Document, s *shard, fate history.Fate) error {

@@ -107,6 +107,9 @@ func (s *Stream) Shards(ctx context.Context) ([]Shard, error) {
 	return shards, err
 }
 
+// Created is the time of the stream's creation.
+func (s *Stream) Created() time.Time { return s.created }
+
 // HasExpired reports whether a record that arrived at some time may be gone from the stream.
 func (s *Stream) HasExpired(arrival time.Time) bool {
 	return time.Since(s.created) > s.retention && time.Since(arrival) > s.retention

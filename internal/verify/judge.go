@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/internal/counter"
 	"github.com/sluice/sluice/internal/history"
@@ -42,7 +43,7 @@ func (c *comparison) judge(stored item.Item) verdict {
 		return verdict{unchecked: history.FromTransaction}
 	case stored == nil:
 		return c.judgeMissing()
-	case s.IsOutranked(stored) && c.mayBeFromBefore(stored):
+	case s.IsOutranked(stored) && c.mayBeFromBefore(stored), s.NeedsEarlierVersion(stored) && !c.rules.StartsEmpty:
 		return verdict{unchecked: earlierVersion}
 	case s.Existence != history.Absent:
 		return c.judgeAttributes(stored)
@@ -88,20 +89,20 @@ func (c *comparison) judgeMissing() verdict {
 	return v
 }
 
-// judgeDeleted looks for a delete that the range does not show, and that rightly keeps a missing item away.
-func (c *comparison) judgeDeleted(ctx context.Context, missing verdict) (verdict, error) {
+// judgeDeleted looks for a delete that the range does not show, and that has rightly turned the range's writes away.
+func (c *comparison) judgeDeleted(ctx context.Context, found verdict) (verdict, error) {
 	tombstone, err := c.tables.Tombstone(ctx, c.item)
 	switch {
 	case tombstone == nil:
-		return missing, err
-	case c.rules.Traits.Code && guard.Transacted(tombstone):
+		return found, err
+	case found.problem == Missing && c.rules.Traits.Code && guard.Transacted(tombstone):
 		return verdict{unchecked: history.FromTransaction}, nil
 	case c.state.IsOutranked(tombstone) && c.mayBeFromBefore(tombstone):
 		return verdict{unchecked: earlierVersion}, nil
-	case c.untraceable:
+	case found.problem == Missing && c.untraceable:
 		return verdict{unchecked: editedLetters}, nil
 	default:
-		return missing, nil
+		return found, nil
 	}
 }
 
@@ -161,6 +162,8 @@ func (c *comparison) excuse(name string, a history.Attribute, stored item.Item, 
 		return expired
 	case hasOthers && (s.Assumed || isCounter && !a.IsSet):
 		return otherNames
+	case isCounter && !a.IsSet && c.isOlderThanStream():
+		return earlierTotal
 	case isCounter && counter.MayBeRounded(stored[name]):
 		return rounded
 	case isCounter && c.untraceable:
@@ -168,6 +171,11 @@ func (c *comparison) excuse(name string, a history.Attribute, stored item.Item, 
 	default:
 		return c.untraceableWrite(stored)
 	}
+}
+
+// isOlderThanStream reports whether the table may have had totals before the stream had records. One stack makes both in minutes.
+func (c *comparison) isOlderThanStream() bool {
+	return c.item.Table.Created.Add(time.Hour).Before(c.Stream.Created())
 }
 
 func isBetween(number, low, high item.Value) bool {

@@ -225,7 +225,7 @@ func (p *pass) readUnsettled(ctx context.Context) error {
 func (p *pass) judgeSuspects(ctx context.Context) error {
 	return p.visit(ctx, &p.suspects, func(ctx context.Context, c *comparison, _ item.Item) (err error) {
 		v := c.judge(c.reading)
-		if v.problem == Missing {
+		if v.problem != "" {
 			v, err = c.judgeDeleted(ctx, v)
 		}
 		if err != nil {

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/kinesis"
+
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/history"
@@ -94,6 +96,18 @@ func TestWhatBeganBeforeTheRangeIsNotChecked(t *testing.T) {
 		Contains(t, fmt.Sprint(run(b, verify.Verify{Period: record.Period{Since: since.Add(-2 * time.Hour)}}).Warnings), "created only at")
 		time.Sleep(24 * time.Hour)
 		Contains(t, fmt.Sprint(run(b, verify.Verify{Period: record.Period{Since: since}}).Warnings), "are gone", "nothing was compared")
+	})
+}
+
+func TestATotalInATableThatIsOlderThanItsStreamRaisesNoAlarm(t *testing.T) {
+	Virtual(t, Options{Pipeline: shop}, func(t *testing.T, b *Bed) {
+		b.Store(`{"pk":"earlier","sk":"s","n":500}`)
+		time.Sleep(2 * time.Hour)
+		streams := kinesis.NewFromConfig(b.AWS)
+		Must(streams.DeleteStream(t.Context(), &kinesis.DeleteStreamInput{StreamName: &b.Stream}))(t)
+		Must(streams.CreateStream(t.Context(), &kinesis.CreateStreamInput{StreamName: &b.Stream, ShardCount: new(int32(1))}))(t)
+		b.Flow(`{"pk":"earlier","op":"count"}`, `{"pk":"new","op":"count"}`)
+		want(b, run(b, verify.Verify{}), 1, "1 unchecked: a total in it may have begun before")
 	})
 }
 

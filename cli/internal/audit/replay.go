@@ -34,9 +34,11 @@ func PrintReplayed(page *terminal.Page, r *replay.Result, left iter.Seq[replay.L
 			terminal.Some(r.Documents.Chosen, "document"), terminal.Count(r.Documents.Differing))
 	}
 	printItems(page, r, verb)
-	page.RowIfAny(r.Documents.Failed, "documents are dead letters, and are left to sluice redrive")
-	page.RowIfAny(r.Documents.Unfinished, "documents are parked or in the bucket, or lie among such: replay again once those are applied")
-	page.RowIfAny(r.Documents.Refused, "documents that the old pipeline skipped are refused by today's, and get no dead letter")
+	page.RowIfAny(r.Documents.Failed, "in dead letters, which are left to sluice redrive")
+	page.RowIfAny(r.Documents.Unfinished, "parked, in the bucket, or between parked documents: replay again once those are applied")
+	page.RowIfAny(r.Documents.Refused, "skipped by the old pipeline and refused by today's, with no dead letter")
+	page.RowIfAny(r.Documents.Replayed, "replayed before, to another pipeline: replay with that one as --was")
+	page.RowIfAny(r.Documents.DedupedOtherwise, "with another dedupe id today: a replay cannot change which documents were duplicates")
 	if len(r.Unsettled) > 0 && !r.DryRun {
 		page.Line("The old pipeline may have begun more records in %s. Replay again once the worker has settled those under today's.",
 			strings.Join(r.Unsettled, ", "))
