@@ -19,22 +19,22 @@ type sources struct {
 	write *write
 }
 
-// Explain turns "field revenue is a string" into "field total feeds revenue, which is a string".
+// Explain turns "field revenue is a string" into "revenue, from field total, is a string".
 func (s sources) Explain(refusal error) error {
 	if unfit, ok := errors.AsType[*item.FieldError](refusal); ok {
-		return s.reword(refusal, unfit.Path(), func(feeds string) string {
-			return fmt.Sprintf("%s %.200s, which %s", feeds, unfit.Field, unfit.Problem)
+		return s.reword(refusal, unfit.Path(), func(from string) string {
+			return fmt.Sprintf("%.200s, %s, %s", unfit.Field, from, unfit.Problem)
 		})
 	}
 	if large, ok := errors.AsType[*item.TooLargeError](refusal); ok {
-		return s.reword(refusal, field.Path{large.Largest}, func(feeds string) string { return large.Error() + ", which " + feeds })
+		return s.reword(refusal, field.Path{large.Largest}, func(from string) string { return large.Error() + ", " + from })
 	}
 	return s.locate(refusal)
 }
 
 // reword gives a refusal another text, unless its attribute is a field of the same name or a constant. text gets
-// words such as "field total feeds".
-func (s sources) reword(refusal error, attribute field.Path, text func(feeds string) string) error {
+// words such as "from field total".
+func (s sources) reword(refusal error, attribute field.Path, text func(from string) string) error {
 	fields := s.fieldsOf(attribute)
 	if len(fields) == 0 {
 		return refusal
@@ -45,9 +45,9 @@ func (s sources) reword(refusal error, attribute field.Path, text func(feeds str
 	}
 	switch last := len(names) - 1; {
 	case last > 0:
-		refusal = errors.New(text("fields " + strings.Join(names[:last], ", ") + " and " + names[last] + " feed"))
+		refusal = errors.New(text("from fields " + strings.Join(names[:last], ", ") + " and " + names[last]))
 	case !slices.Equal(fields[0], attribute):
-		refusal = errors.New(text("field " + names[0] + " feeds"))
+		refusal = errors.New(text("from field " + names[0]))
 	}
 	// Text that is made of several fields is mostly refused for its length, so the longest is the one to show.
 	longest := slices.MaxFunc(fields, func(a, b field.Path) int { return len(item.Text(s.Find(a))) - len(item.Text(s.Find(b))) })

@@ -43,6 +43,8 @@ type assumptions struct {
 	// inBetween says that the item may be as neither pipeline has left it, but as a mixture: a replay of another range has mended it,
 	// or a document has met it before it was mended. Any value of its past then counts as the old pipeline's.
 	inBetween bool
+	// wasMended says that this replay has written to the item.
+	wasMended bool
 	// rewritten has values that this replay has given the item.
 	rewritten item.Item
 }
@@ -80,6 +82,8 @@ func (s *story) repairOf(f found, a assumptions) *repair {
 	r := &repair{story: s, found: f, assumptions: a, was: s.was, now: cmp.Or(s.now, s.was), next: f.stored, inexact: slices.Clone(s.inexact)}
 	if s.showsTried(f) {
 		r.was = s.tried
+	} else if s.now == nil && a.wasMended { // A document may have lost to a tried write just before that was undone.
+		r.now = s.was.Clone()
 	}
 	r.unreceipted = f.receipt.Lacks(s.corrections)
 	switch {

@@ -91,7 +91,7 @@ func (v visit) assumptions(f found) assumptions {
 	defer v.mu.Unlock()
 	return assumptions{
 		nothingEarlier: v.isWhole || v.AssumeNew, assumeNew: v.AssumeNew, repeats: v.Old == nil, rewritten: v.rewritten[v.ID],
-		inBetween: inBetween && (v.strict || !v.showsUnreadWrite(f.stored)),
+		inBetween: inBetween && (v.strict || !v.showsUnreadWrite(f.stored)), wasMended: v.mended.Has(v.ID),
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/history"
 	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/redrive"
 	"github.com/sluice/sluice/internal/replay"
 	"github.com/sluice/sluice/internal/stream"
 	"github.com/sluice/sluice/internal/testbed"
@@ -57,6 +58,12 @@ func TestUndo(t *testing.T) {
 				u.stormyReplays(from)
 			}
 			u.setWorkersWeather(0, 0)
+			// A wrong key can lead two shards to one item, whose guard then makes a dead letter of the later put.
+			if slices.Contains(u.mistakes, wrongKeyField) {
+				u.replayToTheEnd()
+				testbed.Must(u.Redrive(redrive.Redrive{Force: true}))(t)
+				time.Sleep(time.Second)
+			}
 			u.checkEnding(u.replayToTheEnd())
 		})
 	})
