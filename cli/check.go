@@ -24,7 +24,7 @@ import (
 
 type checkCommand struct {
 	File string `arg:"" optional:"" help:"${file_help} Without one, give --since."`
-	input.Options
+	recordFlags
 	streamFlags
 	Key string `placeholder:"NAME[,NAME]" help:"${check_key_help}"`
 	trialFlags
@@ -94,9 +94,9 @@ func (c checkCommand) Validate() error {
 }
 
 // open gives the file's records, or the stream's.
-func (c checkCommand) open(ctx context.Context, settings deployment.Settings) (input.File, error) {
+func (c checkCommand) open(ctx context.Context, settings deployment.Settings, p *pipeline.Pipeline) (input.File, error) {
 	if c.File != "" {
-		return inputFlags{c.File, c.Options}.open(ctx)
+		return inputFlags{c.File, c.recordFlags}.openForTrial(ctx, p)
 	}
 	period, err := c.period()
 	if err != nil {
@@ -148,7 +148,7 @@ func (c checkCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	file, err := c.open(ctx, settings)
+	file, err := c.open(ctx, settings, trial.Pipeline)
 	if err != nil {
 		return err
 	}

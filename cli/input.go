@@ -2,27 +2,48 @@ package cli
 
 import (
 	"context"
+	"strings"
 
 	"github.com/sluice/sluice/cli/internal/input"
+	"github.com/sluice/sluice/internal/pipeline"
 	"github.com/sluice/sluice/internal/record"
 )
 
 // inputFlags name a file of records.
 type inputFlags struct {
 	File string `arg:"" help:"${file_help}"`
+	recordFlags
+}
+
+// recordFlags say how a file has its records.
+type recordFlags struct {
 	input.Options
+	Base64 bool `name:"base64" group:"File" help:"Each line is one record in base64, as for binary records."`
 }
 
-func (f inputFlags) open(ctx context.Context) (input.File, error) {
-	return openFile(ctx, f.File, f.Options, record.MaxLineBytes)
+func (f recordFlags) opener(p *pipeline.Pipeline) input.Records {
+	return input.Records{Options: f.Options, Format: p.Format(), Base64: f.Base64}
 }
 
-func openFile(ctx context.Context, name string, options input.Options, limit int) (input.File, error) {
+const rowsBecomeJSON = "--columns makes JSON of the rows, as sluice send does; if a producer puts them on the stream as they are, " +
+	"they fail there unless the pipeline has format: csv or tsv, with columns"
+
+// openForTrial is for a command that shows what the stream would do with the file's records.
+func (f inputFlags) openForTrial(ctx context.Context, p *pipeline.Pipeline) (input.File, error) {
+	file, err := openFile(ctx, f.File, f.opener(p), record.MaxLineBytes)
+	if err == nil && len(f.Columns) > 0 && !strings.HasSuffix(strings.ToLower(f.File), ".xlsx") {
+		warn(rowsBecomeJSON)
+		file.Warnings = append(file.Warnings, rowsBecomeJSON)
+	}
+	return file, err
+}
+
+func openFile(ctx context.Context, name string, opener input.Opener, limit int) (input.File, error) {
 	source, err := input.Locate(ctx, name)
 	if err != nil {
 		return input.File{}, err
 	}
-	file, err := source.Open(ctx, options, limit)
+	file, err := source.Open(ctx, opener, limit)
 	warn(file.Warnings...)
 	return file, err
 }

@@ -86,7 +86,7 @@ func (c runCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	file, err := c.open(ctx)
+	file, err := c.openForTrial(ctx, setup.Pipeline)
 	if err != nil {
 		return err
 	}
@@ -104,6 +104,7 @@ func (c runCommand) Run(ctx context.Context) error {
 		result.Warnings = append(result.Warnings, shardsTakeTurns)
 	}
 	warn(result.Warnings...)
+	result.Warnings = append(result.Warnings, file.Warnings...) // These were printed when the file was opened.
 	for table, name := range c.dumps() {
 		dumpErr := writeFile(name, func(out io.Writer) error { return c.dump(ctx, out, result, table) })
 		err = errors.Join(err, dumpErr)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/http"
@@ -32,6 +33,7 @@ func TestMain(m *testing.M) {
 		"wallet":       func() { Main(walletTransform) },
 		"wrong-orders": func() { Main(wrongOrders) },
 		"right-orders": func() { Main(rightOrders) },
+		"bytes":        func() { Main(bytesTransform) },
 		"custom":       func() { Main(customTransform, sluice.WithVersion(os.Getenv("VERSION"))) },
 	})
 }
@@ -58,6 +60,11 @@ func customTransform(_ context.Context, doc sluice.Document) ([]sluice.Write, er
 	return writes, nil
 }
 
+// bytesTransform stores each record in hexadecimal.
+func bytesTransform(_ context.Context, doc sluice.Document) ([]sluice.Write, error) {
+	return []sluice.Write{sluice.Put(sluice.Key{"pk": hex.EncodeToString(doc.Data), "sk": "BYTES"})}, nil
+}
+
 // TestScripts gives each script a deployment whose worker is running.
 func TestScripts(t *testing.T) {
 	examples := testbed.Must(filepath.Abs("../examples"))(t)
@@ -70,9 +77,16 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "outage": outage, "items": items, "abandon": abandon, "skips": skips,
+			"exits": exits, "outage": outage, "items": items, "abandon": abandon, "skips": skips, "binary": binary,
 		},
 	})
+}
+
+// binary writes a file, whose bytes are given in hexadecimal.
+func binary(script *testscript.TestScript, _ bool, arguments []string) {
+	data, err := hex.DecodeString(arguments[1])
+	script.Check(err)
+	script.Check(os.WriteFile(script.MkAbs(arguments[0]), data, 0o600))
 }
 
 func deploy(t *testing.T, env *testscript.Env) {

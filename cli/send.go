@@ -16,6 +16,7 @@ import (
 	"github.com/sluice/sluice/cli/internal/terminal"
 	"github.com/sluice/sluice/internal/deployment"
 	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline"
 	"github.com/sluice/sluice/internal/pipeline/field"
 	"github.com/sluice/sluice/internal/producer"
 	"github.com/sluice/sluice/internal/record"
@@ -61,11 +62,11 @@ func (c sendCommand) Run(ctx context.Context) error {
 	if err := record.CheckJob(c.Job); err != nil {
 		return err
 	}
-	sender, err := c.sender(ctx)
+	sender, p, err := c.sender(ctx)
 	if err != nil {
 		return err
 	}
-	lines, err := c.read(ctx, sender)
+	lines, err := c.read(ctx, sender, p)
 	if err != nil {
 		return err
 	}
@@ -104,7 +105,7 @@ func howToGoOn(sender *producer.Sender) string {
 }
 
 // read opens the file, and tells the sender of it.
-func (c sendCommand) read(ctx context.Context, sender *producer.Sender) (record.Lines, error) {
+func (c sendCommand) read(ctx context.Context, sender *producer.Sender, p *pipeline.Pipeline) (record.Lines, error) {
 	source, err := input.Locate(ctx, c.File)
 	if err != nil {
 		return nil, err
@@ -113,7 +114,7 @@ func (c sendCommand) read(ctx context.Context, sender *producer.Sender) (record.
 	if err != nil {
 		return nil, err
 	}
-	file, err := source.Open(ctx, c.Options, record.MaxLineBytes)
+	file, err := source.Open(ctx, c.opener(p), record.MaxLineBytes)
 	warn(file.Warnings...)
 	sender.Sheet = file.Sheet
 	return file.Lines, err
@@ -124,18 +125,19 @@ func (c sendCommand) digest(d *deployment.Deployment) (string, error) {
 	text, err := json.Marshal(struct {
 		input.Options
 		Stream, PartitionKey, Pipeline string
-	}{c.Options, d.Stream, c.PartitionKey, d.Pipeline.Hash}, json.OmitZeroStructFields(true))
+		Base64                         bool
+	}{c.Options, d.Stream, c.PartitionKey, d.Pipeline.Hash, c.Base64}, json.OmitZeroStructFields(true))
 	return fmt.Sprintf("%x", sha256.Sum256(text)), err
 }
 
-func (c sendCommand) sender(ctx context.Context) (*producer.Sender, error) {
+func (c sendCommand) sender(ctx context.Context) (*producer.Sender, *pipeline.Pipeline, error) {
 	needed := []deployment.Setting{deployment.Stream, deployment.StatusTable, deployment.PipelineFile}
 	if c.PartitionKey == "" {
 		needed = append(needed, deployment.Table)
 	}
 	d, err := c.connect(ctx, needed...)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	sender := &producer.Sender{
 		Client: kinesis.NewFromConfig(d.AWS),
@@ -149,7 +151,7 @@ func (c sendCommand) sender(ctx context.Context) (*producer.Sender, error) {
 	}
 	sender.Fingerprint.Settings, err = c.digest(d)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	var schema item.Schema
 	if c.PartitionKey == "" {
@@ -158,12 +160,12 @@ func (c sendCommand) sender(ctx context.Context) (*producer.Sender, error) {
 		sender.PartitionKey, err = field.ParsePath(c.PartitionKey)
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	sender.Transform, sender.Schema = d.Pipeline, schema
 	sender.Unordered, err = producer.IgnoresKeys(ctx, sender.Client, d.Stream)
 	if sender.Unordered {
 		warn(ignoresKeys)
 	}
-	return sender, err
+	return sender, d.Pipeline, err
 }

@@ -1,6 +1,3 @@
 # Row changes from AWS DMS, for a table whose key is id.
-# Each record has the whole row, and DMS leaves out null columns: so put, not merge.
-# metadata.timestamp is when the message was built, not the commit, so it is no version.
-item: data
-delete_when: {metadata.operation: delete}
-skip_when: {metadata.record-type: control}
+# DMS leaves out null columns, so this puts each row: a merge would keep a value that has become null.
+format: dms

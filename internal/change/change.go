@@ -44,6 +44,8 @@ type Write struct {
 	Remove []string
 	// KeyOnly leaves out all of Fields but the table's key, which only the engine knows.
 	KeyOnly bool
+	// Vacates is set in the delete of an item that the document's row may have left.
+	Vacates *Vacating
 	// Version is sortable text, or empty.
 	Version string
 	// IfExists skips the write unless its item is there.
@@ -59,6 +61,12 @@ type Write struct {
 	Function Function
 	// Sources is nil if nothing is known of where the attributes come from, as with Go code.
 	Sources Sources
+}
+
+// Vacating marks a delete that is dropped if its row has not moved, which only the engine can tell, as it knows the table's key.
+type Vacating struct {
+	// Refusal, if not nil, refuses the document unless another of its writes is to the same item.
+	Refusal error
 }
 
 // Sources knows which of a document's fields feed a write's attributes.

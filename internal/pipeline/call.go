@@ -58,7 +58,10 @@ func (s *api) request(d record.Document, r *reading) (request service.Request, e
 	}
 	r.memory += len(request.URL)
 	if s.body == nil {
-		return request, nil
+		if r.row.Format.Delimiter() != 0 {
+			request.Body, err = json.Marshal(item.Plain(r.Document))
+		}
+		return request, err
 	}
 	value, err := s.body(r)
 	if err == nil {

@@ -16,6 +16,9 @@ func (c *compiler) checkPipeline(p *Pipeline) {
 			c.fail(key{"each"}, "cannot lead into field %s: a record is split before parse and types see it", converted.path)
 		}
 	}
+	if p.immutable != nil && !p.format.HasChanges() {
+		c.fail(key{"immutable"}, "needs format: debezium, dms or dynamodb, whose rows change")
+	}
 	if p.format == format.Raw && (p.each != nil || p.dedupe.by != nil) {
 		c.fail(key{"format"}, "raw cannot go with each or dedupe: it reads no fields")
 	}

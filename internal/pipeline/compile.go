@@ -63,6 +63,7 @@ func (c *compiler) compile(f file) (*Pipeline, error) {
 		codeTimeout: c.duration(key{"retry", "timeout"}, f.Retry.Timeout, defaultCodeTimeout),
 		lastParent:  new(atomic.Pointer[parent]),
 	}
+	p.cells, p.immutable = c.cells(f, p.format), c.immutableColumns(f.Immutable)
 	c.link(p)
 	p.dedupe = c.dedupe(f.Dedupe, p.tracks)
 	p.service = c.service(f.Service, p.Retry.Hold)
@@ -92,7 +93,10 @@ func (c *compiler) compile(f file) (*Pipeline, error) {
 }
 
 func (c *compiler) format(s scalar) format.Format {
-	names := []string{string(format.JSON), string(format.DynamoDB), string(format.Debezium), string(format.Raw)}
+	var names []string
+	for _, f := range []format.Format{format.JSON, format.DynamoDB, format.Debezium, format.DMS, format.CSV, format.TSV, format.Raw} {
+		names = append(names, string(f))
+	}
 	return format.Format(c.choice(key{"format"}, s, names...))
 }
 
@@ -127,7 +131,7 @@ func (c *compiler) link(p *Pipeline) {
 			c.settleOnDelete(p, r, w)
 		}
 	}
-	p.tracks, p.movesItems = slices.ContainsFunc(p.writes, isTracked), p.canMoveItems()
+	p.tracks = slices.ContainsFunc(p.writes, isTracked)
 }
 
 func (c *compiler) fail(k key, message string, arguments ...any) {

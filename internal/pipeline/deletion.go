@@ -36,7 +36,7 @@ func (c *compiler) settleOnDelete(p *Pipeline, r *route, w *write) {
 	switch {
 	case w.onDelete != "":
 		if !p.seesDeletes() {
-			c.fail(w.key.child("on_delete"), "needs format: debezium, format: dynamodb or delete_when, which say that a row is deleted")
+			c.fail(w.key.child("on_delete"), "needs format: debezium, dms or dynamodb, or delete_when, which say that a row is deleted")
 		}
 	case w.op != change.Update && w.append != nil && p.seesDeletes():
 		c.fail(w.key.child("append"), "needs on_delete, because one deleted row would delete the item with all that other rows have appended; "+
@@ -75,48 +75,8 @@ func (p *Pipeline) checkOldRow(w *write, r *reading) error {
 		return nil
 	}
 	columns := slices.Sorted(maps.Keys(item.Fields(r.row.Fields)))
-	if _, err := p.format.OldRow(r.row, columns); err != nil {
+	if _, err := r.row.OldRow(columns); err != nil {
 		return fmt.Errorf("on_delete: write stores the old row, and %w", err)
 	}
 	return nil
-}
-
-// canMoveItems reports whether a DynamoDB change may delete the item under its old key. That key is often the new one too,
-// so it is safe only if each put and delete leaves nothing of the stored item, whatever that has.
-func (p *Pipeline) canMoveItems() bool {
-	return p.Guard && !slices.ContainsFunc(p.writes, func(w *write) bool {
-		return w.op == change.Merge || w.op != change.Update && (w.condition.given() || w.version != nil || w.depends())
-	})
-}
-
-// vacated deletes what a changed item's old image was stored as, since the change may give it another key or route.
-// The engine drops a delete that a put of the same item follows.
-func (p *Pipeline) vacated(r *reading) (deletes []change.Write) {
-	if r.row.Before == nil || !p.movesItems {
-		return nil
-	}
-	old := &reading{Scope: r.Scope, arrival: r.arrival, memory: r.memory}
-	old.Document = r.row.Before
-	defer func() { r.memory = old.memory }()
-	writes, err := p.admit(old)
-	if err != nil || p.deleteWhen.matches(old.Scope) {
-		return nil // The pipeline did not store the old image, so there is nothing to delete.
-	}
-	for _, w := range writes {
-		if w.op != change.Put || w.onDelete != deleteItem {
-			continue // An item that outlives its row also outlives the row's move.
-		}
-		built, err := old.build(w, change.Put)
-		if err != nil {
-			return nil
-		}
-		deletes = append(deletes, change.Write{
-			Op:               change.Delete,
-			Table:            built.Table,
-			Fields:           built.Fields,
-			Version:          r.row.Version.Sortable(),
-			VersionAttribute: change.VersionAttribute{NotStored: true},
-		})
-	}
-	return deletes
 }

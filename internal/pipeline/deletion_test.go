@@ -118,8 +118,8 @@ func TestWhichItemsAChangeVacates(t *testing.T) {
 		"when: {n: 2}":          putNew,
 		"on_delete: skip":       putNew,
 		"on_delete: write":      putNew,
-		"if: absent":            putNew,
-		"once: {first: 1}":      putNew,
+		"if: absent":            deleteOld + "; " + putNew,
+		"once: {first: 1}":      deleteOld + "; " + putNew,
 	} {
 		Equal(t, file, build(t, "format: dynamodb\n"+file, dynamoChange("MODIFY", 1, oldImage+newImage)), want)
 	}

@@ -24,6 +24,9 @@ import (
 // file is the pipeline file as written.
 type file struct {
 	Format     scalar            `yaml:"format"`
+	Columns    scalars           `yaml:"columns"`
+	Missing    scalar            `yaml:"missing"`
+	Immutable  scalars           `yaml:"immutable"`
 	Each       scalar            `yaml:"each"`
 	Job        scalar            `yaml:"job"`
 	Parse      scalars           `yaml:"parse"`

@@ -108,7 +108,7 @@ func TestDebeziumFormat(t *testing.T) {
 	}
 	Contains(t, build(t, file, event("t", "null", "null")), "invalid: the source table was truncated")
 	Contains(t, build(t, file, event("d", "null", "null")), "invalid: field before is null")
-	Contains(t, build(t, file, `{"id":"a"}`), "invalid: the document is not a Debezium change event")
+	Contains(t, build(t, file, event("x", "null", "null")), `invalid: field op is "x"`)
 	Contains(t, build(t, file+"\nversion: source.lsn", event("u", "null", toasted)), "invalid: ", "REPLICA IDENTITY")
 }
 
@@ -117,6 +117,9 @@ func FuzzFormats(f *testing.F) {
 	for _, seed := range []string{
 		dynamoChange("MODIFY", 1772357400123, `,"NewImage":{"id":{"B":"QUFFPQ=="},"n":{"N":"1"}},"OldImage":{"id":{"S":"a"},"m":{"S":"[1]"}}`),
 		`{"Item":{"id":{"SS":["a"]}}}`,
+		dmsChange("update", `{"id":"b","s":"x"}`, `{"id":"a"}`),
+		`{"id":1,"__deleted":"false","__op":"u","x":"__debezium_unavailable_value"}`,
+		mongoChange("u", `{"_id":{"$oid":"a"}}`, `{"n":{"$numberLong":"1"},"m":[{"$date":1},{"$binary":"AA==","$type":"04"}]}`),
 		`{"schema":{"fields":[{"field":"after","fields":[{"field":"n","name":"io.debezium.data.VariableScaleDecimal"},` +
 			`{"field":"t","name":"io.debezium.time.MicroTime"}]}]},` +
 			`"payload":{"op":"u","before":{"id":1},"after":{"id":1,"n":{"scale":1,"value":"AQ=="},"t":1,"x":"__debezium_unavailable_value"}}}`,
@@ -124,11 +127,12 @@ func FuzzFormats(f *testing.F) {
 		f.Add(seed)
 	}
 	const rest = "\nparse: m\ntypes: {m: number_set, n: string}\nset: {at: '{n | default 0 | iso}'}\nomit: [a.b]"
-	dynamodb, debezium := Pipeline(f, "format: dynamodb"+rest), Pipeline(f, "format: debezium"+rest)
+	dynamodb, debezium := Pipeline(f, "format: dynamodb"+rest), Pipeline(f, "format: debezium\nskip_when: {s: x}"+rest)
+	dms := Pipeline(f, "format: dms\nwhen: {data.s: x}"+rest)
 	f.Fuzz(func(t *testing.T, payload string) {
 		for _, d := range documents(dynamodb, payload) {
 			plan := debezium.Plan(d)
-			for _, err := range []error{plan.Err, dynamodb.Plan(d).Err} {
+			for _, err := range []error{plan.Err, dynamodb.Plan(d).Err, dms.Plan(d).Err} {
 				if err != nil && strings.HasPrefix(err.Error(), "panic: ") {
 					t.Fatal(err)
 				}

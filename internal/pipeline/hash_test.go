@@ -12,6 +12,7 @@ func TestReleasedPipelinesKeepTheirHash(t *testing.T) {
 	for hash, text := range map[string]string{
 		"e3b0c44298fc1c14": "",
 		"e95471778cd99e5c": "write: merge",
+		"1e3d25b5e2b94237": "item: data\ndelete_when: {metadata.operation: delete}\nskip_when: {metadata.record-type: control}",
 		"d14cec600dd638a9": "guard: false",
 		"302feae817364022": "each: detail.items\nitem: data[0]\nversion: meta[a.b]",
 		"438587a28f336fa2": "set: {pk: 'A#{a}', n: 7, s: '7', b: true, l: '{{x}}', bar: '{a|b}'}",
@@ -26,7 +27,7 @@ func TestReleasedPipelinesKeepTheirHash(t *testing.T) {
 		Equal(t, text, Pipeline(t, text).Traits().Version, hash)
 	}
 	for example, hash := range map[string]string{
-		"cloudwatch-logs": "a65589ce77e4b789", "dms": "1e3d25b5e2b94237", "eventbridge": "f02ba9b12d8b87bd", "single-table": "c7f3f9b08b2a7a7f",
+		"cloudwatch-logs": "a65589ce77e4b789", "eventbridge": "f02ba9b12d8b87bd", "single-table": "c7f3f9b08b2a7a7f",
 	} {
 		Equal(t, example, Must(pipeline.Load("../../examples/"+example+"/pipeline.yaml"))(t).Traits().Version, hash)
 	}

@@ -1,12 +1,15 @@
 package pipeline_test
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/sluice/sluice/internal/emulator/front"
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
@@ -77,6 +80,85 @@ func TestALiveTableMovesToANewKeyInAnyOrder(t *testing.T) {
 				b.Deliver(batch...)
 			}
 			Equal(t, fmt.Sprint("the table of seed ", seed), b.Items(), want)
+			b.WantLetters()
+		})
+	}
+}
+
+// changesOf gives each format's record of one change. A row is nil if there is none.
+var changesOf = map[string]func(step int, old, next *order) string{
+	"debezium": func(_ int, old, next *order) string {
+		return fmt.Sprintf(`{"op":%q,"before":%s,"after":%s}`, kindOf(old, next, "c", "u", "d"), old.row(), next.row())
+	},
+	"dms": func(_ int, old, next *order) string {
+		return dmsChange(kindOf(old, next, "insert", "update", "delete"), cmp.Or(next, old).row(), old.row())
+	},
+	"dynamodb": func(step int, old, next *order) (images string) {
+		for name, image := range map[string]*order{"OldImage": old, "NewImage": next} {
+			if image != nil {
+				images += fmt.Sprintf(",%q:%s", name, image.image())
+			}
+		}
+		return dynamoChange(kindOf(old, next, "INSERT", "MODIFY", "REMOVE"), 1_772_357_400_000+int64(step), images)
+	},
+}
+
+func kindOf(old, next *order, insert, update, remove string) string {
+	switch {
+	case old == nil:
+		return insert
+	case next == nil:
+		return remove
+	default:
+		return update
+	}
+}
+
+func (o *order) row() string {
+	if o == nil {
+		return "null"
+	}
+	return fmt.Sprintf(`{"id":"%d","customer":%q,"total":%d}`, o.id, o.customer, o.total)
+}
+
+func TestTheTableMirrorsTheRowsThatMatch(t *testing.T) {
+	const routes = `
+skip_when: {total: 0}
+routes:
+  - {when: {total: {above: 2}}, writes: [{%s, pick: total, set: {pk: "LARGE", sk: "{id}"}}]}
+  - writes: [{pick: total, set: {pk: "{customer}", sk: "{id}"}}]`
+	for seed := range uint64(36) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		format := []string{"debezium", "dms", "dynamodb"}[seed%3]
+		write := []string{"write: put", "once: {total2: 1}", "write: merge, deep: true"}[seed/3%3]
+		rows, records := map[int]*order{}, []string{}
+		for step := range 60 {
+			id := 1 + random.IntN(6)
+			next := &order{id: id, total: random.IntN(5), customer: []string{"ada", "bo"}[random.IntN(2)]}
+			if rows[id] != nil && random.IntN(4) == 0 {
+				next = nil
+			}
+			records, rows[id] = append(records, changesOf[format](step, rows[id], next)), next
+		}
+		var want []string
+		for _, o := range rows {
+			switch {
+			case o == nil || o.total == 0:
+			case o.total <= 2:
+				want = append(want, fmt.Sprintf(`{"pk":%q,"sk":"%d","total":%d}`, o.customer, o.id, o.total))
+			case strings.HasPrefix(write, "once"):
+				want = append(want, fmt.Sprintf(`{"pk":"LARGE","sk":"%d","total":%d,"total2":1}`, o.id, o.total))
+			default:
+				want = append(want, fmt.Sprintf(`{"pk":"LARGE","sk":"%d","total":%d}`, o.id, o.total))
+			}
+		}
+		slices.Sort(want)
+		Virtual(t, Options{Pipeline: "format: " + format + fmt.Sprintf(routes, write)}, func(t *testing.T, b *Bed) {
+			b.FailFirst(int64(random.IntN(4)), b.Commits, front.Fault{Code: front.Denied}) // The batch is then delivered again.
+			for batch := range slices.Chunk(records, 1+random.IntN(12)) {
+				b.DeliverUntilSettled(batch...)
+			}
+			Equal(t, fmt.Sprint("the table of seed ", seed, " from ", format, " with ", write), b.Items(), want)
 			b.WantLetters()
 		})
 	}

@@ -29,6 +29,7 @@ type Pipeline struct {
 
 	// The steps, in the order in which a document takes them.
 	format               format.Format
+	cells                *cells // nil unless the format has cells
 	each, job            field.Path
 	conversions          []fieldConversion
 	skipWhen, deleteWhen *rule
@@ -51,8 +52,10 @@ type Pipeline struct {
 	references []reference
 	// readsElement says that a path is a lone dot, so an element of the each array need not be an object.
 	readsElement bool
-	// movesItems says that a DynamoDB change deletes the item under its old key, and tracks that some update has track.
-	movesItems, tracks bool
+	// tracks says that some update has track.
+	tracks bool
+	// immutable names the columns that no update changes.
+	immutable []string
 	// lastParent caches the parsed object around the each array, which all its elements share.
 	lastParent *atomic.Pointer[parent]
 	// observeIf is nil, except in the copy that a survey watches.
@@ -75,11 +78,18 @@ func (p *Pipeline) Connect(access service.Access) (_ *Pipeline, err error) {
 
 // Split unwraps a Kinesis record into this pipeline's documents.
 func (p *Pipeline) Split(r record.Record) record.Contents {
-	if p.format == format.Raw {
+	switch {
+	case p.format == format.Raw:
 		return record.SplitRaw(r)
+	case p.cells != nil:
+		return record.SplitRows(r, p.cells.delimiter)
+	default:
+		return record.Split(r, p.each)
 	}
-	return record.Split(r, p.each)
 }
+
+// Format is how the pipeline's records carry their documents.
+func (p *Pipeline) Format() format.Format { return p.format }
 
 // Traits says what the pipeline may do.
 func (p *Pipeline) Traits() transform.Traits {
@@ -131,5 +141,7 @@ func (p *Pipeline) addTraits(t *transform.Traits, w *write) {
 	t.Deletes = t.Deletes || w.op == change.Delete || w.onDelete == deleteItem && p.seesDeletes()
 	t.Updates = t.Updates || w.op == change.Update
 	t.Transacts = t.Transacts || w.depends()
+	// A change may delete the item under its row's old key. Only a version keeps that in order with the item's other writes.
+	t.Spreads = t.Spreads || p.format.HasChanges() && w.mirrorsRow() && w.version == nil && !timed
 	t.Unversioned = t.Unversioned || w.op != change.Update && w.version == nil && !timed
 }

@@ -42,6 +42,13 @@ func (p *Pipeline) Plan(d record.Document) (plan transform.Plan) {
 func (p *Pipeline) fill(plan *transform.Plan, d record.Document, r *reading) (err error) {
 	writes, unadmitted := p.admit(r)
 	skipped := errors.Is(unadmitted, errSkipped) || errors.Is(unadmitted, record.ErrNoElements)
+	if errors.Is(unadmitted, errUnmatched) && r.row.State == format.Deleted {
+		for _, w := range p.writes {
+			if err := p.checkOldRoute(w, r, r); err != nil {
+				return err
+			}
+		}
+	}
 	if unadmitted != nil && !skipped {
 		return unadmitted
 	}
@@ -149,8 +156,15 @@ func (p *Pipeline) mergesPartialRows(w *write) bool {
 
 // buildAll makes the document's writes, behind those that undo what its old row has left.
 func (p *Pipeline) buildAll(writes []*write, r *reading) ([]change.Write, error) {
+	if err := p.checkUnlogged(r, writes); err != nil {
+		return nil, err
+	}
+	vacated, err := p.vacated(r, writes)
+	if err != nil {
+		return nil, err
+	}
 	deleted := p.isDeleted(r)
-	built := slices.Grow(slices.Concat(p.vacated(r), r.takenBack), len(writes))
+	built := slices.Grow(slices.Concat(vacated, r.takenBack), len(writes))
 	for _, w := range writes {
 		if deleted && w.onDelete == skipWrite {
 			continue
@@ -180,6 +194,9 @@ func (p *Pipeline) buildOne(w *write, r *reading, deleted bool) (change.Write, e
 		built.Version = p.changeVersion(w, r.row, op)
 		built.VersionAttribute.NotStored = built.Version != ""
 	}
+	if r.row.State == format.Deleted {
+		p.refuseUnloggedKeys(w, r, &built)
+	}
 	err = p.depend(w, r, &built)
 	return built, err
 }
@@ -195,6 +212,8 @@ func (p *Pipeline) opOf(w *write, r *reading, deleted bool) (change.Op, error) {
 		return w.op, nil
 	case p.mergesPartialRows(w):
 		return change.Merge, nil
+	case r.unloggedIn([]*write{w}) == "":
+		return w.op, nil
 	default:
 		return w.op, errPartialRow
 	}

@@ -36,6 +36,8 @@ type reading struct {
 	memory    int
 	// unreadable is a failure that leaves no fields to look at. A rule may still skip a document that is only flawed.
 	unreadable, flaw error
+	// oldFlaw is the flaw of the row that an update replaced.
+	oldFlaw error
 }
 
 // read finds the document's job even if the document is refused.
@@ -56,11 +58,7 @@ func (p *Pipeline) read(d record.Document) *reading {
 		parent := p.parentOf(d.Parent)
 		r.Parent, r.unreadable, r.flaw, r.memory = parent.value, parent.unreadable, parent.flaw, r.memory+parent.memory
 	}
-	message, memory, err := item.Parse(d.Data)
-	if err != nil {
-		// The document is refused. Parse it leniently all the same, to find the job that counts the failure.
-		message, _, _ = item.Parse(d.Data, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-	}
+	message, memory, err := p.parse(d.Data)
 	r.Document, r.memory = message, r.memory+memory
 	r.findJob(field.Path{record.JobField})
 	delete(item.Fields(message), record.JobField)
@@ -74,6 +72,19 @@ func (p *Pipeline) read(d record.Document) *reading {
 	}
 	r.findJob(p.job)
 	return r
+}
+
+// parse may give a message beside its error.
+func (p *Pipeline) parse(data []byte) (message item.Value, memory int, err error) {
+	if p.cells != nil {
+		return p.cells.parse(data)
+	}
+	message, memory, err = item.Parse(data)
+	if err != nil {
+		// The document is refused. Parse it leniently all the same, to find the job that counts the failure.
+		message, _, _ = item.Parse(data, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	}
+	return message, memory, err
 }
 
 func (r *reading) findJob(path field.Path) {
@@ -93,15 +104,12 @@ func (p *Pipeline) decode(r *reading, messageMemory int) {
 		r.flaw = row.At.Locate(err)
 		return
 	}
-	if p.format != format.JSON {
+	if p.format.HasChanges() {
 		r.memory += messageMemory
 	}
 	r.row, r.Envelope = row, row.Envelope
 	if r.row.Before != nil {
-		r.row.Before, err = p.convert(r.row.Before, &r.memory)
-		if err != nil {
-			r.row.Before = nil // The old image failed in the same way when it was new, so it was never stored.
-		}
+		r.row.Before, r.oldFlaw = p.convert(r.row.Before, &r.memory)
 	}
 	r.Document, err = p.convert(r.row.Fields, &r.memory)
 	r.flaw = cmp.Or(r.flaw, err)

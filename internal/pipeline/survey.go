@@ -3,7 +3,6 @@ package pipeline
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -53,6 +52,8 @@ type Survey struct {
 	reached map[*write]arrivals
 	// guessed has the number of documents that seem to be in each format.
 	guessed map[format.Format]int
+	// misreads counts the documents that may be misread, by the end of their warning.
+	misreads map[string]int
 }
 
 // arrivals counts documents by whether their row was deleted.
@@ -66,17 +67,18 @@ func (p *Pipeline) NewSurvey(keyOf func(table string) []item.KeyAttribute) *Surv
 	untyped.lastParent = new(atomic.Pointer[parent])
 	untyped.conversions = slices.DeleteFunc(slices.Clone(p.conversions), func(c fieldConversion) bool { return c.setting != "parse" })
 	return &Survey{
-		p:       p,
-		untyped: &untyped,
-		keyOf:   keyOf,
-		found:   map[*reference]bool{},
-		dotted:  map[*reference]bool{},
-		matches: map[*rule]int{},
-		misses:  map[*rule]string{},
-		blanks:  map[blankPart]int{},
-		reached: map[*write]arrivals{},
-		tested:  map[*rule]bool{},
-		guessed: map[format.Format]int{},
+		p:        p,
+		untyped:  &untyped,
+		keyOf:    keyOf,
+		found:    map[*reference]bool{},
+		dotted:   map[*reference]bool{},
+		matches:  map[*rule]int{},
+		misses:   map[*rule]string{},
+		blanks:   map[blankPart]int{},
+		reached:  map[*write]arrivals{},
+		tested:   map[*rule]bool{},
+		guessed:  map[format.Format]int{},
+		misreads: map[string]int{},
 	}
 }
 
@@ -93,24 +95,28 @@ func (v *Survey) Add(d record.Document) {
 	if v.try(v.p.skipWhen, r.Scope) {
 		return
 	}
+	if r.row.MayBeEncoded() {
+		v.misreads[lacksSchema]++
+	}
 	v.try(v.p.deleteWhen, r.Scope)
 	if !v.lookUp(v.p.references, r.Scope) && len(v.p.conversions) > 0 {
 		v.lookUp(v.p.references, v.untyped.read(d).Scope)
 	}
 	for _, route := range v.p.routes {
 		if route.when == nil || v.try(route.when, r.Scope) {
-			v.addToWrites(route.writes, r.Scope, v.p.isDeleted(r))
+			v.addToWrites(route.writes, r)
 			return
 		}
 	}
 }
 
-func (v *Survey) addToWrites(writes []*write, s template.Scope, deleted bool) {
+func (v *Survey) addToWrites(writes []*write, r *reading) {
 	for _, w := range writes {
-		if w.when == nil || v.try(w.when, s) {
-			v.lookUp(w.references, s)
-			v.findBlanks(w, s)
-			v.countArrival(w, deleted)
+		if w.when == nil || v.try(w.when, r.Scope) {
+			v.lookUp(w.references, r.Scope)
+			v.findBlanks(w, r.Scope)
+			v.countArrival(w, v.p.isDeleted(r))
+			v.findUnloggedKey(w, r)
 		}
 	}
 }
@@ -177,26 +183,9 @@ func (v *Survey) findBlanks(w *write, s template.Scope) {
 	}
 }
 
-// formatAdvice completes the sentence "3 of 5 documents".
-var formatAdvice = map[format.Format]string{
-	format.DynamoDB: `are in DynamoDB's typed JSON, and a value such as {"N":"3"} would be stored as a map; ` +
-		`add the line "format: dynamodb" to the pipeline file, and its paths see the item's plain values`,
-	format.Debezium: `are Debezium change events; add the line "format: debezium" to the pipeline file, and its paths see the row`,
-}
-
-// Formats has a warning for each well-known format that the pipeline takes for plain JSON.
-func (v *Survey) Formats() (warnings []string) {
-	for _, f := range slices.Sorted(maps.Keys(v.guessed)) {
-		if f != format.JSON {
-			warnings = append(warnings, fmt.Sprintf("%d of %d documents %s", v.guessed[f], v.readable, formatAdvice[f]))
-		}
-	}
-	return warnings
-}
-
 // Warnings says what the documents so far have shown, in an order that is the same for the same documents.
 func (v *Survey) Warnings() []string {
-	warnings := v.Formats()
+	warnings := append(v.Formats(), v.misreadWarnings()...)
 	rules, references := []*rule{v.p.skipWhen, v.p.deleteWhen}, [][]reference{v.p.references}
 	for _, route := range v.p.routes {
 		rules = append(rules, route.when)

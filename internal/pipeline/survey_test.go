@@ -12,10 +12,19 @@ import (
 func TestSurvey(t *testing.T) {
 	const routes = "routes:\n- when: {k: a}\n  writes: [{omit: [card], set: {id: '{a}'}}]\n- when: {k: [b, 7]}\n  writes: [{set: {id: '{b}'}}]"
 	const count = "format: debezium\nwrite: update\nset: {id: all}\nadd: {n: -1}\n"
+	const noSchema = "documents are Debezium events with no schema"
 	deleted := debeziumChange("d", 2, openRow, "")
 	for _, test := range [][]string{
 		{count, deleted, "line 2 of the pipeline: write is an update that only deletes reach, and by default it skips them"},
 		{count, debeziumChange("c", 1, "", openRow) + deleted},
+		{"format: debezium", `{"price":"B8s="}{"price":"AeJA"}{"day":20513}{"n":7,"status":"open"}`, "3 of 4 " + noSchema},
+		{"format: debezium", `{"schema":{"type":"struct"},"payload":{"n":20513}}`},
+		{"format: debezium", mongoChange("c", "", `{"n":20513}`)},
+		{"", `{"id":1,"__deleted":"false"}{"id":2,"text":"__debezium_unavailable_value"}{"id":3}`, "2 of 3 documents are Debezium change events"},
+		{"", dmsChange("insert", `{"id":"a"}`, ""), `add the line "format: dms"`},
+		{"format: dms", dmsChange("update", `{"id":"a","s":"x"}`, `{"id":"a"}`)},
+		{"format: dms\nset: {id: '{s}{id}'}", dmsChange("update", `{"id":"a","s":"x"}`, `{"id":"a"}`), "do not say what their row had in s"},
+		{"format: dms\nimmutable: s\nset: {id: '{s}{id}'}", dmsChange("update", `{"id":"a","s":"x"}`, `{"id":"a"}`)},
 		{count + "on_delete: skip", deleted},
 		{count + "track: true", deleted},
 		{
@@ -66,7 +75,7 @@ func TestSurvey(t *testing.T) {
 		{
 			"",
 			`{"payload":{"op":"c","source":{},"after":{}}}{"op":"add","source":"x","after":1}`,
-			`1 of 2 documents are Debezium change events; add the line "format: debezium"`,
+			`1 of 2 documents are Debezium change events`,
 		},
 		{"when: {n: {above: 5}}", `{"n":6}{"n":"2"}`},
 		{"when: {n: {above: 5}}", `{"n":6}{"n":"7"}`, `when misses only by type: field n is a string, "7", where the rule has a number`},

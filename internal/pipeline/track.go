@@ -24,7 +24,7 @@ func isTracked(w *write) bool { return w.track }
 func (c *compiler) linkTracked(p *Pipeline, w *write) {
 	switch k, others := w.key, slices.Concat(w.max, w.min, w.union, w.once, w.append); {
 	case !p.format.HasChanges():
-		c.fail(k.child("track"), "needs format: debezium or format: dynamodb, whose changes bring the old row")
+		c.fail(k.child("track"), "needs format: debezium, dms or dynamodb, whose changes bring the old row")
 	case len(others) > 0:
 		c.fail(k.child(others[0].operation), "cannot go with track, because only add can be taken back")
 	case w.condition.given():
@@ -72,7 +72,7 @@ func (p *Pipeline) takeBack(r *reading) ([]change.Write, error) {
 	if err != nil {
 		return nil, err
 	}
-	fields, err := p.format.OldRow(row, p.columnsOf(tracked, r))
+	fields, err := row.OldRow(p.columnsOf(tracked, r))
 	if err != nil {
 		return nil, fmt.Errorf("track needs whole rows, old and new, and %w", err)
 	}
@@ -80,7 +80,7 @@ func (p *Pipeline) takeBack(r *reading) ([]change.Write, error) {
 		return nil, nil
 	}
 	old := &reading{arrival: r.arrival, memory: r.memory}
-	old.row.At = format.Layout{Envelope: r.row.At.Envelope, Fields: r.row.At.Before}
+	old.row = format.Row{Format: p.format, At: format.Layout{Envelope: r.row.At.Envelope, Fields: r.row.At.Before}}
 	defer func() { r.memory = old.memory }()
 	fields, old.flaw = p.convert(fields, &old.memory)
 	old.Scope = p.rowAlone(r, fields)
@@ -136,8 +136,8 @@ func (p *Pipeline) rowAlone(r *reading, fields item.Value) template.Scope {
 func (p *Pipeline) columnsOf(tracked []*write, r *reading) (columns []string) {
 	for _, w := range tracked {
 		for _, decider := range w.ownDeciders() {
-			if path := format.InRow(r.fromDocument(decider.path)); len(path) > 0 && !p.format.NamesTable(path) {
-				columns = append(columns, path[0])
+			if column := r.columnAt(decider.path); column != "" {
+				columns = append(columns, column)
 			}
 		}
 	}

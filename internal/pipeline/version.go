@@ -7,7 +7,6 @@ import (
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/pipeline/field"
-	"github.com/sluice/sluice/internal/pipeline/format"
 	"github.com/sluice/sluice/internal/pipeline/template"
 )
 
@@ -67,7 +66,7 @@ func (r *reading) fromDocument(path field.Path) field.Path {
 	case r.InDocument(path):
 		return path
 	case r.InEnvelope(path):
-		return format.InRow(path)
+		return r.row.Format.InRow(path)
 	}
 	rest, _ := path.CutPrefix(r.Each)
 	return rest

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"unicode/utf8"
 )
 
 // Limits of one Kinesis record. A record past them is refused whole.
@@ -51,6 +52,8 @@ type splitter struct {
 	Contents
 	each []string
 	raw  bool
+	// delimiter is zero unless the records are rows.
+	delimiter byte
 	// decompressed is the part of Inflated that MaxInflatedBytes limits.
 	decompressed int
 }
@@ -89,6 +92,8 @@ func (s *splitter) unwrap(d Document, depth int) (err error) {
 		return s.unwrapAggregate(d, depth)
 	case s.raw:
 		return s.add(d)
+	case s.delimiter != 0 && (!compressed || utf8.Valid(d.Data)): // Words such as HK have zlib's two bytes.
+		return s.addRows(d)
 	case compressed:
 		d.Data, err = s.inflate(compression, d.Data)
 		if err != nil {

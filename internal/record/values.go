@@ -183,5 +183,8 @@ func explain(data []byte, cause error) error {
 	if bytes.HasPrefix(data, []byte(`"{`)) {
 		return errors.New("the record is not a JSON object but a string that holds one: it was JSON-encoded twice")
 	}
+	if !bytes.ContainsAny(text[:min(len(text), 1)], "{[") && bytes.ContainsAny(text, ",\t") && !bytes.Contains(text, []byte(`{"`)) {
+		return errors.New("the record is not JSON but seems to be delimited text, which format: csv or tsv reads")
+	}
 	return cause
 }

@@ -41,7 +41,8 @@ func TestWhatAnItemHadBeforeTheRangeDecidesItsRepair(t *testing.T) {
 		},
 		"a merge after a put with if: absent": {
 			fmt.Sprintf(ifAbsent, ""), fmt.Sprintf(ifAbsent, ", card"),
-			[]string{`{"pk":"a","sk":"s"}`}, []string{`{"pk":"a","sk":"s"}`, `{"pk":"a","sk":"s","op":"m","card":1}`}, []string{`{"pk":"a","sk":"s"}`},
+			[]string{`{"pk":"a","sk":"s"}`}, []string{`{"pk":"a","sk":"s"}`, `{"pk":"a","sk":"s","op":"m","card":1}`},
+			[]string{`{"pk":"a","sk":"s"}`},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -72,7 +73,8 @@ func TestACounterThatIsBackAtZeroStaysIfItsPastHasExpired(t *testing.T) {
 }
 
 func TestALostItemGetsMoreThanTheMergesOfTheRange(t *testing.T) {
-	for wait, want := range map[time.Duration]string{time.Hour: `{"pk":"a","sk":"s","v":5,"x":1}`, 25 * time.Hour: `{"pk":"a","sk":"s","x":1}`} {
+	const whole, partial = `{"pk":"a","sk":"s","v":5,"x":1}`, `{"pk":"a","sk":"s","x":1}`
+	for wait, want := range map[time.Duration]string{time.Hour: whole, 25 * time.Hour: partial} {
 		Virtual(t, Options{Pipeline: keepsCards}, func(t *testing.T, b *Bed) {
 			b.Flow(`{"pk":"a","v":5}`)
 			time.Sleep(wait)

@@ -96,13 +96,14 @@ func (m mistake) tableWithout(t *testing.T) (items []string) {
 }
 
 func TestAReplayThatSaysItIsExactIs(t *testing.T) {
-	run, exact, seeds := 0, 0, []uint64{68, 416, 791, 829, 916, 952, 1047, 1077, 1222, 1486, 1625, 1668, 1704, 4161} // These have rare shapes.
-	for seed := range uint64(*mistakes) {                                                                      //nolint:gosec // It is not negative.
+	run, exact := 0, 0
+	seeds := []uint64{68, 416, 791, 829, 916, 952, 1047, 1077, 1222, 1486, 1625, 1668, 1704, 4161} // These have rare shapes.
+	for seed := range uint64(*mistakes) {                                                          //nolint:gosec // It is not negative.
 		seeds = append(seeds, *firstMistake+seed)
 	}
 	for _, seed := range seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			m := newMistake(rand.New(rand.NewPCG(seed, 0))) //nolint:gosec // It must be seeded.
+			m := newMistake(rand.New(rand.NewPCG(seed, 0)))
 			t.Logf("right %swrong %s%v\n%v\n%v\n%v", m.right, m.wrong, m.before, m.during, m.after, m.afterwards)
 			want := m.tableWithout(t)
 			run++

@@ -265,7 +265,9 @@ func TestAPipelineThatRefusesTooManyDocumentsChangesNothing(t *testing.T) {
 }
 
 func TestTwoWrongPipelinesAreUndoneOneAfterTheOther(t *testing.T) {
-	for _, shape := range []string{`{write: update, set: {pk: %s, sk: s}, add: {n: "{a}"}}`, `{write: update, set: {pk: total, sk: s}, add: {%s: 1}}`} {
+	for _, shape := range []string{
+		`{write: update, set: {pk: %s, sk: s}, add: {n: 1}}`, `{write: update, set: {pk: total, sk: s}, add: {%s: 1}}`,
+	} {
 		first, second := fmt.Sprintf(shape, "x"), fmt.Sprintf(shape, "y")
 		Virtual(t, Options{Pipeline: first}, func(t *testing.T, b *Bed) {
 			b.Flow(amounts)

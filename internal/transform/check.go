@@ -40,6 +40,11 @@ type Checked struct {
 // Check refuses, before any is sent, the writes that DynamoDB would refuse or that could not keep the
 // promises. It returns an error only if a table cannot be described.
 func (t Traits) Check(at record.Position, writes []change.Write, tables Tables) (Checked, error) {
+	writes, refusal, err := t.withoutStaying(writes, tables)
+	if refusal != nil || err != nil {
+		own, _ := t.OwnKeyOf(writes, tables)
+		return Checked{Refusal: refusal, Key: own}, err
+	}
 	if len(writes) > MaxWrites {
 		return Checked{Refusal: fmt.Errorf("the document makes %d writes, over the limit of %d", len(writes), MaxWrites)}, nil
 	}

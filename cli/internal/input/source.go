@@ -55,9 +55,14 @@ func digestOf(file *os.File) (string, error) {
 	return hex.EncodeToString(digest.Sum(nil)), err
 }
 
+// Opener reads one file. Options and Records are such.
+type Opener interface {
+	Open(name string, file io.Reader, limit int) (File, error)
+}
+
 // Open reads the source's parts as one file. Each has its own layout and numbering; the first gives the sheet and the warnings.
-func (s Source) Open(ctx context.Context, options Options, limit int) (File, error) {
-	open := func(p part) (File, error) { return options.Open(p.name, Interruptible(ctx, p.content), limit) }
+func (s Source) Open(ctx context.Context, opener Opener, limit int) (File, error) {
+	open := func(p part) (File, error) { return opener.Open(p.name, Interruptible(ctx, p.content), limit) }
 	first, err := open(s.parts[0])
 	if err != nil {
 		return first, fmt.Errorf("%s: %w", s.parts[0].name, err)

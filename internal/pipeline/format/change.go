@@ -2,6 +2,7 @@ package format
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -26,13 +27,23 @@ type layout struct {
 
 var layouts = map[Format]layout{
 	Debezium: {
-		rows:  paths("after"),
-		table: paths("source.connector", "source.name", "source.db", "source.schema", "source.table"),
-		change: paths("op", "before", "ts_ms", "ts_us", "ts_ns", "source.ts_ms", "source.ts_us", "source.ts_ns", "source.snapshot",
-			"source.lsn", "source.txId", "source.sequence", "source.file", "source.pos", "source.gtid", "source.scn"),
+		rows: paths("after"),
+		table: paths("source.connector", "source.name", "source.db", "source.schema", "source.table", "source.collection",
+			"__connector", "__name", "__db", "__schema", "__table", "__collection"),
+		change: paths("op", "__op", "__deleted", "before", "ts_ms", "ts_us", "ts_ns", "source.ts_ms", "source.ts_us", "source.ts_ns",
+			"source.snapshot", "source.lsn", "source.txId", "source.sequence", "source.file", "source.pos", "source.gtid", "source.scn"),
 		kind:       paths("op"),
 		withRow:    messages(`{"op":%q,"after":{}}`, "c", "r", "u"),
 		withoutRow: messages(`{"op":%q,"after":null}`, "d", "t"),
+	},
+	DMS: {
+		rows:  paths("data"),
+		table: paths("metadata.schema-name", "metadata.table-name", "metadata.record-type", "metadata.partition-key-type"),
+		change: paths("before-image", "metadata.operation", "metadata.timestamp", "metadata.commit-timestamp", "metadata.stream-position",
+			"metadata.transaction-id", "metadata.transaction-record-id"),
+		kind:       paths("metadata.operation"),
+		withRow:    messages(`{"metadata":{"operation":%q},"data":{}}`, "insert", "load", "update"),
+		withoutRow: messages(`{"metadata":{"operation":%q},"data":{}}`, "delete"),
 	},
 	DynamoDB: {
 		rows:  paths("dynamodb.NewImage", "NewImage"),
@@ -69,7 +80,7 @@ func leadsInto(path field.Path, places []field.Path) bool {
 }
 
 // HasChanges reports whether the format carries a database's inserts, updates and deletes.
-func (f Format) HasChanges() bool { return f == Debezium || f == DynamoDB }
+func (f Format) HasChanges() bool { return f == Debezium || f == DMS || f == DynamoDB }
 
 // NamesTable reports whether a path leads to a field of the change record that is the same in every change of a row.
 func (f Format) NamesTable(path field.Path) bool { return leadsInto(path, layouts[f].table) }
@@ -95,15 +106,24 @@ func (f Format) FromMessage(path field.Path) field.Path {
 }
 
 // InRow shortens a path that leads from a message into its row, such as after.id, to start at the row. Others stay as they are.
-func InRow(path field.Path) field.Path {
-	for _, l := range layouts {
-		for _, row := range l.rows {
-			if rest, found := path.Below(row); found {
-				return rest
-			}
+func (f Format) InRow(path field.Path) field.Path {
+	for _, row := range layouts[f].rows {
+		if rest, found := path.Below(row); found {
+			return rest
 		}
 	}
 	return path
+}
+
+// WithRow returns a copy of a message that has other fields for its new row.
+func (f Format) WithRow(message, fields item.Value) item.Value {
+	copied := maps.Clone(item.Fields(message))
+	for _, row := range layouts[f].rows {
+		if row.Find(message) != nil {
+			row.Graft(copied, fields)
+		}
+	}
+	return item.Object(copied)
 }
 
 // Around returns a message that has fields for its new row, and of envelope only what names the source table.

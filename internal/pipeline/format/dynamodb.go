@@ -25,6 +25,9 @@ func decodeDynamoDB(message item.Value) (r Row, err error) {
 			return r, err
 		}
 		r, err = r.withImages(change, field.Path{"dynamodb"}, item.Text(envelope["eventName"]) == "REMOVE")
+		if item.Text(envelope["eventName"]) == "MODIFY" && r.Before == nil {
+			r.Before = overlay(r.Fields, nil)
+		}
 		// A change without a sequence number came through Kinesis, and not through DynamoDB Streams.
 		if change["SequenceNumber"] == nil {
 			for _, name := range imageNames {
@@ -73,7 +76,7 @@ func (r Row) withImages(change item.Item, at field.Path, removed bool) (Row, err
 			}
 		}
 	}
-	r.Fields, r.Before = change["NewImage"], change["OldImage"]
+	r.Fields, r.Before, r.logged = change["NewImage"], change["OldImage"], item.Fields(change["OldImage"])
 	r.At.Fields, r.At.Before = at.Child("NewImage"), at.Child("OldImage")
 	if removed {
 		r.At.Fields = r.At.Before

@@ -19,6 +19,9 @@ const (
 	JSON     Format = "json"
 	DynamoDB Format = "dynamodb"
 	Debezium Format = "debezium"
+	DMS      Format = "dms"
+	CSV      Format = "csv"
+	TSV      Format = "tsv"
 	Raw      Format = "raw"
 )
 
@@ -29,12 +32,19 @@ type Row struct {
 	State            State
 	// Version is the time of a DynamoDB change, and otherwise zero.
 	Version item.Decimal
-	// Before is the item that a DynamoDB change replaced, or nil.
+	// Before is the row that an update replaced, and otherwise nil. Where LacksOld says so, it has the new row's value.
 	Before item.Value
-	// Unlogged names a large column that a Debezium event's row lacks, if there is one.
-	Unlogged string
+	// Unlogged names the large columns that a Debezium event's row lacks.
+	Unlogged []string
 	// At is set as far as it is known, also with an error.
-	At Layout
+	At     Layout
+	Format Format
+
+	// logged is the old row as the source has sent it, or nil.
+	logged item.Item
+	// connector is Debezium's name for the kind of database, if the event has it.
+	connector                string
+	isFlattened, lacksSchema bool
 }
 
 // Layout has the paths from a message to its envelope, its row and its old row. All are empty if the message is the row.
@@ -62,14 +72,30 @@ const (
 var ErrNoRow = errors.New("the message is about no row")
 
 // Decode finds the row in a parsed message. It changes the message in place.
-func (f Format) Decode(message item.Value) (Row, error) {
+func (f Format) Decode(message item.Value) (r Row, err error) {
 	switch {
 	case f == Debezium:
-		return decodeDebezium(message)
+		r, err = decodeDebezium(message)
+	case f == DMS:
+		r, err = decodeDMS(message)
 	case f == DynamoDB && item.Fields(message) != nil:
-		return decodeDynamoDB(message)
+		r, err = decodeDynamoDB(message)
 	default:
-		return Row{Fields: message}, nil
+		r.Fields = message
+	}
+	r.Format = f
+	return r, err
+}
+
+// Delimiter is the character between a row's cells. It is zero for a format that has no cells.
+func (f Format) Delimiter() byte {
+	switch f {
+	case CSV:
+		return ','
+	case TSV:
+		return '\t'
+	default:
+		return 0
 	}
 }
 

@@ -19,6 +19,9 @@ var unsteadySource = []string{"version", "snapshot", "sequence", "xmin", "thread
 var errNoPosition = errors.New("the event's source has no position, such as lsn or pos, so a repeat could not be told from a new change; " +
 	"keep the source block whole, or give the pipeline a dedupe")
 
+var errNoDMSPosition = errors.New("the record's metadata has no position, so a repeat could not be told from a new change; " +
+	"set the DMS endpoint's IncludeTransactionDetails, or give the pipeline a dedupe")
+
 // Identity is a digest that a change shares with its repeats, and with no other change. Claims store it, so it must not change.
 func (f Format) Identity(r Row) (string, error) {
 	parts := item.Item{"table": item.Object(f.tableOf(r.Envelope)), "row": r.Fields}
@@ -28,6 +31,18 @@ func (f Format) Identity(r Row) (string, error) {
 		change := item.Fields(cmp.Or(envelope["dynamodb"], r.Envelope))
 		parts["time"], parts["sequence"] = item.Number(r.Version.String()), change["SequenceNumber"]
 		parts["kind"], parts["old"] = envelope["eventName"], change["OldImage"]
+	case f == DMS:
+		metadata := item.Fields(envelope["metadata"])
+		parts["kind"] = metadata["operation"]
+		if item.Text(parts["kind"]) == "load" {
+			break // It goes by its content, as a snapshot's row does.
+		}
+		if metadata["transaction-record-id"] == nil && metadata["stream-position"] == nil {
+			return "", errNoDMSPosition
+		}
+		for _, name := range []string{"transaction-id", "transaction-record-id", "stream-position"} {
+			parts[name] = metadata[name]
+		}
 	case item.Text(envelope["op"]) == "r":
 		// A snapshot that starts again reads its rows at another position, so they go by their content alone.
 		parts["kind"] = envelope["op"]
