@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/pipeline/format"
+	"github.com/sluice/sluice/internal/record"
 )
 
 // cells makes documents of the rows of format: csv and tsv.
@@ -60,9 +61,11 @@ func (c *cells) parse(row []byte) (_ item.Value, memory int, _ error) {
 	case err != nil:
 		return nil, 0, err
 	case len(values) != len(c.columns):
-		return nil, 0, fmt.Errorf("the row has %d cells, and columns names %d", len(values), len(c.columns))
-	case slices.Equal(values, c.columns):
+		return nil, 0, fmt.Errorf("the row has %d cells, but the pipeline lists %d columns", len(values), len(c.columns))
+	case slices.EqualFunc(values, c.columns, strings.EqualFold):
 		return nil, 0, errSkipped
+	case all(c.columns, func(name string) bool { return slices.Contains(values, name) }):
+		return nil, 0, errors.New("the row is a header that has the pipeline's columns in another order, so the other rows are misread")
 	}
 	fields := make(item.Item, len(values))
 	for i, value := range values {
@@ -77,7 +80,7 @@ func (c *cells) split(row []byte) ([]string, error) {
 	// A row of delimiters alone would take many times its size as cells.
 	const mostDelimiters = item.MaxBytes
 	if bytes.Count(row, []byte{c.delimiter}) > mostDelimiters {
-		return nil, fmt.Errorf("the row has far more cells than the %d that columns names", len(c.columns))
+		return nil, fmt.Errorf("the row has far more cells than the pipeline's %d columns", len(c.columns))
 	}
 	if c.delimiter == '\t' || !bytes.Contains(row, []byte(`"`)) {
 		return strings.Split(string(row), string(c.delimiter)), nil
@@ -88,7 +91,8 @@ func (c *cells) split(row []byte) ([]string, error) {
 		return reader.Read()
 	}
 	values, err := read(false)
-	if errors.Is(err, csv.ErrBareQuote) { // as in 5" pipe
+	// A quote inside a bare cell is kept, as in 5" pipe. The lenient reader would also let a quote stay open.
+	if _, isClosed := record.RowLength(append(slices.Clip(row), '\n'), c.delimiter); isClosed && errors.Is(err, csv.ErrBareQuote) {
 		values, err = read(true)
 	}
 	if err != nil {

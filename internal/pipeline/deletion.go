@@ -42,7 +42,7 @@ func (c *compiler) settleOnDelete(p *Pipeline, r *route, w *write) {
 		c.fail(w.key.child("append"), "needs on_delete, because one deleted row would delete the item with all that other rows have appended; "+
 			"give on_delete: skip to keep the item, or on_delete: delete if it belongs to that row alone")
 	case w.op != change.Update:
-		w.onDelete = deleteItem
+		w.onDelete, w.mayShareItem = deleteItem, w.condition.exists || w.condition.absent
 	case p.deleteWhen != nil && !w.track:
 		c.fail(key{"delete_when"}, "cannot go with write: update, because a delete would erase sums that other shards are adding to; "+
 			"give the update on_delete: skip or write")

@@ -113,13 +113,14 @@ func TestAnUpdateBesideADelete(t *testing.T) {
 func TestWhichItemsAChangeVacates(t *testing.T) {
 	const deleteOld, putNew = `delete v1000 {"id":"a"}`, `put v1000 {"id":"b","n":2}`
 	for file, want := range map[string]string{
-		"when: {n: {above: 0}}": deleteOld + "; " + putNew,
-		"when: {n: 1}":          deleteOld,
-		"when: {n: 2}":          putNew,
-		"on_delete: skip":       putNew,
-		"on_delete: write":      putNew,
-		"if: absent":            deleteOld + "; " + putNew,
-		"once: {first: 1}":      deleteOld + "; " + putNew,
+		"when: {n: {above: 0}}":         deleteOld + "; " + putNew,
+		"when: {n: 1}":                  deleteOld,
+		"when: {n: 2}":                  putNew,
+		"on_delete: skip":               putNew,
+		"on_delete: write":              putNew,
+		"if: absent":                    putNew,
+		"if: absent\non_delete: delete": deleteOld + "; " + putNew,
+		"once: {first: 1}":              deleteOld + "; " + putNew,
 	} {
 		Equal(t, file, build(t, "format: dynamodb\n"+file, dynamoChange("MODIFY", 1, oldImage+newImage)), want)
 	}

@@ -13,8 +13,11 @@ import (
 // The table mirrors the source's rows that match. So when a change takes a row out of its route, or gives it another key, the
 // item that the old row had is deleted. Where the source does not say enough of the old row to tell, the change is refused.
 
-// mirrorsRow reports whether the write's item goes when its row does.
-func (w *write) mirrorsRow() bool {
+// mirrorsRow reports whether the write's item is deleted when its row moves away.
+func (w *write) mirrorsRow() bool { return w.deletesWithRow() && !w.mayShareItem }
+
+// deletesWithRow reports whether the write's item is deleted when its row is.
+func (w *write) deletesWithRow() bool {
 	return (w.op == change.Put || w.op == change.Merge) && w.onDelete == deleteItem
 }
 
@@ -72,7 +75,7 @@ func (p *Pipeline) vacated(r *reading, made []*write) (deletes []change.Write, _
 		if old == r && w.onDelete == writeOldRow && unknownRoute != nil {
 			return nil, unknownRoute
 		}
-		if w.mirrorsRow() && (unknownRoute != nil || slices.Contains(reached, w)) {
+		if (w.mirrorsRow() || old == r && w.deletesWithRow()) && (unknownRoute != nil || slices.Contains(reached, w)) {
 			deletes = append(deletes, p.vacating(w, r, old, made, unknownRoute))
 		}
 	}
@@ -100,7 +103,7 @@ func (p *Pipeline) checkOldRoute(w *write, r, old *reading) error {
 	for _, rule := range slices.Concat(w.gate.required, w.gate.earlier) {
 		for _, t := range rule.tests {
 			if column := p.unloggedColumn(r, t.path); column != "" && w.gate.mayPass(old.Scope, isKnown) {
-				return fmt.Errorf("the change does not say what its row had in %s, so the route of its old item cannot be known; %s%s",
+				return fmt.Errorf("the change lacks the old value of column %s, so its old route is not known; %s%s",
 					column, r.row.Remedy(), r.immutableAdvice(column))
 			}
 		}
@@ -129,10 +132,28 @@ func (r *reading) columnAt(path field.Path) string {
 func (p *Pipeline) unloggedColumn(r *reading, path field.Path) string {
 	column := r.columnAt(path)
 	isUnchanged := r.row.State != format.Deleted && slices.Contains(p.immutable, column)
-	if column == "" || isUnchanged || !r.row.LacksOld(column) {
+	if column == "" || isUnchanged || !r.row.LacksOld(column) && !p.hasOnlyKeyColumns(r, column) {
 		return ""
 	}
 	return column
+}
+
+// hasOnlyKeyColumns recognises a deleted row that lacks a column, by having values only in those from which set makes keys. The
+// row alone cannot show that if its primary key has several columns. A zero passes here, as many whole rows have one.
+func (p *Pipeline) hasOnlyKeyColumns(r *reading, column string) bool {
+	filled := r.row.FilledColumns()
+	if r.row.State != format.Deleted || len(filled) == 0 || !field.IsBlank(item.Fields(r.Document)[column]) {
+		return false
+	}
+	var inKeys []string
+	for _, w := range p.writes {
+		for _, a := range w.set {
+			for _, path := range a.template.Paths() {
+				inKeys = append(inKeys, r.columnAt(path))
+			}
+		}
+	}
+	return all(filled, func(name string) bool { return slices.Contains(inKeys, name) })
 }
 
 // refuseUnloggedKeys gives the engine the reason to report if a delete's key is made of a column that the deleted row lacks.
@@ -177,8 +198,8 @@ func (p *Pipeline) checkUnlogged(r *reading, made []*write) error {
 	if old := p.oldReading(r); old != nil {
 		reached, _ := p.admit(old)
 		entered, how = slices.DeleteFunc(slices.Clone(made), func(w *write) bool { return slices.Contains(reached, w) }), "enters its route"
-		if slices.ContainsFunc(reached, (*write).mirrorsRow) {
-			return nil // It may stay in the same item. If not, the delete of the old one is refused.
+		if slices.ContainsFunc(reached, func(w *write) bool { return w.mirrorsRow() && !slices.Contains(made, w) }) {
+			return nil // Its new route may have the same item. If not, the delete of the old one is refused.
 		}
 	}
 	if column := r.unloggedIn(entered); column != "" {
@@ -192,9 +213,9 @@ func (r *reading) lacksLarge(column string) error {
 		"add Debezium's ReselectColumnsPostProcessor, or omit the column", column)
 }
 
-// unloggedKeyColumn names a column of a write's key that an update's old row lacks, although it has others.
+// unloggedKeyColumn names a column of a write's key that the old row seems to lack, although it has others.
 func (p *Pipeline) unloggedKeyColumn(w *write, r *reading, key []item.KeyAttribute) string {
-	if !w.mirrorsRow() || !r.row.HasOld() || r.row.State == format.Deleted {
+	if !w.mirrorsRow() || !r.row.HasOld() {
 		return ""
 	}
 	for _, attribute := range key {

@@ -163,3 +163,13 @@ routes:
 		})
 	}
 }
+
+func TestARepeatedChangeDoesNotLeaveItsRouteAgain(t *testing.T) {
+	const in, out = `{"pk":"a","sk":"s","on":"yes"}`, `{"pk":"a","sk":"s","on":"no"}`
+	leaves, returns := debeziumChange("u", 1, in, out), debeziumChange("u", 2, out, in)
+	Virtual(t, Options{Pipeline: "format: debezium\nwhen: {'on': 'yes'}\ndedupe: {by: source.lsn}"}, func(_ *testing.T, b *Bed) {
+		b.Deliver(leaves, returns)
+		b.Deliver(leaves, returns)
+		b.WantItems(`{"on":"yes","pk":"a","sk":"s"}`)
+	})
+}

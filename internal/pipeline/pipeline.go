@@ -141,7 +141,7 @@ func (p *Pipeline) addTraits(t *transform.Traits, w *write) {
 	t.Deletes = t.Deletes || w.op == change.Delete || w.onDelete == deleteItem && p.seesDeletes()
 	t.Updates = t.Updates || w.op == change.Update
 	t.Transacts = t.Transacts || w.depends()
-	// A change may delete the item under its row's old key. Only a version keeps that in order with the item's other writes.
-	t.Spreads = t.Spreads || p.format.HasChanges() && w.mirrorsRow() && w.version == nil && !timed
+	// A change may delete the item under its row's old key. Only DynamoDB's times keep that in order across shards.
+	t.Spreads = t.Spreads || p.format.HasChanges() && w.mirrorsRow() && p.format != format.DynamoDB
 	t.Unversioned = t.Unversioned || w.op != change.Update && w.version == nil && !timed
 }

@@ -68,7 +68,7 @@ func (p *Pipeline) fill(plan *transform.Plan, d record.Document, r *reading) (er
 	}
 	plan.Unmatched = len(plan.Writes) == 0 && errors.Is(unadmitted, errUnmatchedSkipped)
 	movesTotals := len(r.takenBack) > 0 || slices.ContainsFunc(writes, isTracked)
-	if len(plan.Writes) == 0 || skipped && !movesTotals {
+	if len(plan.Writes) == 0 {
 		return nil
 	}
 	plan.Identity, err = p.identity(r, movesTotals)

@@ -26,7 +26,7 @@ const lacksSchema = `are Debezium events with no schema, and with values that ma
 
 func (v *Survey) findUnloggedKey(w *write, r *reading) {
 	if column := v.p.unloggedKeyColumn(w, r, v.keyOf(w.table)); column != "" {
-		v.misreads[fmt.Sprintf("are updates that do not say what their row had in %s, so if that changes, the item under the old key stays; %s%s",
+		v.misreads[fmt.Sprintf("seem to lack the old value of column %s, which is in the item's key, so an old item may stay; %s%s",
 			column, r.row.Remedy(), r.immutableAdvice(column))]++
 	}
 }

@@ -65,6 +65,8 @@ type write struct {
 	gate gate
 	// skipsDeletesUnasked marks an update that leaves deleted rows out only because that is the default.
 	skipsDeletesUnasked bool
+	// mayShareItem marks a put or a merge with if: exists or if: absent, and no on_delete. Its item may be another row's.
+	mayShareItem bool
 	// byAttribute says that its version is compared with that of each stored attribute.
 	byAttribute bool
 	// matchingPut is, for a versioned delete, the put or merge that says where its items store their version. It may be nil.

@@ -55,7 +55,7 @@ func digestOf(file *os.File) (string, error) {
 	return hex.EncodeToString(digest.Sum(nil)), err
 }
 
-// Opener reads one file. Options and Records are such.
+// Opener reads one file. Options and Records implement it.
 type Opener interface {
 	Open(name string, file io.Reader, limit int) (File, error)
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // Records opens a file for a pipeline. If the pipeline reads bytes or rows itself, it gets them as the file has them, so that a
-// trial on the file ends as the stream would.
+// file gives the same result as the stream.
 type Records struct {
 	Options
 	Format format.Format

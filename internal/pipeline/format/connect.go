@@ -50,7 +50,7 @@ func (c connect) decode(value, schema item.Value, at field.Path) (_ item.Value, 
 // hasOwnScale recognises a VariableScaleDecimal, which is the one type that can be read without its schema.
 func hasOwnScale(fields item.Item) bool {
 	_, hasScale := fields["scale"].(*types.AttributeValueMemberN)
-	return len(fields) == 2 && hasScale && item.Text(fields["value"]) != ""
+	return len(fields) == 2 && hasScale && base64Text.MatchString(item.Text(fields["value"]))
 }
 
 func (c connect) decodeChildren(value, schema item.Value, at field.Path) (err error) {

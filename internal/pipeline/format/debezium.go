@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/pipeline/field"
@@ -61,7 +62,8 @@ func isWrapped(message item.Item) bool {
 }
 
 func isChangeEvent(event item.Item) bool {
-	return item.Text(event["op"]) != "" && (event["after"] != nil || event["before"] != nil || item.Fields(event["source"]) != nil)
+	hasParts := event["after"] != nil || event["before"] != nil || item.Fields(event["source"]) != nil
+	return item.Text(event["op"]) != "" && hasParts && event["__deleted"] == nil
 }
 
 // isDebeziumNotice recognises a logical decoding message, a schema change, a transaction's boundary and a heartbeat.
@@ -73,7 +75,8 @@ func isDebeziumNotice(event item.Item) bool {
 	case event["op"] != nil:
 		return item.Text(event["op"]) == "m" && item.Fields(event["message"]) != nil
 	case status == "BEGIN" || status == "END":
-		return item.Text(event["id"]) != "" && hasOnly("status", "id", "ts_ms", "event_count", "data_collections")
+		isOfTransaction := event["event_count"] != nil || strings.Contains(item.Text(event["id"]), ":")
+		return isOfTransaction && hasOnly("status", "id", "ts_ms", "event_count", "data_collections")
 	case event["ddl"] != nil || event["tableChanges"] != nil:
 		return item.Fields(event["source"]) != nil
 	default:

@@ -10,8 +10,8 @@ import (
 )
 
 // addedField matches what Debezium's ExtractNewRecordState adds to a row, with its default prefix.
-var addedField = regexp.MustCompile(`^__(?:deleted|op|ts_[mun]s|connector|name|db|schema|table|collection|snapshot|lsn|txId|scn|file|pos|` +
-	`(?:source|transaction|dbz)_.*)$`)
+var addedField = regexp.MustCompile(`^__(?:deleted|op|ts_[mun]s|connector|name|db|schema|table|collection|snapshot|sequence|` +
+	`(?:commit_|change_)?(?:lsn|scn)|event_serial_no|txId|xmin|gtid|server_id|file|pos|row|thread|query|ord|(?:source|transaction|dbz)_.*)$`)
 
 // unflatten puts an event back around a row from which Debezium has taken it. The added fields move from the row to the event,
 // so that paths find them and no item stores them.
@@ -26,7 +26,7 @@ func unflatten(row item.Item) (event item.Item) {
 			}
 		}
 	}
-	// Nothing tells an insert from an update unless the event has __op. An update is the one that assumes less.
+	// Only __op tells an insert from an update. Without it, assume an update, since the row may already have an item.
 	op := cmp.Or(item.Text(event["__op"]), "u")
 	if deleted, _ := field.ToBool(event["__deleted"]); deleted != nil && item.Equal(deleted, item.Bool(true)) {
 		op = "d"

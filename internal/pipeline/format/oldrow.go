@@ -68,6 +68,17 @@ func (r Row) LacksOld(column string) bool {
 	}
 }
 
+// FilledColumns names the columns of a Debezium old row that have more than a filler. It is empty for other sources, which leave
+// out a column that they do not know.
+func (r Row) FilledColumns() (filled []string) {
+	for name, value := range r.logged {
+		if r.Format == Debezium && r.connector != mongoDB && !isFiller(value) {
+			filled = append(filled, name)
+		}
+	}
+	return filled
+}
+
 // OldRow returns the row that a change replaced or deleted, which is nil for a new row. It fails if either row is missing or
 // plainly not whole. needed names the columns that the caller reads.
 func (r Row) OldRow(needed []string) (item.Value, error) {
