@@ -13,8 +13,8 @@ import (
 	"unicode/utf8"
 )
 
-// maxRowBytes bounds what an open quote can take in.
-const maxRowBytes = 16 << 20
+// These bound a row, and so what an open quote can take in. The CSV reader needs 40 bytes for each cell, however short it is.
+const maxRowBytes, maxRowDelimiters = 16 << 20, 1 << 20
 
 // Excel takes a first line such as sep=; for the delimiter, and does not show it.
 var delimiterHint = regexp.MustCompile(`^"?sep=(.)"?(?:\r\n|\r|\n)`)
@@ -38,6 +38,7 @@ func (o Options) openCSV(text io.Reader, limit int) (File, error) {
 	if size != len(delimiter) || strings.ContainsRune("\x00\"\r\n\uFFFD", comma) {
 		return File{}, fmt.Errorf("%q cannot be the delimiter: give one character, or tab", delimiter)
 	}
+	source.delimiter = []byte(delimiter)
 	r := &csvRows{source: source, reader: newCSVReader(source, comma)}
 	r.reader.TrimLeadingSpace = spacedAfter(delimiter, start)
 	return o.openTable(r.next, delimiter, limit)
@@ -89,11 +90,22 @@ type rowSource struct {
 	endsWithCR bool
 	kept       bytes.Buffer
 	offset     int64 // of kept
+	delimiter  []byte
+	// delimiters counts those read since the last row was taken.
+	delimiters int
+	// overlong is set once a row has passed its bounds.
+	overlong error
 }
 
 func (s *rowSource) Read(p []byte) (int, error) {
-	if s.kept.Len() > maxRowBytes {
-		return 0, fmt.Errorf("it is over %d MiB long: a quote may be left open", maxRowBytes>>20)
+	switch {
+	case s.kept.Len() > maxRowBytes:
+		s.overlong = fmt.Errorf("it is over %d MiB long: a quote may be left open", maxRowBytes>>20)
+	case s.delimiters > maxRowDelimiters:
+		s.overlong = fmt.Errorf("it has over %d delimiters: line ends may be missing, or a quote may be left open", maxRowDelimiters)
+	}
+	if s.overlong != nil {
+		return 0, s.overlong
 	}
 	n, err := s.text.Read(p)
 	for i := 0; s.endsWithCR && i < n; i++ {
@@ -102,13 +114,14 @@ func (s *rowSource) Read(p []byte) (int, error) {
 		}
 	}
 	s.kept.Write(p[:n])
+	s.delimiters += bytes.Count(p[:n], s.delimiter)
 	return n, err
 }
 
 // take returns the text up to an offset. It is good until the next Read.
 func (s *rowSource) take(end int64) []byte {
 	size := int(end - s.offset)
-	s.offset = end
+	s.offset, s.delimiters = end, 0
 	return s.kept.Next(size)
 }
 
@@ -129,6 +142,9 @@ func (c *csvRows) next() (row, error) {
 		switch {
 		case errors.Is(err, io.EOF):
 			return row{}, io.EOF
+		// The reader may blame a quote in a row that was cut off. To go on would make a new row of its rest.
+		case c.source.overlong != nil:
+			return row{}, fmt.Errorf("reading row %d: %w", c.number, c.source.overlong)
 		case misquoted:
 			return c.misquoted(text, err), nil
 		case err != nil:

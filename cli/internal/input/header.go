@@ -9,6 +9,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
+// A record has no room for more fields than this.
+const maxColumns = 1 << 17
+
 // readHeader names the columns, and returns the sample's other rows.
 func (t *table) readHeader(o Options, sample []row) ([]row, error) {
 	var header row
@@ -21,6 +24,11 @@ func (t *table) readHeader(o Options, sample []row) ([]row, error) {
 		return nil, fmt.Errorf("row %d is empty, so it cannot be the header", *o.HeaderRow)
 	case sample[0].damage != "":
 		return nil, fmt.Errorf("row %d cannot be the header: %s; --header-row names another", sample[0].number, sample[0].damage)
+	case sample[0].badCell != "" && len(o.Columns) == 0:
+		return nil, fmt.Errorf("row %d cannot be the header: %s; correct it, or name the columns with --columns",
+			sample[0].number, sample[0].badCell)
+	case len(sample[0].cells) > maxColumns:
+		return nil, fmt.Errorf("row %d cannot be the header: it has over %d cells", sample[0].number, maxColumns)
 	default:
 		header, sample = sample[0], sample[1:]
 	}
@@ -88,7 +96,7 @@ func (t *table) checkForTitle(header row, sample []row) error {
 
 func filled(r row) (count int) {
 	for _, cell := range r.cells {
-		if strings.TrimSpace(cell) != "" {
+		if hasText(cell) {
 			count++
 		}
 	}

@@ -27,6 +27,7 @@ type Options struct {
 	Columns      []string `placeholder:"NAME" group:"File" help:"Names for the columns, in place of the header's."`
 	DecimalComma []string `placeholder:"COLUMN" group:"File" help:"Columns in which 1.234,5 means 1234.5."`
 	Encoding     string   `placeholder:"NAME" group:"File" help:"An encoding such as windows-1252 (default: UTF-8, or by byte order mark)."`
+	FillMerged   bool     `group:"File" help:"Give every cell of a merged range in an .xlsx file the range's value."`
 }
 
 func (o Options) describeRows() bool {
@@ -54,6 +55,8 @@ func (o Options) Open(name string, file io.Reader, limit int) (File, error) {
 		return File{}, errors.New("it is an .xls workbook, or has a password: save it as .xlsx with none, or as CSV")
 	case o.Sheet != "":
 		return File{}, errors.New("it is not an .xlsx workbook, so --sheet has no meaning")
+	case o.FillMerged:
+		return File{}, errors.New("it is not an .xlsx workbook, so --fill-merged has no meaning")
 	}
 	var decoder transform.Transformer = transform.Nop
 	if o.Encoding != "" {

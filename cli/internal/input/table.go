@@ -25,18 +25,32 @@ type row struct {
 	cells  []string
 	// damage, if not empty, says why the row has no cells but its raw text.
 	damage string
+	// badCell, if not empty, names a workbook's cell that has no usable value, and says why.
+	badCell string
 }
 
 func newRow(number int, cells []string) row {
-	for len(cells) > 0 && strings.TrimSpace(cells[len(cells)-1]) == "" {
-		// Spaces in a last column are its value, unless the whole row is blank.
-		if cells[len(cells)-1] != "" && strings.TrimSpace(strings.Join(cells, "")) != "" {
-			break
-		}
+	// Spaces in a last column are its value, unless the whole row is blank.
+	if !slices.ContainsFunc(cells, hasText) {
+		return row{number: number}
+	}
+	for cells[len(cells)-1] == "" {
 		cells = cells[:len(cells)-1]
 	}
 	return row{number: number, cells: cells}
 }
+
+// start is the row with only the first bytes of its text.
+func (r row) start(size int) row {
+	var cells []string
+	for _, cell := range r.cells[:min(len(r.cells), size)] {
+		cell = cell[:min(len(cell), size)]
+		cells, size = append(cells, cell), size-len(cell)
+	}
+	return row{number: r.number, cells: cells}
+}
+
+func hasText(cell string) bool { return strings.TrimSpace(cell) != "" }
 
 // rows gives the next row that is not blank, or io.EOF.
 type rows func() (row, error)
@@ -110,6 +124,10 @@ func (o Options) sample(next rows) (sample []row, _ error) {
 const notUTF8 = "the text is not UTF-8: name the file's encoding, as in --encoding windows-1252"
 
 func (t *table) lineOf(r row) record.Line {
+	// Spelling out a long row only to measure it would take several times its size.
+	if text, syntax := t.measure(r); text > t.limit {
+		return record.TooLong(r.number, t.textOf(r.start(record.KeptBytes)), text+syntax, t.limit)
+	}
 	t.buffer = append(t.buffer[:0], '{')
 	refusal, object := t.refusalOf(r), t.buffer
 	for i, cell := range r.cells {
@@ -140,12 +158,26 @@ func (t *table) lineOf(r row) record.Line {
 	return record.Line{Number: r.number, Data: bytes.Clone(data), Refusal: refusal}
 }
 
+// measure gives the bytes of a row's values, and those that JSON adds around them. It does not count escapes.
+func (t *table) measure(r row) (text, syntax int) {
+	syntax = len("{}") - len(",")
+	for i, cell := range r.cells {
+		switch {
+		case cell != "" && t.names(i):
+			text, syntax = text+len(cell), syntax+len(t.members[i])+len(`"",`)
+		case hasText(cell):
+			text += len(cell)
+		}
+	}
+	return text, syntax
+}
+
 func (t *table) names(column int) bool { return column < len(t.members) && t.members[column] != nil }
 
 // stray finds a cell that has a value and no column, or returns -1.
 func (t *table) stray(r row) int {
 	for i, cell := range r.cells {
-		if !t.names(i) && strings.TrimSpace(cell) != "" {
+		if !t.names(i) && hasText(cell) {
 			return i
 		}
 	}
@@ -156,6 +188,8 @@ func (t *table) refusalOf(r row) string {
 	switch stray := t.stray(r); {
 	case r.damage != "":
 		return r.damage
+	case r.badCell != "":
+		return r.badCell
 	case stray >= len(t.columns):
 		return fmt.Sprintf("the row has %d cells, and the header names %d columns", len(r.cells), len(t.columns))
 	case stray >= 0:

@@ -1,48 +1,33 @@
 package input
 
 import (
-	"archive/zip"
-	"bytes"
-	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
-	"github.com/xuri/excelize/v2"
+	"github.com/sluice/sluice/cli/internal/input/xlsx"
 )
 
-// A workbook is kept in memory, so it has limits: as a file, and unzipped.
-const maxWorkbookBytes, maxUnzippedBytes = 32 << 20, 128 << 20
-
-var errWorkbookTooLarge = fmt.Errorf("a workbook may have %d MiB, and %d MiB unzipped: save it as CSV, which has no limit",
-	maxWorkbookBytes>>20, maxUnzippedBytes>>20)
-
 func (o Options) openWorkbook(file io.Reader, limit int) (File, error) {
-	book, err := readWorkbook(file)
+	book, err := xlsx.Open(file)
 	if err != nil {
 		return File{}, err
 	}
-	sheets := slices.DeleteFunc(book.GetSheetList(), func(name string) bool {
-		visible, _ := book.GetSheetVisible(name) // The name is the book's own.
-		return !visible && name != o.Sheet
-	})
-	if len(sheets) == 0 {
-		return File{}, errors.New("it is a zip file with no sheet: Sluice reads .xlsx workbooks, and files compressed by gzip, zlib or zstd")
+	offered := slices.DeleteFunc(slices.Clone(book.Sheets), func(s xlsx.Sheet) bool { return s.Hidden })
+	if len(offered) == 0 {
+		offered = book.Sheets
 	}
-	sheet := cmp.Or(o.Sheet, sheets[0])
-	next, err := rowsOf(book, sheet)
-	if _, absent := errors.AsType[excelize.ErrSheetNotExist](err); absent {
-		return File{}, fmt.Errorf("it has no sheet %q; its sheets are %s", sheet, strings.Join(sheets, ", "))
+	if o.Sheet != "" {
+		i := slices.IndexFunc(book.Sheets, func(s xlsx.Sheet) bool { return strings.EqualFold(s.Name, o.Sheet) })
+		if i < 0 {
+			return File{}, fmt.Errorf("it has no sheet %q with cells; its sheets are %s", o.Sheet, namesOf(offered))
+		}
+		return o.openSheet(book, book.Sheets[i], limit)
 	}
-	var opened File
-	if err == nil {
-		opened, err = o.openTable(next, ",", limit)
-	}
-	opened.Warnings = append(opened.Warnings, formulaWarnings(book)...)
-	if o.Sheet == "" && len(sheets) > 1 {
-		choice := fmt.Sprintf("only the sheet %q is read; --sheet chooses among %s", sheet, strings.Join(sheets, ", "))
+	opened, err := o.openSheet(book, offered[0], limit)
+	if len(offered) > 1 {
+		choice := fmt.Sprintf("only the sheet %q is read; --sheet chooses among %s", offered[0].Name, namesOf(offered))
 		opened.Warnings = append(opened.Warnings, choice)
 		if err != nil {
 			err = fmt.Errorf("%w; %s", err, choice)
@@ -51,62 +36,57 @@ func (o Options) openWorkbook(file io.Reader, limit int) (File, error) {
 	return opened, err
 }
 
-func readWorkbook(file io.Reader) (*excelize.File, error) {
-	zipped, err := io.ReadAll(io.LimitReader(file, maxWorkbookBytes+1))
-	if err != nil {
-		return nil, err
+func namesOf(sheets []xlsx.Sheet) string {
+	names := make([]string, len(sheets))
+	for i, sheet := range sheets {
+		names[i] = sheet.Name
 	}
-	if len(zipped) > maxWorkbookBytes {
-		return nil, errWorkbookTooLarge
-	}
-	archive, err := zip.NewReader(bytes.NewReader(zipped), int64(len(zipped)))
-	if err != nil {
-		return nil, fmt.Errorf("damaged workbook: %w", err)
-	}
-	room := uint64(maxUnzippedBytes)
-	for _, part := range archive.File {
-		if part.UncompressedSize64 > room {
-			return nil, errWorkbookTooLarge
-		}
-		room -= part.UncompressedSize64
-	}
-	// With equal limits, no part goes to a temporary file, where a kill would leave it.
-	limits := excelize.Options{UnzipSizeLimit: maxUnzippedBytes, UnzipXMLSizeLimit: maxUnzippedBytes}
-	book, err := excelize.OpenReader(bytes.NewReader(zipped), limits)
-	if err != nil {
-		return nil, fmt.Errorf("it is a zip file, but no sound .xlsx workbook: %w", err)
-	}
-	return book, nil
+	return strings.Join(names, ", ")
 }
 
-// rowsOf streams a sheet twice over, as stored and as shown. Asking for a cell's type or style would load
-// the whole sheet, at many times its size.
-func rowsOf(book *excelize.File, sheet string) (rows, error) {
-	cells, err := newCellReader(book)
-	if err != nil {
-		return nil, err
+// openSheet gives its warnings beside an error too, as merged cells may be why the header is refused.
+func (o Options) openSheet(book *xlsx.Book, sheet xlsx.Sheet, limit int) (File, error) {
+	reading := xlsx.Reading{FillMerged: o.FillMerged}
+	if o.HeaderRow != nil {
+		reading.FirstRow = int(*o.HeaderRow)
 	}
-	stored, err := book.Rows(sheet)
+	next, findings, err := book.Read(sheet, reading)
 	if err != nil {
-		return nil, err
+		return File{}, err
 	}
-	shown, err := book.Rows(sheet)
-	number := 0
+	opened, err := o.openTable(notBlank(next), ",", limit)
+	opened.Warnings = append(opened.Warnings, o.sheetWarnings(findings)...)
+	return opened, err
+}
+
+func notBlank(next xlsx.Rows) rows {
 	return func() (row, error) {
-		for stored.Next() && shown.Next() {
-			number++
-			values, storedErr := stored.Columns(excelize.Options{RawCellValue: true})
-			kinds, shownErr := shown.Columns()
-			if err := cmp.Or(storedErr, shownErr); err != nil {
-				return row{}, fmt.Errorf("reading row %d: %w", number, err)
+		for {
+			read, err := next()
+			if err != nil {
+				return row{}, err
 			}
-			for i := range min(len(values), len(kinds)) {
-				values[i] = cells.text(values[i], kinds[i])
-			}
-			if r := newRow(number, values); len(r.cells) > 0 {
+			if r := newRow(read.Number, read.Cells); len(r.cells) > 0 {
+				r.badCell = read.Fault
 				return r, nil
 			}
 		}
-		return row{}, cmp.Or(stored.Error(), io.EOF)
-	}, err
+	}
+}
+
+func (o Options) sheetWarnings(found xlsx.Findings) (warnings []string) {
+	warn := func(places xlsx.Places, format string) {
+		if places.Count > 0 {
+			warnings = append(warnings, fmt.Sprintf(format, places))
+		}
+	}
+	warn(found.Uncalculated, "the workbook has formulas with no saved result, as in cell %s, and they are read as empty; "+
+		"open it in a spreadsheet and save it")
+	if !o.FillMerged {
+		warn(found.Merges, "the sheet has merged cells (%s), and only the first cell of a range has its value; "+
+			"--fill-merged gives it to the others")
+	}
+	warn(found.HiddenRows, "the sheet has hidden rows (%s), and they are read like the others; delete them, or unhide them and clear any filter")
+	warn(found.HiddenColumns, "the sheet has hidden columns (%s), and they are read like the others; delete them, or unhide them")
+	return warnings
 }
