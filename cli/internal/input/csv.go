@@ -14,7 +14,7 @@ import (
 )
 
 // These bound a row, and so what an open quote can take in. The CSV reader needs 40 bytes for each cell, however short it is.
-const maxRowBytes, maxRowDelimiters = 16 << 20, 1 << 20
+const maxRowBytes, maxRowDelimiters = 16 << 20, 1 << 19
 
 // Excel takes a first line such as sep=; for the delimiter, and does not show it.
 var delimiterHint = regexp.MustCompile(`^"?sep=(.)"?(?:\r\n|\r|\n)`)

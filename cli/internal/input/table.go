@@ -125,8 +125,8 @@ const notUTF8 = "the text is not UTF-8: name the file's encoding, as in --encodi
 
 func (t *table) lineOf(r row) record.Line {
 	// Spelling out a long row only to measure it would take several times its size.
-	if text, syntax := t.measure(r); text > t.limit {
-		return record.TooLong(r.number, t.textOf(r.start(record.KeptBytes)), text+syntax, t.limit)
+	if size := t.leastSize(r); size > t.limit {
+		return record.TooLong(r.number, t.textOf(r.start(record.KeptBytes)), size, t.limit)
 	}
 	t.buffer = append(t.buffer[:0], '{')
 	refusal, object := t.refusalOf(r), t.buffer
@@ -158,18 +158,18 @@ func (t *table) lineOf(r row) record.Line {
 	return record.Line{Number: r.number, Data: bytes.Clone(data), Refusal: refusal}
 }
 
-// measure gives the bytes of a row's values, and those that JSON adds around them. It does not count escapes.
-func (t *table) measure(r row) (text, syntax int) {
-	syntax = len("{}") - len(",")
+// leastSize is the length of a row as JSON with no escapes, and of any values that have no column.
+func (t *table) leastSize(r row) int {
+	size := len("{}") - len(",")
 	for i, cell := range r.cells {
 		switch {
 		case cell != "" && t.names(i):
-			text, syntax = text+len(cell), syntax+len(t.members[i])+len(`"",`)
+			size += len(t.members[i]) + len(cell) + len(`"",`)
 		case hasText(cell):
-			text += len(cell)
+			size += len(cell) + len(",")
 		}
 	}
-	return text, syntax
+	return size
 }
 
 func (t *table) names(column int) bool { return column < len(t.members) && t.members[column] != nil }

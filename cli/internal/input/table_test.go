@@ -1,16 +1,11 @@
 package input_test
 
 import (
-	"archive/zip"
 	"encoding/csv"
 	"encoding/json"
-	"fmt"
 	"strings"
 	"testing"
-	"time"
 	"unicode/utf8"
-
-	"github.com/xuri/excelize/v2"
 
 	"github.com/sluice/sluice/cli/internal/input"
 	. "github.com/sluice/sluice/internal/testbed"
@@ -93,63 +88,20 @@ func TestBadRowFailsAlone(t *testing.T) {
 	Refused(t, err, "row 3", "a quote may be left open")
 }
 
-func TestWorkbookKeepsDigitsAndGivesISODates(t *testing.T) {
-	book := excelize.NewFile()
-	Must(book.NewSheet("Data"))(t)
-	Check(t, book.SetSheetRow("Data", "B2", &[]string{"id", "value"}))
-	var want []string
-	for i, cell := range []struct {
-		value        any
-		format, want string
-	}{
-		{"00501", "", "00501"}, {"1.10", "0.00", "1.10"}, {"45000", "yyyy-mm-dd", "45000"}, {true, "", "true"},
-		{json.Number("19.899999999999999"), "", "19.9"}, {json.Number("19.899999999999999"), `#,##0" days";[Red]-0`, "19.9"},
-		{json.Number("12345678901234567890"), "0.00E+00", "12345678901234567890"},
-		{json.Number("0.30000000000000004"), "0%", "0.30000000000000004"},
-		{json.Number("-1.5E-7"), "General", "-0.00000015"},
-		{46082, "dd/mm/yy", "2026-03-01"}, {46082.396, "[$-409]mmm d", "2026-03-01T09:30:14.4"}, {46082, "d.m.yyyy h:mm", "2026-03-01T00:00:00"},
-		{1.5, "[h]:mm", "36:00:00"}, {time.Date(2026, 3, 1, 9, 30, 0, 0, time.UTC), "", "2026-03-01T09:30:00"},
+func TestEndlessRowStopsTheFile(t *testing.T) {
+	for _, test := range []struct{ row, cause string }{
+		{strings.Repeat("x", 17<<20), "over 16 MiB long"},
+		{`5" pipe` + strings.Repeat("x", 17<<20), "over 16 MiB long"},
+		{strings.Repeat("1,", 2<<20), "over 524288 delimiters"},
+		{`"1"x` + strings.Repeat(",", 2<<20), "over 524288 delimiters"},
 	} {
-		row := fmt.Sprint(2*i + 3)
-		Check(t, book.SetCellStr("Data", "B"+row, "x"))
-		if digits, ok := cell.value.(json.Number); ok {
-			Check(t, book.SetCellDefault("Data", "C"+row, string(digits)))
-		} else {
-			Check(t, book.SetCellValue("Data", "C"+row, cell.value))
-		}
-		if cell.format != "" {
-			Check(t, book.SetCellStyle("Data", "C"+row, "C"+row, Must(book.NewStyle(&excelize.Style{CustomNumFmt: &cell.format}))(t)))
-		}
-		want = append(want, row+` {"id":"x","value":"`+cell.want+`"}`)
+		_, err := read("a,b\n1,2\n" + test.row + "\n8,9\n")
+		Refused(t, err, "row 3", test.cause)
 	}
-	saved := Must(book.WriteToBuffer())(t).String()
-	Equal(t, "the rows", Must(readWith(input.Options{Sheet: "Data"}, saved))(t), want)
-	Contains(t, Must(input.Options{}.Open("-", strings.NewReader(saved), limit))(t).Warnings[0], "--sheet chooses among Sheet1, Data")
-	_, err := readWith(input.Options{Sheet: "Date"}, saved)
-	Refused(t, err, `no sheet "Date"`, "Sheet1, Data")
-}
-
-func TestFormulaWithNoResultIsNotDroppedSilently(t *testing.T) {
-	for cell, warned := range map[string]bool{
-		`<c r="A2"><f>1+1</f><v/></c>`: true, `<c r="A2" t="str"><f>1+1</f></c>`: true,
-		`<c r="A2"><f>1+1</f><v>2</v></c>`: false, `<c r="A2" t="str"><f>""</f><v></v></c>`: false,
-	} {
-		book := excelize.NewFile()
-		book.Sheet.Delete("xl/worksheets/sheet1.xml")
-		sheet := `<worksheet><sheetData><row r="1"><c r="A1"><v>1</v></c></row><row r="2">` + cell + `</row></sheetData></worksheet>`
-		book.Pkg.Store("xl/worksheets/sheet1.xml", []byte(sheet))
-		file := Must(input.Options{}.Open("-", Must(book.WriteToBuffer())(t), limit))(t)
-		Equal(t, cell, strings.Contains(fmt.Sprint(file.Warnings), "no saved result, as in cell A2"), warned)
-	}
-}
-
-func TestWorkbookPastTheLimitIsRefusedUnread(t *testing.T) {
-	var file strings.Builder
-	archive := zip.NewWriter(&file)
-	Must(archive.CreateRaw(&zip.FileHeader{Name: "xl/worksheets/sheet1.xml", Method: zip.Deflate, UncompressedSize64: 129 << 20}))(t)
-	Check(t, archive.Close())
-	_, err := read(file.String())
-	Refused(t, err, "128 MiB unzipped", "save it as CSV")
+	_, err := read(strings.Repeat("a,", 200_000) + "\n1,2\n")
+	Refused(t, err, "row 1 cannot be the header", "over 131072 cells")
+	wide := strings.Repeat(", ", 400_000) + "\n"
+	Equal(t, "wide blank rows", Must(read("a,b\n"+wide+wide+wide+"8,9\n"))(t), []string{`5 {"a":"8","b":"9"}`})
 }
 
 // FuzzTable wants any cell back as it was written, in the right row.

@@ -102,7 +102,7 @@ func (s *scanner) readCells(row *sparseRow, start element) {
 		if err != nil {
 			s.fail(err)
 		}
-		row.number, column = cmp.Or(row.number, at.row, s.previous+1), cmp.Or(at.column, column+1)
+		row.number, column = cmp.Or(row.number, max(at.row, s.previous+1)), cmp.Or(at.column, column+1)
 		if read := s.readCell(c, place{row.number, column}); read.text != "" {
 			row.cells, row.size = append(row.cells, read), row.size+len(read.text)
 		}

@@ -2,6 +2,7 @@ package xlsx
 
 import (
 	"fmt"
+	"runtime"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -9,6 +10,8 @@ import (
 
 // A workbook of maxUnzippedBytes has no room for the cells to use more shared strings than this.
 const maxSharedStrings = 2_500_000
+
+const collectEveryBytes = 2 << 20
 
 // sharedStrings are the texts that cells refer to by index. They are joined, as a string for each would take far more memory.
 type sharedStrings struct {
@@ -18,8 +21,9 @@ type sharedStrings struct {
 
 func (b *Book) readSharedStrings() (sharedStrings, error) {
 	var (
-		joined strings.Builder
-		ends   []int
+		joined      strings.Builder
+		ends        []int
+		collectedAt int64
 	)
 	joined.Grow(b.archive.size(b.stringsPart))
 	p := b.archive.open(b.stringsPart)
@@ -30,6 +34,11 @@ func (b *Book) readSharedStrings() (sharedStrings, error) {
 		if item.name == "si" {
 			joined.WriteString(p.richText(item))
 			ends = append(ends, joined.Len())
+		}
+		// Left alone, the collector lets the decoder's garbage grow as large as the strings, which doubles the memory.
+		if offset := p.decoder.InputOffset(); offset-collectedAt > collectEveryBytes {
+			runtime.GC()
+			collectedAt = offset
 		}
 	}
 	return sharedStrings{joined: joined.String(), ends: ends}, p.err
