@@ -97,7 +97,8 @@ func (o Options) openTable(next rows, delimiter string, limit int) (File, error)
 		}
 	}
 	named := slices.DeleteFunc(slices.Clone(t.columns), func(name string) bool { return name == "" })
-	return File{Lines: lines, Sheet: &jobstatus.Sheet{Columns: named, Delimiter: delimiter}, Warnings: t.commaWarnings(sample)}, nil
+	warnings := slices.Concat(t.commaWarnings(sample), t.errorTextWarnings(sample))
+	return File{Lines: lines, Sheet: &jobstatus.Sheet{Columns: named, Delimiter: delimiter}, Warnings: warnings}, nil
 }
 
 // sample reads the first rows from the header on. Its error is what ended them, if anything.

@@ -71,6 +71,11 @@ func TestAmbiguousTableNamesTheFlagThatDecidesIt(t *testing.T) {
 		[]string{`2 {"id":"1.000","price":"1234.50"}`, `3 {"id":"2","price":"1234"}`, `4 {"id":"3","price":"n/a"}`})
 }
 
+func TestErrorThatWasSavedAsTextGetsAWarning(t *testing.T) {
+	file := Must(input.Options{}.Open("-", strings.NewReader("id,price\n#1,2\n2,3,#N/A\n3,#DIV/0!\n"), limit))(t)
+	Contains(t, strings.Join(file.Warnings, "\n"), `"#DIV/0!" in row 4, column "price"`)
+}
+
 func TestBadRowFailsAlone(t *testing.T) {
 	for row, want := range map[string]string{
 		"1,2,3":                           "! the row has 3 cells, and the header names 2 columns",

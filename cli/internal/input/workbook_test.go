@@ -237,4 +237,6 @@ func TestDamagedWorkbookIsRefusedBeforeAnyRow(t *testing.T) {
 		_, err := b.open(t, noFlags)
 		Refused(t, err, cause)
 	}
+	_, err := read(strings.Replace(b.saved(t), "<v>1</v>", "<v>2</v>", 1))
+	Refused(t, err, sheetPart, "checksum error")
 }

@@ -73,6 +73,9 @@ func (p *part) token() xml.Token {
 		} else {
 			p.open = p.open[:len(p.open)-1]
 		}
+		if err == nil && len(p.open) == 0 {
+			_, err = io.Copy(io.Discard, p.meter.content) // The zip reader checks a part's sum only at its end.
+		}
 	}
 	switch {
 	case err == nil:
