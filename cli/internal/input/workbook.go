@@ -86,7 +86,7 @@ func (o Options) sheetWarnings(found xlsx.Findings) (warnings []string) {
 		warn(found.Merges, "the sheet has merged cells (%s), and only the first cell of a range has its value; "+
 			"--fill-merged gives it to the others")
 	}
-	warn(found.HiddenRows, "the sheet has hidden rows (%s), and they are read like the others; delete them, or unhide them and clear any filter")
+	warn(found.HiddenRows, "the sheet has hidden rows (%s), and they are read like the others; delete them, or unhide or unfilter them")
 	warn(found.HiddenColumns, "the sheet has hidden columns (%s), and they are read like the others; delete them, or unhide them")
 	return warnings
 }

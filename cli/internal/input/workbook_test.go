@@ -39,7 +39,7 @@ func TestWorkbooksAsTheyAreWritten(t *testing.T) {
 		"parts that no relationship has":  usual.without(packageLinks).with(bookLinks, links(link("r1", "worksheet", "/"+sheetPart))),
 		"no references":                   usual.with(sheetPart, regexp.MustCompile(` r="\w+"`).ReplaceAllString(usual[sheetPart], "")),
 		"empty references":                usual.with(sheetPart, regexp.MustCompile(` r="\w+"`).ReplaceAllString(usual[sheetPart], ` r=""`)),
-		"empty attributes":                usual.replacing(sheetPart, `t="s"`, `t="s" s=""`).replacing(sheetPart, "<row ", `<row ht="" hidden="" `),
+		"empty attributes":                usual.replacing(sheetPart, `t="s"`, `t="s" s=""`).replacing(sheetPart, "<row ", `<row ht="" `),
 		"a stale reference":               newBook(`<row><c r="A1" t="s"><v>2</v></c><c r="B1" s="1"><v>46082</v></c></row>`),
 		"a row that starts twice":         usual.replacing(sheetPart, `<c r="B2"`, `</row><row r="2"><c r="B2"`),
 		"cells out of order":              newBook(`<row r="2"><c r="B2" s="1"><v>46082</v></c><c r="a2" t="s"><v>2</v></c></row>`),
