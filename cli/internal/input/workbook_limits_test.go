@@ -3,6 +3,7 @@ package input_test
 import (
 	"archive/zip"
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -59,4 +60,21 @@ func TestWorkbookThatWouldFillTheMemoryIsRefused(t *testing.T) {
 		[]string{fmt.Sprintf("2 ! the record is %d bytes long, over the limit of 300", len(long)+len(`{"id":""}`)), `3 {"id":"a"}`})
 	Equal(t, "the last cell fails alone", newBook(rowOf(2, "a"), `<row><c r="XFD1048576"><v>1</v></c></row>`).records(t, noFlags),
 		[]string{`2 {"id":"a"}`, "1048576 ! the row has 16384 cells, and the header names 2 columns"})
+}
+
+func TestLongRowIsRefusedWithoutACopy(t *testing.T) {
+	b := newBook(rowOf(2, "a", `<c t="s"><v>0</v></c>`)).replacing(stringsPart, "first", strings.Repeat("x", 5<<20))
+	file := Must(noFlags.Open("-", strings.NewReader(b.saved(t)), limit))(t)
+	var (
+		before, after runtime.MemStats
+		kept          []string
+	)
+	runtime.ReadMemStats(&before)
+	for line, err := range file.Lines {
+		Check(t, err)
+		kept = append(kept, string(line.Data))
+	}
+	runtime.ReadMemStats(&after)
+	Equal(t, "the row's start", kept, []string{"row:,a," + strings.Repeat("x", 193) + "…"})
+	Equal(t, "it allocated less than the row's size", after.TotalAlloc-before.TotalAlloc < 5<<20, true)
 }
