@@ -117,6 +117,9 @@ type Status struct {
 	State State
 	// Total is nil until it is declared.
 	Total *int64
+	// Processed is the number for a progress bar. While the job runs, it adds an estimate of the work under way to Succeeded and
+	// Failed, so it moves when a slow document holds those up. It reaches Total only when the job ends.
+	Processed int64
 	// Succeeded includes the documents that were skipped or superseded, and those redriven.
 	Succeeded int64
 	Failed    int64
@@ -139,7 +142,7 @@ type Skips struct {
 func statusOf(s jobstatus.Status) Status {
 	return Status{
 		Job: s.Job, State: State(s.State), Total: s.Total, UpdatedAt: s.UpdatedAt,
-		Succeeded: s.Succeeded, Failed: s.Failed, Skipped: Skips(s.Skipped),
+		Processed: s.Processed, Succeeded: s.Succeeded, Failed: s.Failed, Skipped: Skips(s.Skipped),
 	}
 }
 

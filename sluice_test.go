@@ -166,6 +166,7 @@ func TestClientSendsAndFollowsAJob(t *testing.T) {
 			Job:       "j",
 			State:     sluice.CompletedWithFailures,
 			Total:     new(int64(5)),
+			Processed: 5,
 			Succeeded: 2,
 			Failed:    3,
 			UpdatedAt: status.UpdatedAt,

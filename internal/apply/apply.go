@@ -53,6 +53,8 @@ type Round struct {
 	PreparedOnly bool
 	// Commits is nil if the first task cannot have a commit of its own.
 	Commits Committer
+	// Headway, if set, is kept up to date during the round. It must have been made from the round's tasks.
+	Headway Headway
 }
 
 // Report says what a round ran into.

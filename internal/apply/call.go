@@ -36,6 +36,7 @@ type calls struct {
 	deferrals deferrals
 	tasks     []Task
 	answers   []answer
+	headway   Headway
 	slots     retry.Slots
 	rate      *rate.Limiter
 	memory    atomic.Int64
@@ -62,7 +63,7 @@ func (a *Applier) call(ctx context.Context, tasks []Task, round Round) (stop err
 		a.callRate = rate.NewLimiter(cmp.Or(rate.Limit(config.Rate), rate.Inf), 1)
 	}
 	c := &calls{
-		config: config, rate: a.callRate, deferrals: a.deferrals, tasks: tasks,
+		config: config, rate: a.callRate, deferrals: a.deferrals, tasks: tasks, headway: round.Headway,
 		answers: make([]answer, len(tasks)), slots: make(retry.Slots, config.Concurrency), stop: cancel,
 	}
 	step := startStep(callTime)
@@ -131,6 +132,7 @@ func (c *calls) run(ctx context.Context, queues [][]int) {
 					return
 				}
 				c.answers[i] = c.callOne(ctx, &c.tasks[i], slot)
+				c.headway.noteAnswer(i, c.answers[i].Outcome)
 				if c.answers[i].Outcome == change.Pending {
 					return
 				}

@@ -30,8 +30,9 @@ var lasting = map[order.Obstacle]error{
 
 // judged is an unsent write of a task, with the order table's verdict on it.
 type judged struct {
-	task   *Task
-	change int
+	task *Task
+	// index is the task's place in the round, and change the write's place in the task.
+	index, change int
 	order.Verdict
 }
 
@@ -126,7 +127,7 @@ func (a *Applier) windowOf(tasks []Task, round Round) (order.Window, []judged) {
 	for i := range tasks {
 		t := &tasks[i]
 		if state, anyItem := a.unknownWrites(t); anyItem {
-			window.Writes, writes = append(window.Writes, order.Write{State: state, Document: i}), append(writes, judged{task: t})
+			window.Writes, writes = append(window.Writes, order.Write{State: state, Document: i}), append(writes, judged{task: t, index: i})
 		}
 		if t.transaction {
 			continue
@@ -136,7 +137,7 @@ func (a *Applier) windowOf(tasks []Task, round Round) (order.Window, []judged) {
 			for j := range t.changes {
 				if c := &t.changes[j]; (c.Op == change.Update) == updates {
 					window.Writes = append(window.Writes, order.Write{Change: c, State: t.stateOf(j), Document: i})
-					writes = append(writes, judged{task: t, change: j})
+					writes = append(writes, judged{task: t, index: i, change: j})
 				}
 			}
 		}

@@ -31,6 +31,7 @@ func (a *Applier) write(ctx context.Context, tasks []Task, ready []judged, round
 	if err := noteDeletes(ctx, tasks, ready, round); err != nil {
 		return Report{Stop: err}
 	}
+	round.Headway.follow(ready, changes)
 	step := startStep(ctx)
 	results, tables := a.toTables(changes, func(t *table, changes []change.Change) ([]change.Result, writer.Report) {
 		return t.writer.Write(ctx, t.Schema, changes, round.Origin)

@@ -4,6 +4,7 @@ package change
 import (
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/internal/item"
@@ -130,6 +131,8 @@ type Change struct {
 	OnConflict    OnConflict
 	// ParkAt, if set, is when it stops waiting for a hot key.
 	ParkAt time.Time
+	// Unanswered, if set, is lowered by one as soon as the change has succeeded or failed. The writer's results come only at its end.
+	Unanswered *atomic.Int32
 }
 
 // Guarded reports whether the change carries a stamp, and so is made on a condition.

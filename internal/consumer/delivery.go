@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/sluice/sluice/internal/apply"
 	"github.com/sluice/sluice/internal/budget"
@@ -40,6 +41,8 @@ type delivery struct {
 	drained []parking.Document
 	// committed is the tasks of its last commit, until that commit's debt is finished.
 	committed []apply.Task
+	// progressDue is when its jobs' progress is next stored.
+	progressDue time.Time
 }
 
 func (d *delivery) setRecords(records []record.Record) {
@@ -56,6 +59,7 @@ type windows interface {
 
 // process returns how many records it settled whole, and if that is not all of them, why.
 func (d *delivery) process(ctx context.Context, open func(context.Context) (windows, error)) (_ int, err error) {
+	d.progressDue = time.Now().Add(firstProgressAfter)
 	ctx, stop := d.startWatch(ctx)
 	defer stop()
 	work, stopWork := budget.Work.Of(ctx)
@@ -87,7 +91,7 @@ func (d *delivery) finish(work, bookkeeping context.Context, w window) (window, 
 	for {
 		round := d.round(w)
 		round.PreparedOnly = unprepared != nil
-		report := d.applier.Apply(work, w.tasks, round)
+		report := d.applyWithProgress(work, w.tasks, round)
 		d.notePacing(report)
 		if report.Unprepared {
 			unprepared, report.Stop = report.Stop, nil

@@ -81,7 +81,7 @@ func (t *Table) CountActions(shardKey string, increments Increments) (actions []
 			}
 		}
 		actions = append(actions, types.TransactWriteItem{Update: &types.Update{
-			TableName: &t.Name, Key: statustable.Key(jobPrefix+job, shardPrefix+shardKey),
+			TableName: &t.Name, Key: countsKey(job, shardKey),
 			UpdateExpression: &expression, ExpressionAttributeNames: names, ExpressionAttributeValues: values,
 		}})
 	}

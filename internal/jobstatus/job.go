@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/statustable"
@@ -29,59 +27,39 @@ const (
 
 // Status is a job's counts over all shards.
 type Status struct {
-	Job       string    `json:"job"`
-	State     State     `json:"state"`
-	Total     *int64    `json:"total"`
+	Job   string `json:"job"`
+	State State  `json:"state"`
+	Total *int64 `json:"total"`
+	// Processed is Succeeded, Failed and UnderWay together.
 	Processed int64     `json:"processed"`
 	Succeeded int64     `json:"succeeded"`
 	Failed    int64     `json:"failed"`
 	UpdatedAt time.Time `json:"updatedAt"`
 	// Skipped breaks down the part of Succeeded that was not written whole.
 	Skipped Skips `json:"skipped"`
+	// UnderWay estimates the work that is done on documents that are not counted yet. It is zero once the job has ended.
+	UnderWay int64 `json:"underWay,omitzero"`
 }
 
 // ErrNoJob means that the table has nothing about a job.
 var ErrNoJob = errors.New("no such job")
 
-func (s *Status) add(stored item.Item) {
-	if total, declared := stored["total"]; declared {
-		s.Total = aws.Int64(statustable.Integer(total))
-	}
-	s.Succeeded += statustable.Integer(stored["succeeded"])
-	s.Failed += statustable.Integer(stored["failed"])
-	for why, attribute := range skipAttributes {
-		*s.Skipped.of(why) += statustable.Integer(stored[attribute])
-	}
-	s.Processed = s.Succeeded + s.Failed
-	if at := statustable.Instant(item.Text(stored["updatedAt"])); at.After(s.UpdatedAt) {
-		s.UpdatedAt = at
-	}
-	switch {
-	case s.Total == nil || s.Processed < *s.Total:
-		s.State = Running
-	case s.Failed > 0:
-		s.State = CompletedWithFailures
-	default:
-		s.State = Completed
-	}
-}
-
 // Status reads one job: with one Query, unless its counts have spilled.
 func (t *Table) Status(ctx context.Context, job string) (Status, error) {
-	status := Status{Job: job}
 	if err := record.CheckJob(job); err != nil {
-		return status, err
+		return Status{Job: job}, err
 	}
+	sum := newJobSum(job)
 	for stored, err := range t.itemsOf(ctx, job) {
 		if err != nil {
-			return status, err
+			return Status{Job: job}, err
 		}
-		status.add(stored)
+		sum.add(stored)
 	}
-	if status.State == "" {
-		return status, fmt.Errorf("%w: %q is not in status table %s", ErrNoJob, job, t.Name)
+	if sum.empty() {
+		return Status{Job: job}, fmt.Errorf("%w: %q is not in status table %s", ErrNoJob, job, t.Name)
 	}
-	return status, nil
+	return sum.status(), nil
 }
 
 // itemsOf gives a job's header and all its counts.
@@ -120,20 +98,20 @@ func jobOfItem(stored item.Item) string {
 
 // Recent lists every job, from the one that changed last. It scans the table, which has no index.
 func (t *Table) Recent(ctx context.Context) ([]Status, error) {
-	jobs := map[string]*Status{}
+	jobs := map[string]*jobSum{}
 	for stored, err := range t.Scan(ctx, jobPrefix) {
 		if err != nil {
 			return nil, err
 		}
 		job := jobOfItem(stored)
 		if jobs[job] == nil {
-			jobs[job] = &Status{Job: job}
+			jobs[job] = newJobSum(job)
 		}
 		jobs[job].add(stored)
 	}
 	recent := make([]Status, 0, len(jobs))
-	for _, status := range jobs {
-		recent = append(recent, *status)
+	for _, sum := range jobs {
+		recent = append(recent, sum.status())
 	}
 	slices.SortFunc(recent, func(a, b Status) int { return cmp.Or(b.UpdatedAt.Compare(a.UpdatedAt), cmp.Compare(a.Job, b.Job)) })
 	return recent, nil

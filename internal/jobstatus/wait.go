@@ -21,7 +21,7 @@ func (s Status) StalledFor() time.Duration {
 
 // Wait follows a job, which need not exist yet, until it ends or ctx does. It returns the last status seen.
 func (t *Table) Wait(ctx context.Context, job string, seen func(Status)) (Status, error) {
-	const firstPause, longestPause = 100 * time.Millisecond, 2 * time.Second
+	const firstPause, longestPause = 100 * time.Millisecond, time.Second
 	last := Status{Job: job, State: Running}
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		status, err := t.Status(ctx, job)

@@ -58,7 +58,7 @@ func (s *send) begin(ctx context.Context) error {
 		s.Warn("the job's last send was cut short, or still runs: " +
 			"what it sent counts again if it is in this file, and the total leaves out what the worker has not reached yet")
 	}
-	return s.beginAnew(ctx, max(aws.ToInt64(status.Total), status.Processed), latest.Sheet)
+	return s.beginAnew(ctx, max(aws.ToInt64(status.Total), status.Succeeded+status.Failed), latest.Sheet)
 }
 
 func (s *send) beginAnew(ctx context.Context, earlier int64, earlierSheet *jobstatus.Sheet) error {

@@ -125,6 +125,7 @@ func (b *batch) writeGroup(ctx context.Context, group []*chain) error {
 			retry.CountRetry(ctx)
 		case readable:
 			cover(c.links, change.After(nil, 1))
+			countDown(c.links)
 			c.noteAdmitted(item.WriteUnits(last.Size))
 		}
 	}

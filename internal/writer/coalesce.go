@@ -25,6 +25,7 @@ func (c *chain) write(ctx context.Context, links []link) {
 			c.replace(ctx, links[:1])
 		}
 		done, rest := links[:taken], links[taken:]
+		countDown(done)
 		if _, hopeless := c.limits(); hopeless != nil {
 			conclude(rest, change.After(hopeless, 0))
 			return
@@ -56,6 +57,16 @@ func replacing(links []link) (taken int) {
 func conclude(links []link, result change.Result) {
 	for _, l := range links {
 		*l.result = result
+	}
+}
+
+// countDown tells whoever follows the batch's progress which of the changes have their last result. It tells of each only once.
+func countDown(links []link) {
+	for _, l := range links {
+		if outcome := l.result.Outcome; l.Unanswered != nil && (outcome.Succeeded() || outcome.Failed()) {
+			l.Unanswered.Add(-1)
+			l.Unanswered = nil
+		}
 	}
 }
 

@@ -36,6 +36,26 @@ func (s *simulation) checkCounts(open map[string]bool) {
 			s.T.Fatalf("counts: job %s has %+v, want %+v", job, got, counts)
 		}
 	}
+	s.checkJobsProgress()
+}
+
+// checkJobsProgress wants a job's progress never to go back, and to reach the number of its documents only with its counts.
+// The jobs have no total, so no reader's limit hides a worker that shows too much.
+func (s *simulation) checkJobsProgress() {
+	documents := map[string]int64{}
+	for _, d := range s.documents {
+		documents[d.job]++
+	}
+	for job, all := range documents {
+		status, err := s.Status().Status(s.T.Context(), job)
+		if !errors.Is(err, jobstatus.ErrNoJob) {
+			testbed.Check(s.T, err)
+		}
+		if status.Processed < s.processed[job] || status.UnderWay > 0 && status.Processed >= all {
+			s.T.Fatalf("progress: job %s has shown %d of %d, and now has %+v", job, s.processed[job], all, status)
+		}
+		s.processed[job] = status.Processed
+	}
 }
 
 // bounds are the least and the most that a count may be.

@@ -14,6 +14,7 @@ func (s *simulation) checkStep() {
 	s.checkNoMergePassesParked(tables, parked)
 	s.checkAddsAreMadeOnce(tables)
 	s.checkAddsLeadCounts(tables)
+	s.checkJobsProgress()
 }
 
 // checkNothingIsLost wants each checkpointed document to be applied, superseded, parked, in the bucket or a dead letter.

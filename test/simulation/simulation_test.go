@@ -77,6 +77,8 @@ type simulation struct {
 	parcels []*parcel
 	// shown is what each item has shown so far.
 	shown map[key]*shown
+	// processed is the progress that each job has shown so far.
+	processed map[string]int64
 
 	mu sync.Mutex // guards the rest
 	// delayed are requests that will reach DynamoDB a second time.
@@ -90,7 +92,7 @@ type simulation struct {
 
 func simulate(t *testing.T, seed uint64, usage *usage) {
 	s := &simulation{workload: newWorkload(rand.New(rand.NewPCG(seed, 0))), usage: usage, shown: map[key]*shown{}}
-	s.revision, s.warned = s.first, map[key]bool{}
+	s.revision, s.warned, s.processed = s.first, map[key]bool{}, map[string]int64{}
 	s.tell("%v, cross shard %t, child first %t", s.design, s.crossShard, s.childFirst)
 	t.Cleanup(func() {
 		if t.Failed() {
