@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/sluice/sluice/cli/internal/mend"
+	"github.com/sluice/sluice/cli/internal/report"
 	"github.com/sluice/sluice/cli/internal/terminal"
 	"github.com/sluice/sluice/internal/deployment"
 	"github.com/sluice/sluice/internal/dlq"
@@ -24,6 +25,7 @@ type exportCommand struct {
 
 func (exportCommand) Help() string {
 	return `The letters stay in the queue. Edit each line's document or text, or each row's cells, then: sluice redrive --from FILE
+A file's rows come in its order. Leave those as they are whose _sluiceNeedsChange is no, or whose needsChange is false.
 It exits with 3 if some could not be exported.
 
 Example:
@@ -49,15 +51,19 @@ func (c exportCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var result redrive.Exported
+	var result exportResult
 	progress := terminal.NewProgress(os.Stderr, "read")
 	err = writeFile(c.Output, func(out io.Writer) (err error) {
 		write := newWriter(out)
-		result, err = redrive.Export(ctx, queueToRead(d), c.filter(), func(letter dlq.Letter) error {
+		result.Exported, err = redrive.Export(ctx, queueToRead(d), c.filter(), func(letter dlq.Letter) error {
 			progress.Close()
-			return write(letter)
+			err := write(letter)
+			if err == nil && !report.NeedsChange(letter.Reason, letter.Error) {
+				result.NeedNoChange++
+			}
+			return err
 		}, progress.Add)
-		if old, _ := os.Stat(c.Output); err == nil && result.Exported == 0 && old != nil && old.Size() > 0 {
+		if old, _ := os.Stat(c.Output); err == nil && result.Exported.Exported == 0 && old != nil && old.Size() > 0 {
 			return errNothingToExport
 		}
 		return err
@@ -73,7 +79,7 @@ func (c exportCommand) Run(ctx context.Context) error {
 	if c.Output == "-" {
 		summary = os.Stderr
 	}
-	err = show(c.jsonFlag, summary, result, func(page *terminal.Page) { printExported(page, result) })
+	err = show(c.jsonFlag, summary, result, result.print)
 	if err == nil && result.Unseen+len(result.Warnings) > 0 {
 		return exitFailures
 	}
@@ -98,7 +104,7 @@ func (c exportCommand) format(ctx context.Context, d *deployment.Deployment) (fu
 
 func editableLines(out io.Writer) letterWriter {
 	return func(letter dlq.Letter) error {
-		line, err := letter.Editable()
+		line, err := letter.EditableWithAdvice(report.NeedsChange(letter.Reason, letter.Error))
 		if err == nil {
 			_, err = io.WriteString(out, terminal.SafeJSON(line)+"\n")
 		}

@@ -46,8 +46,15 @@ func (r redriveResult) print(page *terminal.Page) {
 	}
 }
 
-func printExported(page *terminal.Page, e redrive.Exported) {
-	page.Row(e.Exported, "exported, and still in the queue")
+// exportResult is an export's counts, with the number of exported letters that can be redriven as they are.
+type exportResult struct {
+	redrive.Exported
+	NeedNoChange int `json:"needNoChange"`
+}
+
+func (e exportResult) print(page *terminal.Page) {
+	page.Row(e.Exported.Exported, "exported, and still in the queue")
+	page.RowIfAny(e.NeedNoChange, "of those need no change, only a redrive")
 	printUntouched(page, e.Untouched)
 }
 

@@ -17,14 +17,23 @@ import (
 // data as well only where that form loses bytes. It is a stored format: see docs/formats.md.
 type editable struct {
 	Letter
-	Document jsontext.Value `json:"document,omitzero"`
-	Text     *string        `json:"text,omitzero"`
+	// NeedsChange is advice for the person. It has no effect on a redrive.
+	NeedsChange *bool          `json:"needsChange,omitzero"`
+	Document    jsontext.Value `json:"document,omitzero"`
+	Text        *string        `json:"text,omitzero"`
 }
 
 // Editable writes a letter, whose data is filled in, as one line. Characters that do not print may be
 // escaped in it afterwards, at no loss.
-func (l Letter) Editable() ([]byte, error) {
-	line := editable{Letter: l, Document: compact(l.Data)}
+func (l Letter) Editable() ([]byte, error) { return l.editableLine(nil) }
+
+// EditableWithAdvice is Editable, and also says whether the data needs a change.
+func (l Letter) EditableWithAdvice(needsChange bool) ([]byte, error) {
+	return l.editableLine(&needsChange)
+}
+
+func (l Letter) editableLine(needsChange *bool) ([]byte, error) {
+	line := editable{Letter: l, Document: compact(l.Data), NeedsChange: needsChange}
 	line.DataRef = nil
 	switch text := string(l.Data); {
 	case bytes.Equal(line.Document, l.Data) && line.Document != nil && !strings.ContainsFunc(text, invisible):

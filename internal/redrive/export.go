@@ -1,8 +1,10 @@
 package redrive
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/sluice/sluice/internal/dlq"
 )
@@ -21,7 +23,8 @@ type Exported struct {
 	Warnings []string `json:"warnings"`
 }
 
-// Export passes the chosen letters, with their data, to write in the order of the stream. They stay in the queue.
+// Export passes the chosen letters, with their data, to write: those from a file in the order of its lines, and others in
+// the order of the stream. They stay in the queue.
 func Export(
 	ctx context.Context, queue *dlq.Queue, filter Filter, write func(dlq.Letter) error, progress func(int),
 ) (result Exported, err error) {
@@ -39,6 +42,7 @@ func Export(
 	}
 	var letters []*dlq.ReceivedLetter
 	letters, result.Untouched = filter.choose(received, received.Letters)
+	sortByLine(letters)
 	result.Warnings = []string{}
 	for _, chosen := range letters {
 		letter, err := received.Read(chosen)
@@ -60,4 +64,24 @@ func Export(
 		result.Exported++
 	}
 	return result, nil
+}
+
+// sortByLine sorts each job's letters that have a line among the places that they take, and leaves the other letters where
+// they are. The documents of one line keep their order. The letters' data stays on disk meanwhile.
+func sortByLine(letters []*dlq.ReceivedLetter) {
+	byJob := map[string][]*dlq.ReceivedLetter{}
+	for _, letter := range letters {
+		if letter.Source.Line > 0 {
+			byJob[letter.Job] = append(byJob[letter.Job], letter)
+		}
+	}
+	for _, ofJob := range byJob {
+		slices.SortStableFunc(ofJob, func(a, b *dlq.ReceivedLetter) int { return cmp.Compare(a.Source.Line, b.Source.Line) })
+	}
+	for i, letter := range letters {
+		if letter.Source.Line > 0 {
+			ofJob := byJob[letter.Job]
+			letters[i], byJob[letter.Job] = ofJob[0], ofJob[1:]
+		}
+	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/dlq"
 	"github.com/sluice/sluice/internal/emulator/front"
+	"github.com/sluice/sluice/internal/producer"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/redrive"
 	. "github.com/sluice/sluice/internal/testbed"
@@ -55,5 +56,26 @@ func TestExportLeavesOutWhatItCannotReadOrWriteAndSaysSo(t *testing.T) {
 		Contains(t, strings.Join(result.Warnings, "\n"), "is left out: it has no row", "AccessDenied")
 		_, err := export(errors.New("the disk is full"))
 		Refused(t, err, "the disk is full")
+	})
+}
+
+func TestExportGivesEachFileInTheOrderOfItsLines(t *testing.T) {
+	Virtual(t, Options{Shards: 4}, func(t *testing.T, b *Bed) {
+		var want []string
+		for _, job := range []string{"first", "second"} {
+			lines := Many(40, `{"pk":"%d","sk":"s","of":"`+job+`","n":`+strings.Repeat("1", 39)+"}")
+			Must(b.Send(producer.Sender{Job: job}, lines...))(t)
+			want = append(want, lines...)
+			time.Sleep(time.Second)
+		}
+		b.Drain(b.NewHandler)
+		var got []string
+		shards := map[string]bool{}
+		Must(redrive.Export(t.Context(), b.Queue(), redrive.Filter{}, func(letter dlq.Letter) error {
+			got, shards[letter.Source.Shard] = append(got, string(letter.Data)), true
+			return nil
+		}, nil))(t)
+		Equal(t, "several shards", len(shards) > 1, true)
+		Equal(t, "the letters", got, want)
 	})
 }

@@ -82,17 +82,17 @@ func (f *flaky) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // correct does what the user does in a spreadsheet.
 func correct(t *testing.T, exported *bytes.Buffer) (corrected *bytes.Buffer) {
 	table := Must(csv.NewReader(exported).ReadAll())(t)
-	Equal(t, "the header", table[0], []string{"\uFEFFid", "zip", "price", "_sluiceRow", "_sluiceError", "_sluiceLetter"})
-	got, want := map[string]bool{}, map[string]bool{}
+	Equal(t, "the header", table[0], []string{"\uFEFFid", "zip", "price", "_sluiceRow", "_sluiceError", "_sluiceLetter", "_sluiceNeedsChange"})
+	var got, want []string
 	for n, cells := range table[1:] {
-		got[cells[3]], want[fmt.Sprint(badRow(n))] = true, true
+		got, want = append(got, cells[3]), append(want, fmt.Sprint(badRow(n)))
 		if strings.HasPrefix(cells[2], "=") {
 			t.Errorf("row %s has a live formula", cells[3])
 		}
 		cells[0], cells[1], cells[2] = fmt.Sprintf("'%05s", cells[3]), "'00501", "2"
 	}
 	Equal(t, "exported rows", len(got), badRows)
-	Equal(t, "their numbers", got, want)
+	Equal(t, "their numbers, in order", got, want)
 	corrected = new(bytes.Buffer)
 	Check(t, csv.NewWriter(corrected).WriteAll(table))
 	return corrected

@@ -17,6 +17,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sluice/sluice/cli/internal/input"
+	"github.com/sluice/sluice/cli/internal/report"
 	"github.com/sluice/sluice/internal/dlq"
 	"github.com/sluice/sluice/internal/jobstatus"
 	"github.com/sluice/sluice/internal/record"
@@ -24,7 +25,10 @@ import (
 )
 
 // The columns that follow the user's own. They are a stored format: see docs/formats.md.
-const rowColumn, errorColumn, letterColumn = "_sluiceRow", "_sluiceError", "_sluiceLetter"
+const rowColumn, errorColumn, letterColumn, needsChangeColumn = "_sluiceRow", "_sluiceError", "_sluiceLetter", "_sluiceNeedsChange"
+
+// ownColumns has them in their order. A new one goes last, because a program may find the others by their place.
+var ownColumns = []string{rowColumn, errorColumn, letterColumn, needsChangeColumn}
 
 // Writer writes dead letters as the rows that they came from.
 type Writer struct {
@@ -47,18 +51,21 @@ func (w *Writer) Write(letter dlq.Letter) error {
 		if _, err := io.WriteString(w.Out, "\uFEFF"); err != nil {
 			return err
 		}
-		if err := w.write(slices.Concat(w.Sheet.Columns, []string{rowColumn, errorColumn, letterColumn})); err != nil {
+		if err := w.write(slices.Concat(w.Sheet.Columns, ownColumns)); err != nil {
 			return err
 		}
 	}
-	number, why := strconv.Itoa(letter.Source.Line), letter.Error
+	number, why, needsChange := strconv.Itoa(letter.Source.Line), letter.Error, "no"
+	if report.NeedsChange(letter.Reason, letter.Error) {
+		needsChange = "yes"
+	}
 	letter.Data, letter.DataRef, letter.Error = []byte{}, nil, ""
 	body, err := letter.Encode()
 	if err != nil {
 		return err
 	}
 	// Cells that had no column stay without one, so that the row is refused again until they are dealt with.
-	return w.write(slices.Insert(cells, len(w.Sheet.Columns), number, why, base64.RawURLEncoding.EncodeToString([]byte(body))))
+	return w.write(slices.Insert(cells, len(w.Sheet.Columns), number, why, base64.RawURLEncoding.EncodeToString([]byte(body)), needsChange))
 }
 
 func (w *Writer) write(cells []string) error {
@@ -124,7 +131,7 @@ func letterOf(row []byte, columns []string) ([]byte, error) {
 	}
 	var members [][]byte
 	for _, column := range columns {
-		if cell := unprotect(fields[column]); cell != "" && column != rowColumn && column != errorColumn && column != letterColumn {
+		if cell := unprotect(fields[column]); cell != "" && !slices.Contains(ownColumns, column) {
 			name, nameErr := jsontext.AppendQuote(nil, unprotect(column))
 			member, cellErr := jsontext.AppendQuote(append(name, ':'), cell)
 			if nameErr != nil || cellErr != nil {

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/cli/internal/terminal"
@@ -9,17 +10,16 @@ import (
 	"github.com/sluice/sluice/internal/writer"
 )
 
-// advice is tried in order: the first entry applies whose reason starts the cause's, and whose mention is in its text.
+// advice is for the causes whose reason starts with its own, and whose text has its mention.
 // In a step, CHOSEN stands for the flags that choose the cause's dead letters.
-var advice = []struct{ reason, mention, step string }{
+type advice struct{ reason, mention, step string }
+
+// forSoundRecords is tried first, in order. These failures are mended with no change to their records.
+var forSoundRecords = []advice{
 	{"", "the stored item is the cause; the counter's item", "The records are sound, and a value in the table is not. " +
 		"Correct the counter's item, which each error names (sluice dlq export CHOSEN lists them all), then: sluice redrive CHOSEN"},
 	{"", "the stored item is the cause", "The records are sound, and a value in the table is not. " +
 		"Correct the stored item, which the failure's key names, then: sluice redrive CHOSEN"},
-	// The letter that would create the item has another cause, and perhaps another job or an earlier arrival, so this redrive has no filter.
-	{"", "its item does not exist", "These writes found no item. If the item's earlier records are dead letters, " +
-		"redrive those together with these, which applies them in order: sluice redrive (with no filter). " +
-		"If the item is rightly gone: sluice dlq drop CHOSEN"},
 	{"", writer.ErrVersionUnknown.Error(), "Another program wrote these items, and Sluice cannot tell whether they are newer. " +
 		"To leave them: sluice redrive CHOSEN --on-conflict keep. To apply the records: sluice redrive CHOSEN --on-conflict overwrite"},
 	{"", "was written off", "These documents update a table that is gone. Create it again and run sluice redrive CHOSEN, " +
@@ -34,6 +34,14 @@ var advice = []struct{ reason, mention, step string }{
 	{"rejected", writer.ErrOvertaken.Error(), "Newer fields reached the item first. " +
 		"sluice redrive CHOSEN applies what is exact, and shows the difference for the rest. " +
 		"Resolve those by adding --on-conflict keep or --on-conflict overwrite"},
+}
+
+// forDoubtfulRecords is tried next, in order. Its last entry applies to every cause.
+var forDoubtfulRecords = []advice{
+	// The letter that would create the item has another cause, and perhaps another job or an earlier arrival, so this redrive has no filter.
+	{"", "its item does not exist", "These writes found no item. If the item's earlier records are dead letters, " +
+		"redrive those together with these, which applies them in order: sluice redrive (with no filter). " +
+		"If the item is rightly gone: sluice dlq drop CHOSEN"},
 	{"rejected", "the service", "The service refuses these records. Mend the service and run sluice redrive CHOSEN, or " + mend},
 	{"invalid", "the record is … bytes long", "The line was too long to send. Split it, send it again, then: sluice dlq drop CHOSEN"},
 	{"invalid", "table's key", "If the key has another name in the records, " +
@@ -54,10 +62,22 @@ func nextStep(c Cause, job string, arrived *Range) string {
 		return "There are too many causes to tell apart. Deal with the others, and report again"
 	}
 	chosen := "--job=" + terminal.Quote(job) + " --cause=" + c.id + arrived.flags()
-	for _, a := range advice {
-		if strings.HasPrefix(c.Reason, a.reason) && strings.Contains(cause.Of(c.Cause), a.mention) {
-			return strings.ReplaceAll(a.step, "CHOSEN", chosen)
+	a, _ := firstFor(slices.Concat(forSoundRecords, forDoubtfulRecords), c.Reason, c.Cause)
+	return strings.ReplaceAll(a.step, "CHOSEN", chosen)
+}
+
+// NeedsChange reports whether a failure may be its record's fault. Otherwise the record is to be redriven as it is.
+func NeedsChange(reason, message string) bool {
+	_, sound := firstFor(forSoundRecords, reason, message)
+	return !sound
+}
+
+func firstFor(list []advice, reason, message string) (_ advice, found bool) {
+	text := cause.Of(message)
+	for _, a := range list {
+		if strings.HasPrefix(reason, a.reason) && strings.Contains(text, a.mention) {
+			return a, true
 		}
 	}
-	return ""
+	return advice{}, false
 }

@@ -3,6 +3,7 @@ package report
 import (
 	"testing"
 
+	"github.com/sluice/sluice/internal/jobstatus"
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
@@ -17,5 +18,28 @@ func TestAdviceDoesNotBlameSoundRecords(t *testing.T) {
 		for _, reason := range []string{"invalid", "rejected"} {
 			Equal(t, reason+": "+message, nextStep(Cause{id: "c", Reason: reason, Cause: message}, "j", nil), want)
 		}
+	}
+}
+
+func TestFirstStepCountsTheRecordsThatNeedNoChange(t *testing.T) {
+	failures := []jobstatus.Failure{
+		{Reason: "invalid", Error: "field sk is missing"},
+		{Reason: "rejected", Error: "write 2 has else: fail, and its item does not exist"},
+		{Reason: "rejected", Error: `the service answered HTTP 400: "the stored item is the cause"`},
+		{Reason: "rejected", Error: `DynamoDB refused the counter "sum": the stored item is the cause`},
+		{Reason: "exhausted", Error: "retries exhausted: the service answered HTTP 503"},
+	}
+	const start, table = "Redrive before you correct anything. ", " For 1, the table is the cause: take that cause's next step."
+	for open, want := range map[int]string{
+		3: "",
+		4: start + "No change is needed to 1 of 4 failed records." + table,
+		5: start + "No change is needed to 2 of 5 failed records." + table +
+			" For the 1 that only ran out of attempts: sluice redrive --job=j --reason=exhausted",
+	} {
+		var sound soundRecords
+		for _, f := range failures[:open] {
+			sound.add(f)
+		}
+		Equal(t, "the first step", sound.firstStep("j", nil, open), want)
 	}
 }

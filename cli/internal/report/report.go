@@ -24,6 +24,8 @@ type Report struct {
 	Redriven int        `json:"redriven"`
 	Causes   []Cause    `json:"causes"`
 	Keys     []KeyCount `json:"keys"`
+	// FirstStep says what to do before any record is corrected. It is empty unless some open failures need no correction.
+	FirstStep string `json:"firstStep,omitempty"`
 	// Timeline has a period of PeriodSeconds for each step from the first failure to the last.
 	Timeline      []Period `json:"timeline"`
 	PeriodSeconds int64    `json:"periodSeconds"`
@@ -52,6 +54,7 @@ func ReadWithin(ctx context.Context, table *jobstatus.Table, job string, arrived
 		return Report{}, err
 	}
 	r, causes, moments := Report{Status: status, Range: rangeOf(arrived)}, Builder{}, map[moment]int{}
+	var sound soundRecords
 	for f, err := range table.Failures(ctx, job) {
 		switch {
 		case err != nil:
@@ -70,6 +73,7 @@ func ReadWithin(ctx context.Context, table *jobstatus.Table, job string, arrived
 			r.Dropped++
 		default:
 			r.Open++
+			sound.add(f)
 		}
 		causes.Add(f)
 		moments[moment{f.FailedAt.Unix(), f.Reason}] += documentsOf(f)
@@ -88,6 +92,7 @@ func ReadWithin(ctx context.Context, table *jobstatus.Table, job string, arrived
 			r.Causes[i].NextStep = forSpreadsheets.Replace(r.Causes[i].NextStep)
 		}
 	}
+	r.FirstStep = sound.firstStep(job, r.Range, r.Open)
 	r.Timeline, r.PeriodSeconds = timeline(moments)
 	return r, nil
 }

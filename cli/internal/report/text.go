@@ -26,8 +26,12 @@ func headline(s jobstatus.Status) string {
 	if s.Total != nil {
 		total = " of " + terminal.Count(*s.Total) + " processed"
 	}
-	return fmt.Sprintf("Job %s: %s, %s%s, %s succeeded, %s failed",
-		s.Job, s.State, terminal.Count(s.Processed), total, terminal.Count(s.Succeeded), terminal.Count(s.Failed))
+	underWay := ""
+	if s.UnderWay > 0 {
+		underWay = ", about " + terminal.Count(s.UnderWay) + " under way"
+	}
+	return fmt.Sprintf("Job %s: %s, %s%s, %s succeeded, %s failed%s",
+		s.Job, s.State, terminal.Count(s.Processed), total, terminal.Count(s.Succeeded), terminal.Count(s.Failed), underWay)
 }
 
 // Print writes the report for a terminal.
@@ -48,6 +52,9 @@ func (r Report) Print(page *terminal.Page) {
 	}
 	page.Line("Failures%s: %s open, %s dropped, %s redriven%s",
 		within, terminal.Count(r.Open), terminal.Count(r.Dropped), terminal.Count(r.Redriven), lost)
+	if r.FirstStep != "" {
+		page.Line("First: %s", r.FirstStep)
+	}
 	for _, c := range r.Causes {
 		c.Print(page)
 		page.Line("%11s%s", "", span(c))
