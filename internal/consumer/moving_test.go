@@ -152,12 +152,19 @@ func TestProgressOutlastsAKillWithoutEndingTheJob(t *testing.T) {
 	})
 }
 
-func TestProgressLeavesOutTheLastDocumentUntilItIsCounted(t *testing.T) {
-	Virtual(t, Options{Pipeline: serviceWith("concurrency: 1"), Service: slowService(time.Second, nil)}, func(t *testing.T, b *Bed) {
-		b.Fail(b.Writes, front.Fault{Hang: true})
-		b.ProcessWithin(15*time.Second, b.Records(Many(3, good)...))
-		status := statusOfJob(b)
-		Equal(t, "processed and succeeded", []int64{status.Processed, status.Succeeded}, []int64{2, 0})
+func TestProgressLeavesOutAJobsLastDocumentUntilItIsCounted(t *testing.T) {
+	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+		b.FailFirst(1, b.WritesWith("slow"), front.Fault{Hang: true})
+		var meanwhile jobstatus.Status
+		var reading sync.WaitGroup
+		reading.Go(func() {
+			time.Sleep(2500 * time.Millisecond)
+			meanwhile = statusOfJob(b)
+		})
+		b.Deliver(append([]string{`{"jobId":"other","pk":"slow","sk":"s"}`}, Many(3, good)...)...)
+		reading.Wait()
+		Equal(t, "processed and succeeded behind the slow write", []int64{meanwhile.Processed, meanwhile.Succeeded}, []int64{2, 0})
+		b.WantCounts("j", 3, 0)
 	})
 }
 
