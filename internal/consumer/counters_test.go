@@ -51,7 +51,7 @@ union: {tags: "{tag}"}`
 		b.Deliver(`{"n":10,"at":"c"}`)
 		b.WantItems(`{"high":10,"last":"c","low":-12345678901234567890123456789012345.5,"note":2,` +
 			`"pk":"a","sk":"s","sum":-12345678901234567890123456789012335.2,"tags":["x","y"]}`)
-		b.WantLetters("invalid: field ")
+		b.WantLetters("invalid: sum, from field n, is a string, and add needs a number")
 	})
 }
 
