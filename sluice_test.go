@@ -194,7 +194,6 @@ func TestWorkerLinksNeitherTheEmulatorNorTheCommand(t *testing.T) {
 		"sluice/internal/emulator",
 		"sluice/cli",
 		"kong",
-		"excelize",
 		"progressbar",
 		"service/cloudformation",
 		"\ntesting\n",

@@ -43,7 +43,5 @@ func openFile(ctx context.Context, name string, opener input.Opener, limit int) 
 	if err != nil {
 		return input.File{}, err
 	}
-	file, err := source.Open(ctx, opener, limit)
-	warn(file.Warnings...)
-	return file, err
+	return source.Open(ctx, opener, limit, warn)
 }

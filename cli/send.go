@@ -114,8 +114,7 @@ func (c sendCommand) read(ctx context.Context, sender *producer.Sender, p *pipel
 	if err != nil {
 		return nil, err
 	}
-	file, err := source.Open(ctx, c.opener(p), record.MaxLineBytes)
-	warn(file.Warnings...)
+	file, err := source.Open(ctx, c.opener(p), record.MaxLineBytes, warn)
 	sender.Sheet = file.Sheet
 	return file.Lines, err
 }

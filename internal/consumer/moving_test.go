@@ -213,7 +213,7 @@ func TestProgressMovesWhileAHotKeyDrains(t *testing.T) {
 		read := make(chan struct{})
 		close(read)
 		gap := watchJob(b, 300, func() { Check(t, emulator.Poller{Deployment: b.Deployment}.Drain(t.Context(), read)) })
-		if gap > 2200*time.Millisecond { // The drain's first note is due after 2 s, and its calls take time.
+		if gap > 2*time.Second {
 			t.Errorf("it stood still for %s", gap)
 		}
 		b.WantCounts("j", 300, 0)

@@ -15,7 +15,7 @@ import (
 
 const (
 	// firstProgressAfter is how long a delivery runs before it stores any progress beside its commits. A quicker one pays nothing.
-	firstProgressAfter = 2 * time.Second
+	firstProgressAfter = time.Second
 	progressEvery      = time.Second
 	// mostJobsInProgress bounds the calls for a window that has many jobs. Those that have moved least wait for the next time.
 	mostJobsInProgress = 16

@@ -238,10 +238,11 @@ func (p *pass) storeCorrections(ctx context.Context) (bool, error) {
 		if !s.takesAny {
 			continue
 		}
-		var err error
-		if fresh[s], err = s.toStore(); err != nil {
+		c, err := s.toStore()
+		if err != nil {
 			return false, err
 		}
+		fresh[s] = c
 	}
 	for s, c := range fresh {
 		if added, err := s.first.Ledger.AddCorrection(ctx, c); !added {

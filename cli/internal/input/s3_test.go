@@ -42,7 +42,7 @@ func TestObjectsPrefixesAndTableExports(t *testing.T) {
 	locate := func(key string) (input.Source, error) { return input.Locate(t.Context(), "s3://"+bed.Bucket+"/"+key) }
 	for key, want := range map[string][]string{"long.jsonl": {a, b}, "parts": {`{"n":"1"}`, b}, "AWSDynamoDB/1/": {a, b}} {
 		var got []string
-		for line, err := range Must(Must(locate(key))(t).Open(t.Context(), input.Options{}, limit))(t).Lines {
+		for line, err := range Must(Must(locate(key))(t).Open(t.Context(), input.Options{}, limit, func(...string) {}))(t).Lines {
 			Check(t, err)
 			got = append(got, string(line.Data))
 		}
@@ -61,6 +61,6 @@ func TestObjectsPrefixesAndTableExports(t *testing.T) {
 	before := Must(locate("parts"))(t)
 	put("parts/1.csv", "n\n2")
 	Equal(t, "the digest stays", Must(before.Digest())(t) == Must(Must(locate("parts"))(t).Digest())(t), false)
-	_, err := before.Open(t.Context(), input.Options{}, limit)
+	_, err := before.Open(t.Context(), input.Options{}, limit, func(...string) {})
 	Refused(t, err, "was replaced")
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/internal/record"
@@ -61,9 +62,11 @@ type Opener interface {
 }
 
 // Open reads the source's parts as one file. Each has its own layout and numbering; the first gives the sheet and the warnings.
-func (s Source) Open(ctx context.Context, opener Opener, limit int) (File, error) {
+// warn is given the warnings of each part when that is opened.
+func (s Source) Open(ctx context.Context, opener Opener, limit int, warn func(...string)) (File, error) {
 	open := func(p part) (File, error) { return opener.Open(p.name, Interruptible(ctx, p.content), limit) }
 	first, err := open(s.parts[0])
+	warn(first.Warnings...)
 	if err != nil {
 		return first, fmt.Errorf("%s: %w", s.parts[0].name, err)
 	}
@@ -73,6 +76,7 @@ func (s Source) Open(ctx context.Context, opener Opener, limit int) (File, error
 			file, err := first, error(nil)
 			if i > 0 {
 				file, err = open(p)
+				warn(slices.DeleteFunc(file.Warnings, func(w string) bool { return slices.Contains(first.Warnings, w) })...)
 			}
 			if err == nil {
 				var line record.Line

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/sluice/sluice/internal/item"
@@ -42,9 +43,19 @@ func (r Records) Open(name string, file io.Reader, limit int) (File, error) {
 	case r.Format == format.Raw && !isTable && !isWorkbook && !isText(start):
 		return wholeFile(content, limit)
 	default:
-		return r.Options.Open(name, content, limit)
+		opened, err := r.Options.Open(name, content, limit)
+		if opened.Sheet != nil && slices.Contains(opened.Sheet.Columns, LetterColumn) {
+			opened.Warnings = append(opened.Warnings, isExport)
+		}
+		return opened, err
 	}
 }
+
+// LetterColumn is the column of an export that has each row's dead letter.
+const LetterColumn = "_sluiceLetter"
+
+const isExport = "the file is an export of dead letters, whose cells may start with an apostrophe that would be stored; " +
+	"sluice redrive --from removes those, and counts the rows in their own job"
 
 // isText judges a file by its start, which may be compressed, and may end within a character.
 func isText(start []byte) bool {

@@ -22,6 +22,11 @@ func TestARecordOverTheLimitIsRefusedAtOnce(t *testing.T) {
 	Refused(t, err, "line 2 is over the limit of 100 bytes")
 }
 
+func TestAnExportOfDeadLettersIsNotSentWithoutAWord(t *testing.T) {
+	file := Must(input.Records{}.Open("failed.csv", strings.NewReader("sku,_sluiceLetter\n'007,x\n"), 100))(t)
+	Contains(t, strings.Join(file.Warnings, ""), "sluice redrive --from")
+}
+
 // FuzzRows wants a file's rows to be those that the worker finds in the same bytes.
 func FuzzRows(f *testing.F) {
 	f.Add([]byte("a,\"b\n\"\"\",c\t\r\n\n5\" pipe\n\""))

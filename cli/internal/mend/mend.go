@@ -25,7 +25,7 @@ import (
 )
 
 // The columns that follow the user's own. They are a stored format: see docs/formats.md.
-const rowColumn, errorColumn, letterColumn, needsChangeColumn = "_sluiceRow", "_sluiceError", "_sluiceLetter", "_sluiceNeedsChange"
+const rowColumn, errorColumn, letterColumn, needsChangeColumn = "_sluiceRow", "_sluiceError", input.LetterColumn, "_sluiceNeedsChange"
 
 // ownColumns has them in their order. A new one goes last, because a program may find the others by their place.
 var ownColumns = []string{rowColumn, errorColumn, letterColumn, needsChangeColumn}
