@@ -25,7 +25,7 @@ type exportCommand struct {
 
 func (exportCommand) Help() string {
 	return `The letters stay in the queue. Edit each line's document or text, or each row's cells, then: sluice redrive --from FILE
-A file's rows come in its order. Leave those as they are whose _sluiceNeedsChange is no, or whose needsChange is false.
+A file's rows come in its order. Do not edit rows where _sluiceNeedsChange is no (in JSON, needsChange: false).
 It exits with 3 if some could not be exported.
 
 Example:

@@ -11,13 +11,15 @@ import (
 const (
 	quoted = `"(?:[^"\\]|\\.)*(?:"|$)|\B'(?:[^'\\]|\\.)*(?:'|$)`
 	// An HTTP status is matched only so that it is not taken for a number.
-	kept        = `HTTP \d+`
+	kept = `HTTP \d+`
+	// A workbook's cell keeps its column.
+	cell        = `^cell [A-Z]{1,3}\d+`
 	placeholder = "…"
 )
 
 var (
 	quotedValue = regexp.MustCompile(quoted)
-	anyValue    = regexp.MustCompile(kept + `|` + quoted + `|\b[0-9a-fA-F]{8}[-0-9a-fA-F]*\b|-?\b\d(?:[\w.,:+-]*\w)?`)
+	anyValue    = regexp.MustCompile(kept + `|` + cell + `|` + quoted + `|\b[0-9a-fA-F]{8}[-0-9a-fA-F]*\b|-?\b\d(?:[\w.,:+-]*\w)?`)
 )
 
 // Of is a message without its values: equal for messages of one cause.
@@ -26,8 +28,15 @@ func Of(message string) string {
 		if strings.HasPrefix(value, "HTTP ") {
 			return value
 		}
-		return placeholder
+		return masked(value)
 	})
+}
+
+func masked(value string) string {
+	if strings.HasPrefix(value, "cell ") {
+		return strings.TrimRight(value, "0123456789") + placeholder
+	}
+	return placeholder
 }
 
 // ID names a cause on the command line. A job's failure and its dead letter cut the same message at different
@@ -67,7 +76,7 @@ func (t *Title) String() string {
 	return anyValue.ReplaceAllStringFunc(t.first, func(value string) string {
 		i++
 		if t.differs[i] {
-			return placeholder
+			return masked(value)
 		}
 		return value
 	})

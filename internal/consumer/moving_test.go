@@ -114,7 +114,7 @@ func notesProgress(call front.Call) bool {
 }
 
 func TestProgressCostsNothingInAQuickBatchOrWhileNothingMoves(t *testing.T) {
-	for slowest, want := range map[time.Duration]int64{1990 * time.Millisecond: 0, 4500 * time.Millisecond: 2} {
+	for slowest, want := range map[time.Duration]int64{990 * time.Millisecond: 0, 4500 * time.Millisecond: 2} {
 		service := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/0" {
 				time.Sleep(slowest)

@@ -26,7 +26,7 @@ func (l *Ledger) Progress() Progress {
 	}
 }
 
-// Note shows some more of a job's documents as processed than are counted. It makes one attempt, and does nothing if the
+// Note records a job's documents that are finished and not yet committed. It makes one attempt, and does nothing if the
 // mark has moved.
 func (p Progress) Note(ctx context.Context, job string, documents int) error {
 	stored, err := p.jobs.ShardProgress(ctx, job, p.shardKey)

@@ -66,8 +66,8 @@ func Export(
 	return result, nil
 }
 
-// sortByLine sorts each job's letters that have a line among the places that they take, and leaves the other letters where
-// they are. The documents of one line keep their order. The letters' data stays on disk meanwhile.
+// sortByLine sorts each job's letters by their line. Letters with no line stay where they are.
+// The documents of one line keep their order. The letters' data stays on disk meanwhile.
 func sortByLine(letters []*dlq.ReceivedLetter) {
 	byJob := map[string][]*dlq.ReceivedLetter{}
 	for _, letter := range letters {

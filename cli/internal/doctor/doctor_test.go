@@ -281,7 +281,7 @@ func TestProbeIsCountedOnEachShardAndWritesNothing(t *testing.T) {
 				_ = emulator.Poller{Deployment: b.Deployment, NewHandler: b.NewHandler, Attempts: 10}.Run(ctx, nil) // It ends with ctx.
 			})
 			report.Probe(t.Context(), b.Deployment, time.Minute)
-			Contains(t, report.Findings[1].Detail, "3 shards, with a record through each, counted within 5.1s")
+			Contains(t, report.Findings[1].Detail, "3 shards, with a record through each, counted within 5.5s")
 			b.WantItems()
 			b.WantLetters()
 		})

@@ -211,6 +211,8 @@ func (t *table) textOf(r row) []byte {
 			if t.names(i) {
 				named = append(named, "")
 			}
+		case t.names(i) && t.decimalComma[i] && r.badCell != "": // Its other cells are sound, and are exported as those of any row.
+			named = append(named, withDecimalPoint(r.cells[i]))
 		case t.names(i):
 			named = append(named, r.cells[i])
 		case r.cells[i] != "":

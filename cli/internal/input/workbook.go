@@ -1,13 +1,17 @@
 package input
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/cli/internal/input/xlsx"
+	"github.com/sluice/sluice/internal/record"
 )
+
+var errEmptySheet = errors.New("the sheet has no values")
 
 func (o Options) openWorkbook(file io.Reader, limit int) (File, error) {
 	book, err := xlsx.Open(file)
@@ -23,9 +27,18 @@ func (o Options) openWorkbook(file io.Reader, limit int) (File, error) {
 		if i < 0 {
 			return File{}, fmt.Errorf("it has no sheet %q with cells; its sheets are %s", o.Sheet, namesOf(offered))
 		}
-		return o.openSheet(book, book.Sheets[i], limit)
+		offered = book.Sheets[i:][:1]
 	}
+	// Programs often leave an empty sheet before their own. Each try reads the shared strings again, so there are only a few.
+	const mostEmpty = 5
 	opened, err := o.openSheet(book, offered[0], limit)
+	for tries := 0; errors.Is(err, errEmptySheet) && len(offered) > 1 && tries < mostEmpty; tries++ {
+		offered = offered[1:]
+		opened, err = o.openSheet(book, offered[0], limit)
+	}
+	if errors.Is(err, errEmptySheet) {
+		opened, err = File{Lines: record.LinesOf(nil), Warnings: opened.Warnings}, nil
+	}
 	if len(offered) > 1 {
 		choice := fmt.Sprintf("only the sheet %q is read; --sheet chooses among %s", offered[0].Name, namesOf(offered))
 		opened.Warnings = append(opened.Warnings, choice)
@@ -54,6 +67,9 @@ func (o Options) openSheet(book *xlsx.Book, sheet xlsx.Sheet, limit int) (File, 
 	if err != nil {
 		return File{}, err
 	}
+	if !findings.HasValues {
+		return File{Warnings: o.sheetWarnings(findings)}, errEmptySheet
+	}
 	opened, err := o.openTable(notBlank(next), ",", limit)
 	opened.Warnings = append(opened.Warnings, o.sheetWarnings(findings)...)
 	return opened, err
@@ -80,13 +96,15 @@ func (o Options) sheetWarnings(found xlsx.Findings) (warnings []string) {
 			warnings = append(warnings, fmt.Sprintf(format, places))
 		}
 	}
-	warn(found.Uncalculated, "the workbook has formulas with no saved result, as in cell %s, and they are read as empty; "+
+	warn(found.Uncalculated, "the workbook has formulas with no saved result, as in cell %s, and they are read as empty or as 0; "+
 		"open it in a spreadsheet and save it")
 	if !o.FillMerged {
-		warn(found.Merges, "the sheet has merged cells (%s), and only the first cell of a range has its value; "+
+		warn(found.Merges, "the sheet has merged cells (%s), and a range's value is only in its first cell; "+
 			"--fill-merged gives it to the others")
 	}
-	warn(found.HiddenRows, "the sheet has hidden rows (%s), and they are read like the others; delete them, or unhide or unfilter them")
-	warn(found.HiddenColumns, "the sheet has hidden columns (%s), and they are read like the others; delete them, or unhide them")
+	warn(found.HiddenRows, "the sheet has hidden rows (%s), and they are read like the others; "+
+		"delete them to leave them out, or unhide or unfilter them to end this warning")
+	warn(found.HiddenColumns, "the sheet has hidden columns (%s), and they are read like the others; "+
+		"delete them to leave them out, or unhide them to end this warning")
 	return warnings
 }

@@ -113,6 +113,8 @@ func TestWorkbookKeepsDigitsAndGivesISODates(t *testing.T) {
 		{formatted("0.30000000000000004", "0%"), "0.30000000000000004"},
 		{formatted("-1.5E-7", "General"), "-0.00000015"},
 		{formatted("2", `0"[h]"`), "2"},
+		{formatted("1234.5", "#,##0 USD"), "1234.5"},
+		{formatted("1234.5", "Estándar"), "1234.5"},
 		{formatted("46082", "dd/mm/yy"), "2026-03-01"},
 		{formatted("46082.396", "[$-409]mmm d"), "2026-03-01T09:30:14.4"},
 		{formatted("46082", "d.m.yyyy h:mm"), "2026-03-01T00:00:00"},
@@ -141,14 +143,17 @@ func TestCellWithNoUsableValueFailsItsRow(t *testing.T) {
 		`<c r="AB2" t="e"><v>#N/A</v></c>`:      "cell AB2 has the error #N/A",
 		`<c t="s"><v>3</v></c>`:                 `cell B2 refers to the shared string "3", which the workbook does not have`,
 		`<c t="s"><v>x</v></c>`:                 `cell B2 refers to the shared string "x", which the workbook does not have`,
-		`<c s="1"><v>20260301</v></c>`:          "cell B2 has 20260301, which is out of range for a date or a time: give it a number's format",
-		`<c s="1"><v>NaN</v></c>`:               "cell B2 has NaN, which is out of range for a date or a time: give it a number's format",
+		`<c s="1"><v>20260301</v></c>`:          "cell B2 has 20260301, which is out of range for a date or a time: format the cell as a number",
+		`<c s="1"><v>NaN</v></c>`:               "cell B2 has NaN, which is out of range for a date or a time: format the cell as a number",
+		`<c r="B3"><v>7</v></c>`:                "cell B3 is stored in row 2",
+		`<c><v>NaN</v></c>`:                     "cell B2 has NaN, which is no number",
+		`<c t="e"/>`:                            "cell B2 has the error #VALUE!",
 		`<c r="A2"><v>7</v></c>`:                "cell A2 is in the file twice, with two values",
 	} {
 		records := newBook(rowOf(2, "x", cell), rowOf(3, "y")).records(t, noFlags)
 		Equal(t, cell, records, []string{"2 ! " + want, `3 {"id":"y"}`})
 	}
-	Contains(t, formatted("-0.25", "hh:mm").records(t, noFlags)[0], "2 ! cell B2 has -0.25, which is no time of day", "[h]:mm")
+	Contains(t, formatted("-0.25", "hh:mm").records(t, noFlags)[0], "2 ! cell B2 has -0.25, which is negative", "[h]:mm")
 
 	b := newBook().with(sheetPart, sheet(rowOf(1, "id", `<c t="e"><v>#REF!</v></c>`)+rowOf(2, "x", "y")))
 	_, err := b.open(t, noFlags)
@@ -173,7 +178,7 @@ func TestMergedCellsAreReportedOrFilled(t *testing.T) {
 	Equal(t, "unfilled", b.records(t, noFlags)[1], `3 {"id":"b"}`)
 	Equal(t, "the warnings once filled", Must(b.open(t, fillMerged))(t), "")
 	Equal(t, "filled", b.records(t, fillMerged), []string{
-		`2 {"id":"a","value":"North"}`, `3 {"id":"b","value":"North"}`, `5 {"id":"c","value":"own"}`, `6 {"id":"d"}`,
+		`2 {"id":"a","value":"North"}`, `3 {"id":"b","value":"North"}`, `5 {"id":"c","value":"North"}`, `6 {"id":"d"}`,
 		`7 {"id":"e","value":"e"}`, `8 {"id":"f"}`, "10 ! cell B10 has the error #N/A", "11 ! cell B10 has the error #N/A",
 	})
 	blankAbove := newBook(rowOf(3, "a")).merging("A2:B3")
@@ -183,6 +188,26 @@ func TestMergedCellsAreReportedOrFilled(t *testing.T) {
 	Refused(t, err, "B2:B5 and A3:B3 overlap")
 	_, err = readWith(fillMerged, "a,b\n1,2\n")
 	Refused(t, err, "--fill-merged has no meaning")
+}
+
+func TestAPlaceholderForAFormulasResultIsReported(t *testing.T) {
+	b := newBook(rowOf(2, "x", `<c><f>5*3</f><v>0</v></c>`))
+	Equal(t, "with a real 0", Must(b.open(t, noFlags))(t), "")
+	Contains(t, Must(b.replacing(bookPart, "</sheets>", `</sheets><calcPr fullCalcOnLoad="1"/>`).open(t, noFlags))(t), "as in cell B2")
+}
+
+func TestAnEmptyFirstSheetIsPassedOver(t *testing.T) {
+	b := newBook(rowOf(2, "x", `<c t="inlineStr"><t>bare</t></c>`)).with("xl/empty.xml", sheet("")).
+		replacing(bookPart, "<sheets>", `<sheets><sheet name="Sheet" r:id="r9"/>`).
+		replacing(bookLinks, "<Relationships>", "<Relationships>"+link("r9", "worksheet", "empty.xml"))
+	Equal(t, "the records", b.records(t, noFlags), []string{`2 {"id":"x","value":"bare"}`})
+	Equal(t, "the warnings", Must(b.open(t, noFlags))(t), "")
+}
+
+func TestAFailedRowKeepsNoBadValueAndHasItsDecimalPoints(t *testing.T) {
+	saved := newBook(rowOf(2, "1.234,5", `<c t="s"><v>99</v></c>`)).saved(t)
+	file := Must(input.Options{DecimalComma: []string{"id"}}.Open("-", strings.NewReader(saved), limit))(t)
+	Equal(t, "its text", string(Collect(t, file.Lines)[0].Data), "row:,1234.5,#VALUE!")
 }
 
 func TestHiddenRowsAndColumnsAreReportedAndRead(t *testing.T) {

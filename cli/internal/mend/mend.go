@@ -132,6 +132,9 @@ func letterOf(row []byte, columns []string) ([]byte, error) {
 	var members [][]byte
 	for _, column := range columns {
 		if cell := unprotect(fields[column]); cell != "" && !slices.Contains(ownColumns, column) {
+			if input.IsStillBad(cell, fields[errorColumn]) {
+				return nil, fmt.Errorf("its cell in the column %s still has the error %s: correct or clear it", column, cell)
+			}
 			name, nameErr := jsontext.AppendQuote(nil, unprotect(column))
 			member, cellErr := jsontext.AppendQuote(append(name, ':'), cell)
 			if nameErr != nil || cellErr != nil {

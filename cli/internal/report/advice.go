@@ -47,6 +47,7 @@ var forDoubtfulRecords = []advice{
 	{"invalid", "table's key", "If the key has another name in the records, " +
 		"map it with set in the pipeline file and run sluice redrive CHOSEN --force. Otherwise " + mend},
 	{"invalid", "the row ", "To correct them, " + mend},
+	{"invalid", "cell ", "To correct them, " + mend},
 	{"invalid", "bad JSON", "Mend the producer. Then " + mend},
 	{"invalid", "encoded twice", "Mend the producer, which encodes each record twice. Then " + mend},
 	{"", "", "If the pipeline or the transform is at fault, as by a typo, mend it and run sluice redrive CHOSEN --force. Otherwise " + mend},

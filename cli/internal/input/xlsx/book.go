@@ -22,9 +22,9 @@ type Book struct {
 	// Sheets has at least one sheet, in the order of the tabs. It leaves out charts, which have no cells.
 	Sheets []Sheet
 
-	archive                 archive
-	stringsPart, stylesPart string
-	from1904                bool
+	archive                    archive
+	stringsPart, stylesPart    string
+	from1904, awaitCalculation bool
 }
 
 // Sheet is one tab of a workbook.
@@ -77,6 +77,9 @@ func (b *Book) readSheetList(p *part, related relationships) error {
 	for section := range p.children(p.root()) {
 		if section.name == "workbookPr" {
 			b.from1904 = b.from1904 || section.flag("date1904")
+		}
+		if section.name == "calcPr" {
+			b.awaitCalculation = section.flag("fullCalcOnLoad")
 		}
 		if section.name != "sheets" {
 			continue

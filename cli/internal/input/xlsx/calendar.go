@@ -18,7 +18,7 @@ func (c calendar) text(days float64, kind numberKind) (string, error) {
 	case math.IsNaN(days) || math.Abs(days) > maxDays:
 		return "", notADate(days)
 	case kind == clockTime && milliseconds(days) < 0:
-		return "", fmt.Errorf("has %.15g, which is no time of day: for a duration, give it a format such as [h]:mm", days)
+		return "", fmt.Errorf("has %.15g, which is negative, so it is not a time of day: for a duration, give it a format such as [h]:mm", days)
 	case kind == duration, kind == clockTime && days < 1:
 		return elapsed(milliseconds(days)), nil
 	}
@@ -33,7 +33,7 @@ func (c calendar) text(days float64, kind numberKind) (string, error) {
 }
 
 func notADate(days float64) error {
-	return fmt.Errorf("has %.15g, which is out of range for a date or a time: give it a number's format", days)
+	return fmt.Errorf("has %.15g, which is out of range for a date or a time: format the cell as a number", days)
 }
 
 func (c calendar) epoch(days float64) time.Time {

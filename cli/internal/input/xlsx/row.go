@@ -25,7 +25,7 @@ type sparseRow struct {
 	cells  []cell
 	// size is the length of the cells' text.
 	size int
-	// merges are the merged ranges whose value fills the row's empty cells.
+	// merges are the merged ranges whose value fills the row's cells.
 	merges []filledMerge
 }
 
@@ -58,9 +58,8 @@ func (r sparseRow) dense() Row {
 	}
 	for _, m := range r.merges {
 		for column := m.first.column; column <= m.last.column; column++ {
-			if row.Cells[column-1] == "" {
-				put(column, m.value)
-			}
+			row.Cells[column-1] = "" // The merge hides whatever the cell had before.
+			put(column, m.value)
 		}
 	}
 	return row

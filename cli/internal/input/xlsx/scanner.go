@@ -11,6 +11,9 @@ const maxRowBytes = 16 << 20
 
 const maxMerges = 1 << 20
 
+// badValue stands in a failed row for a cell that has no usable value, so that its export cannot be taken for data.
+const badValue = "#VALUE!"
+
 // scanner reads a sheet's part from start to end: its rows, and on the way what the sheet says about them.
 type scanner struct {
 	*part
@@ -104,6 +107,9 @@ func (s *scanner) readCells(row *sparseRow, start element) {
 		}
 		row.number, column = cmp.Or(row.number, max(at.row, s.previous+1)), cmp.Or(at.column, column+1)
 		if read := s.readCell(c, place{row.number, column}); read.text != "" {
+			if at.row != 0 && at.row != row.number && start.integer("r") != 0 {
+				read.text, read.fault = badValue, fmt.Sprintf("cell %s is stored in row %d", at, row.number)
+			}
 			row.cells, row.size = append(row.cells, read), row.size+len(read.text)
 		}
 		switch {
@@ -122,11 +128,14 @@ func longRow(number int) error {
 
 func (s *scanner) readCell(c element, at place) cell {
 	stored := s.storedCell(c)
-	if stored.uncalculated() {
+	if stored.uncalculated() || s.values.awaitCalculation && stored.hasFormula && stored.value == "0" {
 		s.onUncalculated(at)
 	}
 	text, err := s.values.text(stored)
 	if err != nil {
+		if stored.dataType != "e" || stored.value == "" {
+			stored.value = badValue
+		}
 		return cell{column: at.column, text: stored.value, fault: fmt.Sprintf("cell %s %v", at, err)}
 	}
 	return cell{column: at.column, text: text}

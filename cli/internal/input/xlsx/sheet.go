@@ -14,7 +14,7 @@ const maxSheetBytes = 256 << 20
 type Reading struct {
 	// FirstRow is where the table starts. The findings leave out what lies above it, such as a merged title.
 	FirstRow int
-	// FillMerged gives the empty cells of a merged range the value of its first cell.
+	// FillMerged gives all cells of a merged range the value of its first cell.
 	FillMerged bool
 }
 
@@ -58,7 +58,7 @@ func (b *Book) readValues() (values, error) {
 		return values{}, err
 	}
 	shared, err := b.readSharedStrings()
-	return values{strings: shared, styles: kinds, calendar: calendar{from1904: b.from1904}}, err
+	return values{strings: shared, styles: kinds, calendar: calendar{from1904: b.from1904}, awaitCalculation: b.awaitCalculation}, err
 }
 
 func visitWithinLimits(next sparseRows, visit func(sparseRow)) error {

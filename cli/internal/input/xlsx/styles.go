@@ -65,6 +65,9 @@ var (
 	// notAField is a format's literal text, padding, colours and locale, and the words that contain a field's letter.
 	notAField    = regexp.MustCompile(`"[^"]*"|[\\_*].|\[[^\]]*[^\]hms][^\]]*\]|general|am/pm`)
 	elapsedField = regexp.MustCompile(`\[(?:h+|m+|s+)\]`)
+	// No date has a place for a digit, other than for a fraction of a second. Nor is it one word, as General is in other languages.
+	fraction     = regexp.MustCompile(`(s\]?)[.,]0+`)
+	numberFields = regexp.MustCompile(`^[^;]*[0#?]|^\pL*n\pL*$`)
 )
 
 func kindOfCode(code string) numberKind {
@@ -72,6 +75,8 @@ func kindOfCode(code string) numberKind {
 	hasTime := strings.ContainsAny(fields, "hs")
 	hasDate := strings.ContainsAny(fields, "yd") || !hasTime && strings.Contains(fields, "m")
 	switch {
+	case numberFields.MatchString(fraction.ReplaceAllString(fields, "$1")):
+		return plainNumber
 	case elapsedField.MatchString(fields):
 		return duration
 	case hasDate && hasTime:

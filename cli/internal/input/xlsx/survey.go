@@ -11,6 +11,7 @@ type Findings struct {
 	Merges, HiddenRows, HiddenColumns Places
 	// Uncalculated are the formulas that have no saved result.
 	Uncalculated Places
+	HasValues    bool
 }
 
 // Places counts cells, ranges, rows or columns, and names the first few.
@@ -44,6 +45,7 @@ func survey(s *scanner, firstRow int) (found Findings, merges []area, _ error) {
 	}
 	var hasValue [lastColumn + 1]bool
 	err := visitWithinLimits(s.next, func(row sparseRow) {
+		found.HasValues = true
 		if row.number < firstRow {
 			return
 		}

@@ -3,6 +3,7 @@ package xlsx
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 )
@@ -24,6 +25,8 @@ func (p *part) storedCell(c element) storedCell {
 			stored.value, stored.hasValue = p.text(e), true
 		case "is":
 			stored.inlineText, stored.hasValue = p.richText(e), true
+		case "t":
+			stored.inlineText, stored.hasValue = unescape(p.text(e)), true
 		case "f":
 			stored.hasFormula = true
 		}
@@ -43,6 +46,8 @@ type values struct {
 	strings  sharedStrings
 	styles   styles
 	calendar calendar
+	// awaitCalculation says that the writer asks for all formulas to be calculated. XlsxWriter then stores 0 for their results.
+	awaitCalculation bool
 }
 
 // text gives a cell's value. Its error completes a sentence that starts with the cell's name.
@@ -51,12 +56,12 @@ func (v values) text(c storedCell) (string, error) {
 	switch {
 	case c.dataType == "inlineStr" || c.dataType == "str":
 		return cmp.Or(c.inlineText, unescape(c.value)), nil
+	case c.dataType == "e":
+		return "", fmt.Errorf("has the error %.20s", cmp.Or(value, badValue))
 	case value == "":
 		return c.inlineText, nil
 	case c.dataType == "s":
 		return v.strings.at(value)
-	case c.dataType == "e":
-		return "", fmt.Errorf("has the error %.20s", value)
 	case c.dataType == "b" && (value == "0" || value == "1"):
 		return strconv.FormatBool(value == "1"), nil
 	case c.dataType == "b":
@@ -70,6 +75,9 @@ func (v values) text(c storedCell) (string, error) {
 	}
 	if kind := v.styles.at(c.style); kind != plainNumber {
 		return v.calendar.text(number, kind)
+	}
+	if math.IsNaN(number) || math.IsInf(number, 0) {
+		return "", fmt.Errorf("has %s, which is no number", value)
 	}
 	return typedDigits(value, number), nil
 }
