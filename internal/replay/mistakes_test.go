@@ -17,7 +17,7 @@ import (
 
 var (
 	firstMistake = flag.Uint64("seed", 0, "the first seed with which a random mistake is made and undone")
-	mistakes     = flag.Int("seeds", 60, "the number of such seeds")
+	mistakes     = flag.Uint64("seeds", 60, "the number of such seeds")
 )
 
 // choices has, for each of four routes, the writes that it may have. A mistake is another choice for one route.
@@ -97,8 +97,9 @@ func (m mistake) tableWithout(t *testing.T) (items []string) {
 
 func TestAReplayThatSaysItIsExactIs(t *testing.T) {
 	run, exact := 0, 0
-	seeds := []uint64{68, 416, 791, 829, 916, 952, 1047, 1077, 1222, 1486, 1625, 1668, 1704, 4161} // These have rare shapes.
-	for seed := range uint64(*mistakes) {                                                          //nolint:gosec // It is not negative.
+	// The first seeds have rare shapes.
+	seeds := []uint64{68, 416, 791, 829, 916, 952, 1047, 1077, 1222, 1486, 1625, 1668, 1704, 4161}
+	for seed := range *mistakes {
 		seeds = append(seeds, *firstMistake+seed)
 	}
 	for _, seed := range seeds {

@@ -102,10 +102,14 @@ func decodeDecimal(value, scale item.Value) (item.Value, error) {
 	if data.Value[0] >= 0x80 {
 		unscaled.Sub(unscaled, new(big.Int).Lsh(big.NewInt(1), 8*uint(len(data.Value))))
 	}
-	if number, err := item.NumberOf(fmt.Sprintf("%de%d", unscaled, -places)); err == nil {
+	text := fmt.Sprintf("%de%d", unscaled, -places)
+	if number, err := item.NumberOf(text); err == nil {
 		return number, nil
 	}
-	exponent := -int32(places) //nolint:gosec // It is at most mostPlaces.
 	// DynamoDB cannot hold it. The engine refuses it only if it is stored, so the pipeline can still omit it or make it text.
-	return item.Number(apd.NewWithBigInt(new(apd.BigInt).SetMathBigInt(unscaled), exponent).Text('f')), nil
+	wide, _, err := apd.NewFromString(text)
+	if err != nil {
+		return nil, err
+	}
+	return item.Number(wide.Text('f')), nil
 }
