@@ -99,8 +99,9 @@ func (r *repair) repairValue(name string, was, now history.Attribute) {
 	// The old pipeline says nothing of some attributes, so what they have is older than today's write, unless a replay has made that.
 	isOlder := was.Unknown != "" || was.IsUntouched() && (r.hasUndone || stored == nil)
 	isOlds := !was.IsUntouched() && item.Same(stored, was.Value)
+	oldsMissed := was.IfExisted && stored == nil && !guard.At(was.By, "").Follows(r.stored)
 	switch {
-	case isOlder || isOlds || isRewritten || isOfPast:
+	case isOlder || isOlds || oldsMissed || isRewritten || isOfPast:
 		r.set(name, now.Value, now)
 	case was.Use != history.NoCounter || now.Use != history.NoCounter:
 		r.cannot("its counter " + name + " is used in several ways, and has changed since")
