@@ -15,15 +15,16 @@ import (
 
 // Why an item is not exact.
 const (
-	whyEarlier  = "the old pipeline overwrote it, and the stream does not show what it had before; if that was nothing, give --assume-new"
-	whyVersion  = "it may have had a higher version than any that the stream shows for it"
-	whyExpired  = "it may have expired, and the stream does not show all that it had"
-	whyLeftover = "only the old pipeline made it, but it has attributes that no record gives"
-	whyNeeded   = "a write with if: exists may have missed it"
-	whyCounters = "today's pipeline replaces it, but it has counters"
-	whyPartial  = "it was missing, and has only what the merges that were read give it"
-	whyZero     = "its counter is back at zero, and the stream does not show whether it had one before; if not, give --assume-new"
-	whyTotals   = "it was missing, and its counters cannot be made again"
+	whyEarlier     = "the old pipeline overwrote it, and the stream does not show what it had before; if that was nothing, give --assume-new"
+	whyVersion     = "it may have had a higher version than any that the stream shows for it"
+	whyExpired     = "it may have expired, and the stream does not show all that it had"
+	whyLeftover    = "only the old pipeline made it, but it has attributes that no record gives"
+	whyNeeded      = "a write with if: exists may have missed it"
+	whyCounters    = "today's pipeline replaces it, but it has counters"
+	whyUnexplained = "it is not as the records say, and a version or an if: exists may have met what it had before them"
+	whyPartial     = "it was missing, and has only what the merges that were read give it"
+	whyZero        = "its counter is back at zero, and the stream does not show whether it had one before; if not, give --assume-new"
+	whyTotals      = "it was missing, and its counters cannot be made again"
 )
 
 // found is what is stored for an item.
@@ -102,10 +103,21 @@ func (s *story) repairOf(f found, a assumptions) *repair {
 	default:
 		r.repairStored()
 	}
+	if r.was != r.now && !a.nothingEarlier && r.isUnexplained() {
+		r.lacksEarlier(whyUnexplained)
+	}
 	if newer := r.newerText(); newer != "" && s.proven != nil {
 		r.cannot(newer + ", unless a third pipeline left it so")
 	}
 	return r
+}
+
+// isUnexplained reports whether the item is not as the steps say, in a way that its earlier state may be the cause of.
+func (r *repair) isUnexplained() bool {
+	put := r.was.Replacement
+	showsPut := put != nil && (put.Stamp.IsOn(r.stored) || put.Stamp.IsBase(r.stored))
+	outlivesDelete := r.was.Existence == history.Absent && guard.Stamped(r.stored) && !r.showsUnreadWrite(r.stored) && r.hasUndone
+	return r.hasConditions && !showsPut && (r.newerText() != "" || outlivesDelete)
 }
 
 func (r *repair) cannot(why string) {

@@ -37,6 +37,8 @@ type story struct {
 	hasUndone bool
 	// hasMerges says that either pipeline has a merge or an update among the steps.
 	hasMerges bool
+	// hasConditions says that some step has a version or if: exists, so that its outcome depends on what came before the steps.
+	hasConditions bool
 	// wronglyDeleted says that the old pipeline's first put or delete was a delete that today's does not make under another key.
 	// The item that such a delete is meant for was most likely there.
 	wronglyDeleted bool
@@ -104,6 +106,8 @@ func (s *story) Take(step history.Step[note]) {
 	}
 	isMerge := func(w change.Write) bool { return w.Op == change.Merge || w.Op == change.Update }
 	s.hasMerges = s.hasMerges || slices.ContainsFunc(step.Writes.List, isMerge) || slices.ContainsFunc(n.Old.List, isMerge)
+	isConditional := func(w change.Write) bool { return w.Version != "" || w.IfExists }
+	s.hasConditions = s.hasConditions || slices.ContainsFunc(made.List, isConditional)
 	s.note(at, n)
 }
 
