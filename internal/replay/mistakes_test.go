@@ -98,7 +98,9 @@ func (m mistake) tableWithout(t *testing.T) (items []string) {
 func TestAReplayThatSaysItIsExactIs(t *testing.T) {
 	run, exact := 0, 0
 	// The first seeds have rare shapes.
-	seeds := []uint64{68, 416, 791, 829, 916, 952, 1047, 1077, 1222, 1486, 1625, 1668, 1704, 4161, 5109, 6311}
+	seeds := []uint64{
+		68, 416, 791, 829, 916, 952, 1047, 1077, 1222, 1486, 1625, 1668, 1704, 4161, 5109, 6311, 7286, 7721, 7880, 8296, 8314, 8325, 8447,
+	}
 	for seed := range *mistakes {
 		seeds = append(seeds, *firstMistake+seed)
 	}

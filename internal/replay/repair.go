@@ -149,7 +149,8 @@ func (r *repair) isReplacedSince() bool {
 
 // needsEarlierVersion reports whether either pipeline's puts may have met a version that the steps do not show.
 func (r *repair) needsEarlierVersion() bool {
-	oldsPutLost := r.was.IsOutranked(r.stored) && !r.hasOldsVersion() && r.now.IsWhole() && r.now.Replacement.Stamp.Version == ""
+	isOutranked := r.was.IsOutranked(r.stored) && !r.hasOldsVersion() || r.was.IsOutranked(r.tombstone) && !r.hasOldsTombstone()
+	oldsPutLost := isOutranked && r.now.IsWhole() && r.now.Replacement.Stamp.Version == ""
 	return oldsPutLost || r.was.NeedsEarlierVersion(r.stored) || r.now.NeedsEarlierVersion(r.stored)
 }
 

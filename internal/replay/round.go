@@ -75,7 +75,8 @@ func (v visit) find(ctx context.Context, read func() (item.Item, error)) (f foun
 		return f, err
 	}
 	f.hasTombstones = v.hasDeletes()
-	if !f.hasTombstones && (f.stored == nil || guard.VersionOf(f.stored) < guard.VersionOf(cmp.Or(v.now, v.was).Item)) {
+	putMayHaveLost := guard.VersionOf(f.stored) < max(guard.VersionOf(v.was.Item), guard.VersionOf(cmp.Or(v.now, v.was).Item))
+	if !f.hasTombstones && (f.stored == nil || putMayHaveLost) {
 		f.hasTombstones, err = v.writer.mayHaveTombstones(ctx, v.Target.Table)
 	}
 	if err == nil && f.hasTombstones {

@@ -34,7 +34,9 @@ func (r *repair) hasOldsTombstone() bool {
 func (r *repair) hasWrongVersion() bool {
 	isDecided := r.was != r.now && r.isExact() && (r.now.IsWhole() || r.was.IsWhole()) && !r.isReplacedSince()
 	isOlds := r.hasOldsVersion() || !guard.HasVersion(r.stored) && guard.Stamped(r.stored) && !guard.HasVersion(r.was.Item)
-	return r.next != nil && isDecided && isOlds && guard.VersionOf(r.stored) != guard.VersionOf(r.now.Item) && r.now.Doubts.Any() == ""
+	isOutdated := guard.HasVersion(r.stored) && guard.VersionOf(r.stored) < guard.VersionOf(r.now.Item)
+	return r.next != nil && isDecided && (isOlds || isOutdated) &&
+		guard.VersionOf(r.stored) != guard.VersionOf(r.now.Item) && r.now.Doubts.Any() == ""
 }
 
 // stamp is for an item that is changed, and stays.

@@ -42,7 +42,7 @@ type story struct {
 	// wronglyDeleted says that the old pipeline's first put or delete was a delete that today's does not make under another key.
 	// The item that such a delete is meant for was most likely there.
 	wronglyDeleted bool
-	// ignoredVersion says that the old pipeline has put or deleted the item without the version that today's would have judged by.
+	// ignoredVersion says that the old pipeline has overwritten a version that today's would have judged by.
 	ignoredVersion bool
 	// mayHaveMissed says that a write with if: exists may have missed under today's pipeline, and that the old one has made
 	// or deleted the item, so that it no longer shows whether it was there.
@@ -75,6 +75,7 @@ func (s *story) Take(step history.Step[note]) {
 	if n.Role == replaced {
 		made = n.Old
 	}
+	s.ignoredVersion = s.ignoredVersion || slices.ContainsFunc(step.Writes.List, s.meetsOldsVersion)
 	wasWhole := s.was.IsWhole()
 	wasResult := s.was.Take(at, step.Fate, made, n.Correction)
 	if !wasWhole && s.was.IsWhole() {
@@ -144,9 +145,22 @@ func (s *story) noteResults(step history.Step[note], was, now change.Result) {
 	case n.Role == repeated || step.Fate.IsUnsure():
 	case now.Outcome.Failed() && !was.Outcome.Failed():
 		s.blocked = "under today's pipeline a document for it would have failed: " + retry.Message(now.Err)
+	case n.Role == replaced && s.now.Obscured != "" && slices.ContainsFunc(slices.Concat(step.Writes.List, n.Old.List), replacesItem):
+		s.blocked = whyDepends
 	case replacesBoth && !step.Writes.Depends() && !n.Old.Depends():
 		s.blocked = ""
 	}
+}
+
+func replacesItem(w change.Write) bool { return w.Op == change.Put || w.Op == change.Delete }
+
+// meetsOldsVersion reports whether a write is about to be judged by a version attribute that only the old pipeline has set.
+func (s *story) meetsOldsVersion(w change.Write) bool {
+	path := w.VersionAttribute.Path
+	if s.now == nil || s.now.IsWhole() || w.Version == "" || len(path) == 0 {
+		return false
+	}
+	return s.was.Attribute(path[0]).IsSet && !s.now.Attribute(path[0]).IsSet
 }
 
 func (s *story) noteVersions(step history.Step[note]) {
