@@ -91,9 +91,11 @@ func (c *cells) split(row []byte) ([]string, error) {
 		return reader.Read()
 	}
 	values, err := read(false)
-	// A quote inside a bare cell is kept, as in 5" pipe. The lenient reader would also let a quote stay open.
-	if _, isClosed := record.RowLength(append(slices.Clip(row), '\n'), c.delimiter); isClosed && errors.Is(err, csv.ErrBareQuote) {
-		values, err = read(true)
+	if errors.Is(err, csv.ErrBareQuote) {
+		// A quote inside a bare cell is kept, as in 5" pipe. The lenient reader would also let a quote stay open.
+		if _, isClosed := record.RowLength(append(slices.Clip(row), '\n'), c.delimiter); isClosed {
+			values, err = read(true)
+		}
 	}
 	if err != nil {
 		return nil, errors.New("a quote in the row is misplaced, or left open")

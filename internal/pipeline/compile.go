@@ -63,7 +63,7 @@ func (c *compiler) compile(f file) (*Pipeline, error) {
 		codeTimeout: c.duration(key{"retry", "timeout"}, f.Retry.Timeout, defaultCodeTimeout),
 		lastParent:  new(atomic.Pointer[parent]),
 	}
-	p.cells, p.immutable = c.cells(f, p.format), c.immutableColumns(f.Immutable)
+	p.cells, p.immutable = c.cells(f, p.format), c.topLevelNames(key{"immutable"}, f.Immutable, "a column's name")
 	c.link(p)
 	p.dedupe = c.dedupe(f.Dedupe, p.tracks)
 	p.service = c.service(f.Service, p.Retry.Hold)

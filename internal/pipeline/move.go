@@ -21,21 +21,6 @@ func (w *write) deletesWithRow() bool {
 	return (w.op == change.Put || w.op == change.Merge) && w.onDelete == deleteItem
 }
 
-// immutableColumns compiles immutable.
-func (c *compiler) immutableColumns(f scalars) (columns []string) {
-	k := key{"immutable"}
-	for _, s := range f {
-		path, err := field.ParsePath(s.text)
-		if err != nil || len(path) != 1 {
-			c.fail(k, "%q is not a column's name", s.text)
-			continue
-		}
-		c.shapes(k, path[0])
-		columns = append(columns, path[0])
-	}
-	return columns
-}
-
 // oldReading has the row as it was before an update or a delete. It is nil for any other document.
 func (p *Pipeline) oldReading(r *reading) *reading {
 	switch {
@@ -141,8 +126,7 @@ func (p *Pipeline) unloggedColumn(r *reading, path field.Path) string {
 // hasOnlyKeyColumns recognises a deleted row that lacks a column, by having values only in those from which set makes keys. The
 // row alone cannot show that if its primary key has several columns. A zero passes here, as many whole rows have one.
 func (p *Pipeline) hasOnlyKeyColumns(r *reading, column string) bool {
-	filled := r.row.FilledColumns()
-	if r.row.State != format.Deleted || len(filled) == 0 || !field.IsBlank(item.Fields(r.Document)[column]) {
+	if r.row.State != format.Deleted || !field.IsBlank(item.Fields(r.Document)[column]) {
 		return false
 	}
 	var inKeys []string
@@ -153,7 +137,8 @@ func (p *Pipeline) hasOnlyKeyColumns(r *reading, column string) bool {
 			}
 		}
 	}
-	return all(filled, func(name string) bool { return slices.Contains(inKeys, name) })
+	filled := r.row.FilledColumns()
+	return len(filled) > 0 && all(filled, func(name string) bool { return slices.Contains(inKeys, name) })
 }
 
 // refuseUnloggedKeys gives the engine the reason to report if a delete's key is made of a column that the deleted row lacks.

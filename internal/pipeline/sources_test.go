@@ -134,6 +134,7 @@ func TestAnOldRowThatIsNotWholeIsNeverGuessedAt(t *testing.T) {
 		{active + "write: merge", event("u", x, y), `delete {"id":"a"}`},
 		{active, event("u", "", x), "put " + x},
 		{active, event("c", "", y), "skipped"},
+		{active, event("u", `{"s":"x","v":1}`, `{"s":"y","v":1}`), "skipped"},
 		{active, event("u", "", y), "invalid", "the old value of column s", full, "immutable: [s]"},
 		{active, event("u", `{"id":"a","s":null}`, y), "invalid", full},
 		{active + "immutable: s", event("u", "", y), "skipped"},

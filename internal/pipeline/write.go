@@ -126,18 +126,28 @@ func (c *compiler) writeSettings(k key, f writeFile) *write {
 
 func (w *write) counters() []assignment { return slices.Concat(w.add, w.max, w.min, w.union) }
 
-// removals compiles remove. Its names are written as paths are, so that a.b is not silently taken for one name.
-func (c *compiler) removals(k key, f scalars) (names []string) {
+// removals compiles remove.
+func (c *compiler) removals(k key, f scalars) []string {
+	names := c.topLevelNames(k, f, `a top-level attribute; a name with a dot in it goes in brackets, as in "[a.b]"`)
+	for _, name := range names {
+		c.attributeName(k, name)
+	}
+	return distinct(names)
+}
+
+// topLevelNames compiles names that are written as paths are, so that a.b is not silently taken for one name.
+// wanted completes the error "… is not".
+func (c *compiler) topLevelNames(k key, f scalars, wanted string) (names []string) {
 	for _, s := range f {
 		path, err := field.ParsePath(s.text)
 		if err != nil || len(path) != 1 {
-			c.fail(k, "%q is not a top-level attribute; a name with a dot in it goes in brackets, as in \"[a.b]\"", s.text)
+			c.fail(k, "%q is not %s", s.text, wanted)
 			continue
 		}
 		c.shapes(k, path[0])
-		names = append(names, c.attributeName(k, path[0]))
+		names = append(names, path[0])
 	}
-	return distinct(names)
+	return names
 }
 
 // selection compiles pick or omit, whose paths start at the write's item.

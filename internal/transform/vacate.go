@@ -2,7 +2,6 @@ package transform
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/sluice/sluice/internal/change"
@@ -23,7 +22,7 @@ func (t Traits) withoutStaying(writes []change.Write, tables Tables) (_ []change
 		if err != nil {
 			return nil, nil, err
 		}
-		key, invalid := table.ConformKey(maps.Clone(table.KeyAttributes(w.Fields)))
+		key, invalid := table.ConformKey(table.KeyAttributes(w.Fields))
 		for _, attribute := range table.Key {
 			invalid = cmp.Or(invalid, w.Unset[attribute.Name])
 		}

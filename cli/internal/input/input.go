@@ -19,6 +19,9 @@ import (
 
 const bufferBytes = 64 << 10
 
+// zipMagic starts a workbook.
+const zipMagic = "PK\x03\x04"
+
 // Options give what cannot be found out from a file. They are the flags of the commands that read one.
 type Options struct {
 	Sheet        string   `placeholder:"NAME" group:"File" help:"The sheet of an .xlsx file (default: the first)."`
@@ -49,7 +52,7 @@ func (o Options) Open(name string, file io.Reader, limit int) (File, error) {
 	content := inflate(bufio.NewReaderSize(file, bufferBytes))
 	magic, _ := content.Peek(4)
 	switch {
-	case string(magic) == "PK\x03\x04":
+	case string(magic) == zipMagic:
 		return o.openWorkbook(content, limit)
 	case string(magic) == "\xd0\xcf\x11\xe0":
 		return File{}, errors.New("it is an .xls workbook, or has a password: save it as .xlsx with none, or as CSV")

@@ -29,7 +29,7 @@ func (r Records) Open(name string, file io.Reader, limit int) (File, error) {
 	content := bufio.NewReaderSize(file, bufferBytes)
 	start, _ := content.Peek(bufferBytes) // An error comes again, when the records are read.
 	delimiter, isTable := r.Format.Delimiter(), r.describeRows() || r.Sheet != "" || r.Encoding != "" || len(r.DecimalComma) > 0
-	isWorkbook := bytes.HasPrefix(start, []byte("PK\x03\x04"))
+	isWorkbook := bytes.HasPrefix(start, []byte(zipMagic))
 	switch {
 	case r.Base64 && isTable:
 		return File{}, errors.New("--base64 cannot go with the flags that describe a table or an encoding")
