@@ -544,11 +544,26 @@ Resources:
             Effect: Allow
             Action: [lambda:GetFunction]
             Resource: !GetAtt Worker.Arn
+          - Sid: WorkersRole
+            Effect: Allow
+            Action: [iam:SimulatePrincipalPolicy]
+            Resource: !GetAtt Role.Arn
+          - Sid: Alarms
+            Effect: Allow
+            Action: [cloudwatch:DescribeAlarms]
+            Resource: "*"
+          - !If
+            - HasTopic
+            - Sid: AlarmTopic
+              Effect: Allow
+              Action: [sns:GetTopicAttributes]
+              Resource: !Ref AlarmTopicArn
+            - !Ref AWS::NoValue
           - !If
             - HasSecrets
             - Sid: Secrets
               Effect: Allow
-              Action: [secretsmanager:GetSecretValue]
+              Action: [secretsmanager:DescribeSecret, secretsmanager:GetSecretValue]
               Resource: !Ref SecretArns
             - !Ref AWS::NoValue
           - !If

@@ -178,8 +178,23 @@ locals {
       Resource = ["arn:${local.partition}:lambda:${local.region}:${local.account}:function:${var.name}-worker"]
     },
     {
+      Sid      = "WorkersRole"
+      Action   = ["iam:SimulatePrincipalPolicy"]
+      Resource = [aws_iam_role.worker.arn]
+    },
+    {
+      Sid      = "Alarms"
+      Action   = ["cloudwatch:DescribeAlarms"]
+      Resource = ["*"]
+    },
+    {
+      Sid      = "AlarmTopic"
+      Action   = ["sns:GetTopicAttributes"]
+      Resource = compact([var.alarm_topic_arn])
+    },
+    {
       Sid      = "Secrets"
-      Action   = ["secretsmanager:GetSecretValue"]
+      Action   = ["secretsmanager:DescribeSecret", "secretsmanager:GetSecretValue"]
       Resource = var.secret_arns
     },
     {

@@ -39,7 +39,7 @@ func TestModuleHasTheTemplatesParametersAndOutputs(t *testing.T) {
 func TestModuleGrantsTheTemplatesActions(t *testing.T) {
 	policies := stackOf(t, parameters{
 		"OtherTableNames": "t", "SecretArns": "s", "KmsKeyArn": "k", "OtherKmsKeyArns": "k",
-		"SubnetIds": "s", "EnhancedFanOut": "true", "EventBusName": "b",
+		"SubnetIds": "s", "EnhancedFanOut": "true", "EventBusName": "b", "AlarmTopicArn": "t",
 	}).Policies()
 	var want, got []string
 	statements := slices.Concat(policies["worker"].Statement, policies["platform"].Statement, policies["OperatorPolicy"].Statement)
