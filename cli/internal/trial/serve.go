@@ -18,8 +18,7 @@ const attemptsBeforeBucket = 20
 // Serve keeps the embedded AWS and a worker for each shard running on loopback until ctx ends.
 // ready gets the environment that reaches them.
 func (s Setup) Serve(ctx context.Context, port int, pipelineFile string, log *slog.Logger, ready func([]emulator.Variable) error) error {
-	lambda := &emulator.Lambda{Others: emulator.Embedded()}
-	cloud := emulator.New(lambda)
+	cloud, lambda := newCloud()
 	if err := cloud.Listen(ctx, port); err != nil {
 		return fmt.Errorf("%w; choose another --port", err)
 	}
@@ -29,11 +28,9 @@ func (s Setup) Serve(ctx context.Context, port int, pipelineFile string, log *sl
 		return err
 	}
 	d.PipelineFile = pipelineFile
-	if err := emulator.RetainAsTemplate(ctx, d); err != nil {
+	if err := deployAsTemplate(ctx, lambda, d); err != nil {
 		return err
 	}
-	// The function is described without its event bus, because the status table's stream has no mapping here for doctor to find.
-	lambda.Deploy("sluice-worker", d.Settings, attemptsBeforeBucket)
 	if err := showEvents(ctx, cloud, d, log); err != nil {
 		return err
 	}
