@@ -10,13 +10,13 @@ Metadata:
       - Label: {default: A new table}
         Parameters: [PartitionKeyName, PartitionKeyType, SortKeyName, SortKeyType, TtlAttribute, WarmThroughput]
       - Label: {default: The stream}
-        Parameters: [StreamRetentionHours, ShardCount, ExistingStreamArn, EnhancedFanOut, Enabled]
+        Parameters: [StreamRetentionHours, ShardCount, ExistingStreamArn, EnhancedFanOut, ExistingConsumerArn, Enabled, CreateMapping]
       - Label: {default: What the pipeline uses}
         Parameters: [OtherTableNames, PipelineVariables, SecretArns]
       - Label: {default: Notices}
-        Parameters: [EventBusName, BacklogAlarmSeconds]
+        Parameters: [EventBusName, BacklogAlarmSeconds, UnmatchedAlarmPercent, MissedAlarmPercent, CreateDashboard]
       - Label: {default: Your account's rules}
-        Parameters: [KmsKeyArn, OtherKmsKeyArns, SubnetIds, SecurityGroupIds, PermissionsBoundaryArn, LogRetentionDays]
+        Parameters: [KmsKeyArn, OtherKmsKeyArns, SubnetIds, SecurityGroupIds, PermissionsBoundaryArn, LogRetentionDays, DeletionProtection, XRayTracing]
       - Label: {default: Tuning}
         Parameters: [BatchSize, BatchingWindowSeconds, ParkConcurrency, MemorySize, Architecture]
 
@@ -31,7 +31,7 @@ Parameters:
     Default: TRIM_HORIZON
     AllowedPattern: ^(TRIM_HORIZON|LATEST|[0-9]{10})$
     ConstraintDescription: must be TRIM_HORIZON, LATEST, or a time in epoch seconds
-    Description: TRIM_HORIZON for the oldest record, a time in epoch seconds, or LATEST, which can miss records. Set it once.
+    Description: TRIM_HORIZON for the oldest record, a time in epoch seconds, or LATEST, which can miss records. To change it, first deploy with CreateMapping=false.
   ExistingTableName:
     Type: String
     Default: ""
@@ -44,7 +44,7 @@ Parameters:
   AlarmTopicArn:
     Type: String
     Default: ""
-    Description: An SNS topic for the alarms.
+    Description: An SNS topic that is told when an alarm fires and when it clears. Without one, no alarm reaches anyone.
 
   PartitionKeyName:
     Type: String
@@ -94,11 +94,21 @@ Parameters:
     Default: "false"
     AllowedValues: ["false", "true"]
     Description: Read through a consumer with throughput of its own. Lambda can then lose records that are inside KPL aggregates.
+  ExistingConsumerArn:
+    Type: String
+    Default: ""
+    AllowedPattern: ^(arn:[a-z-]+:kinesis:[a-z0-9-]+:[0-9]{12}:stream/[\w.-]+/consumer/[\w.-]+:[0-9]+)?$
+    Description: Read through this fan-out consumer, which the stream's owner has registered. Name its stream too.
   Enabled:
     Type: String
     Default: "true"
     AllowedValues: ["true", "false"]
     Description: With false the mapping pauses, and keeps its place.
+  CreateMapping:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: With false nothing reads the stream. Deploy so once before you change StartingPosition, or until another account has let the role read its stream.
 
   OtherTableNames:
     Type: CommaDelimitedList
@@ -125,7 +135,24 @@ Parameters:
     Type: Number
     Default: 900
     MinValue: 1
-    Description: Alarm when a hot key's parked writes are older than this.
+    Description: Alarm when a hot key's documents have been parked for longer than this.
+  UnmatchedAlarmPercent:
+    Type: Number
+    Default: 0
+    MinValue: 0
+    MaxValue: 100
+    Description: Alarm when at least this share of the documents is skipped because no route matches. 0 creates no alarm.
+  MissedAlarmPercent:
+    Type: Number
+    Default: 0
+    MinValue: 0
+    MaxValue: 100
+    Description: Alarm when at least this many writes for each 100 documents are skipped because their if is false. 0 creates no alarm.
+  CreateDashboard:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Create a CloudWatch dashboard. AWS charges for each one beyond an account's first three.
 
   KmsKeyArn:
     Type: String
@@ -151,6 +178,16 @@ Parameters:
     Type: Number
     Default: 30
     AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
+  DeletionProtection:
+    Type: String
+    Default: "false"
+    AllowedValues: ["false", "true"]
+    Description: Have DynamoDB refuse to delete the tables that this stack creates. Turn it on after the first deploy, whose rollback it would block.
+  XRayTracing:
+    Type: String
+    Default: "false"
+    AllowedValues: ["false", "true"]
+    Description: Have Lambda send a sample of the worker's invocations to X-Ray.
 
   BatchSize:
     Type: Number
@@ -168,7 +205,7 @@ Parameters:
     Default: 4
     MinValue: 2
     MaxValue: 1000
-    Description: The most invocations that drain parked writes at once.
+    Description: The most invocations that write parked documents at once.
   MemorySize:
     Type: Number
     Default: 1769
@@ -186,11 +223,16 @@ Rules:
     Assertions:
       - Assert: !Or [!Equals [!Ref ExistingStreamName, ""], !Equals [!Ref ExistingStreamArn, ""]]
         AssertDescription: Give ExistingStreamName or ExistingStreamArn, not both.
+  ConsumersStream:
+    RuleCondition: !Not [!Equals [!Ref ExistingConsumerArn, ""]]
+    Assertions:
+      - Assert: !Or [!Not [!Equals [!Ref ExistingStreamName, ""]], !Not [!Equals [!Ref ExistingStreamArn, ""]]]
+        AssertDescription: With ExistingConsumerArn, give the consumer's stream as ExistingStreamName or ExistingStreamArn.
 
 Mappings:
-  # Attempts of 60 s, each with a pause of up to 60 s, end within nine tenths of the retention, and
-  # the batch then goes to the bucket. That saves only a batch that was fresh when it first failed:
-  # retention runs from a record's arrival, and what outlives the stream goes nowhere.
+  # Lambda saves a batch in the bucket only when its retries run out. A record that expires first is lost.
+  # So the retries must end within the retention: 640 attempts of 60 s, each with a pause of up to 60 s,
+  # take nine tenths of a day. That is in time only for a batch that was fresh when it first failed.
   ByRetention:
     "24": {Retries: 640}
     "48": {Retries: 1280}
@@ -204,7 +246,9 @@ Conditions:
   HasStreamArn: !Not [!Equals [!Ref ExistingStreamArn, ""]]
   CreatesStream: !And [!Equals [!Ref ExistingStreamName, ""], !Equals [!Ref ExistingStreamArn, ""]]
   OnDemand: !Equals [!Ref ShardCount, "0"]
-  FansOut: !Equals [!Ref EnhancedFanOut, "true"]
+  CreatesConsumer: !And [!Equals [!Ref EnhancedFanOut, "true"], !Equals [!Ref ExistingConsumerArn, ""]]
+  FansOut: !Or [!Equals [!Ref EnhancedFanOut, "true"], !Not [!Equals [!Ref ExistingConsumerArn, ""]]]
+  HasMapping: !Equals [!Ref CreateMapping, "true"]
   StartsAtAnEnd: !Or [!Equals [!Ref StartingPosition, TRIM_HORIZON], !Equals [!Ref StartingPosition, LATEST]]
   CreatesTable: !Equals [!Ref ExistingTableName, ""]
   HasSortKey: !Not [!Or [!Equals [!Ref SortKeyName, ""], !Equals [!Ref SortKeyName, none]]]
@@ -220,12 +264,18 @@ Conditions:
   InVpc: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
   HasBoundary: !Not [!Equals [!Ref PermissionsBoundaryArn, ""]]
   HasTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+  WatchesUnmatched: !Not [!Equals [!Ref UnmatchedAlarmPercent, "0"]]
+  WatchesMissed: !Not [!Equals [!Ref MissedAlarmPercent, "0"]]
+  HasDashboard: !Equals [!Ref CreateDashboard, "true"]
+  ProtectsTables: !Equals [!Ref DeletionProtection, "true"]
+  Traces: !Equals [!Ref XRayTracing, "true"]
 
+# Whatever keeps data outlives the stack. RetainExceptOnCreate still lets a first deploy that fails remove it.
 Resources:
   Stream:
     Type: AWS::Kinesis::Stream
     Condition: CreatesStream
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       RetentionPeriodHours: !Ref StreamRetentionHours
@@ -238,7 +288,7 @@ Resources:
 
   Consumer:
     Type: AWS::Kinesis::StreamConsumer
-    Condition: FansOut
+    Condition: CreatesConsumer
     Metadata:
       # cfn-lint tries the empty ExistingStreamName, with which that branch is not taken.
       cfn-lint: {config: {ignore_checks: [W1031]}}
@@ -249,10 +299,11 @@ Resources:
   Table:
     Type: AWS::DynamoDB::Table
     Condition: CreatesTable
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
+      DeletionProtectionEnabled: !If [ProtectsTables, true, !Ref AWS::NoValue]
       AttributeDefinitions:
         - {AttributeName: !Ref PartitionKeyName, AttributeType: !Ref PartitionKeyType}
         - !If [HasSortKey, {AttributeName: !Ref SortKeyName, AttributeType: !Ref SortKeyType}, !Ref AWS::NoValue]
@@ -267,10 +318,11 @@ Resources:
 
   StatusTable:
     Type: AWS::DynamoDB::Table
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
+      DeletionProtectionEnabled: !If [ProtectsTables, true, !Ref AWS::NoValue]
       AttributeDefinitions:
         - {AttributeName: pk, AttributeType: S}
         - {AttributeName: sk, AttributeType: S}
@@ -283,17 +335,17 @@ Resources:
 
   DeadLetters:
     Type: AWS::SQS::Queue
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       MessageRetentionPeriod: 1209600
       SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
       KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
-  # It has no redrive policy: the worker itself makes dead letters of a parcel that cannot drain.
+  # It has no redrive policy: the worker itself makes dead letters of parked documents that cannot be written.
   ParkQueue:
     Type: AWS::SQS::Queue
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       MessageRetentionPeriod: 1209600
@@ -304,7 +356,7 @@ Resources:
 
   Bucket:
     Type: AWS::S3::Bucket
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       PublicAccessBlockConfiguration: {BlockPublicAcls: true, BlockPublicPolicy: true, IgnorePublicAcls: true, RestrictPublicBuckets: true}
@@ -320,7 +372,7 @@ Resources:
 
   BucketPolicy:
     Type: AWS::S3::BucketPolicy
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       Bucket: !Ref Bucket
@@ -337,7 +389,7 @@ Resources:
 
   Logs:
     Type: AWS::Logs::LogGroup
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       RetentionInDays: !Ref LogRetentionDays
@@ -420,7 +472,7 @@ Resources:
                 - Sid: FanOut
                   Effect: Allow
                   Action: [kinesis:DescribeStreamConsumer, kinesis:SubscribeToShard]
-                  Resource: !GetAtt Consumer.ConsumerARN
+                  Resource: !If [CreatesConsumer, !GetAtt Consumer.ConsumerARN, !Ref ExistingConsumerArn]
                 - !Ref AWS::NoValue
               - Sid: ParkMapping
                 Effect: Allow
@@ -444,6 +496,13 @@ Resources:
                 Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt Logs.Arn
+              - !If
+                - Traces
+                - Sid: Traces
+                  Effect: Allow
+                  Action: [xray:PutTraceSegments, xray:PutTelemetryRecords]
+                  Resource: "*"
+                - !Ref AWS::NoValue
               - !If
                 - HasKey
                 - Sid: Key
@@ -538,7 +597,7 @@ Resources:
             Effect: Allow
             Action: [lambda:UpdateEventSourceMapping]
             Resource:
-              - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:event-source-mapping:${Mapping}
+              - !If [HasMapping, !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:event-source-mapping:${Mapping}", !Ref AWS::NoValue]
               - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:event-source-mapping:${ParkMapping}
           - Sid: Worker
             Effect: Allow
@@ -593,6 +652,7 @@ Resources:
       MemorySize: !Ref MemorySize
       Timeout: 60
       Role: !GetAtt Role.Arn
+      Tracing: !If [Traces, Active, PassThrough]
       VpcConfig: !If [InVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
       LoggingConfig:
         LogGroup: !Ref Logs
@@ -607,23 +667,28 @@ Resources:
           PIPELINE_FILE: !Ref PipelineFile
           PIPELINE_VARIABLES: !Ref PipelineVariables
 
+  # CloudFormation replaces a mapping by creating the new one first, and Lambda refuses a second mapping for one
+  # stream and function. So a new StartingPosition takes two deploys: one with CreateMapping=false, and one with true.
   Mapping:
     Type: AWS::Lambda::EventSourceMapping
+    Condition: HasMapping
     Properties:
       FunctionName: !Ref Worker
       EventSourceArn: !If
         - FansOut
-        - !GetAtt Consumer.ConsumerARN
+        - !If [CreatesConsumer, !GetAtt Consumer.ConsumerARN, !Ref ExistingConsumerArn]
         - !If [CreatesStream, !GetAtt Stream.Arn, !If [HasStreamArn, !Ref ExistingStreamArn, !Sub "arn:${AWS::Partition}:kinesis:${AWS::Region}:${AWS::AccountId}:stream/${ExistingStreamName}"]]
       Enabled: !Ref Enabled
       StartingPosition: !If [StartsAtAnEnd, !Ref StartingPosition, AT_TIMESTAMP]
       StartingPositionTimestamp: !If [StartsAtAnEnd, !Ref AWS::NoValue, !Ref StartingPosition]
       BatchSize: !Ref BatchSize
       MaximumBatchingWindowInSeconds: !Ref BatchingWindowSeconds
-      # A shard has one mark for its counts, so it must have one invocation at a time.
+      # The worker keeps one checkpoint for each shard, so a shard must have one invocation at a time.
       ParallelizationFactor: 1
       FunctionResponseTypes: [ReportBatchItemFailures]
-      BisectBatchOnFunctionError: true
+      # Lambda would halve a failing batch down to one record, and spend all the retries on that one. Only that
+      # record would reach the bucket before the rest expire. The worker sets bad records aside by itself.
+      BisectBatchOnFunctionError: false
       MaximumRetryAttempts: !FindInMap [ByRetention, !Ref StreamRetentionHours, Retries]
       DestinationConfig:
         OnFailure:
@@ -648,7 +713,7 @@ Resources:
       FunctionName: !Ref Worker
       EventSourceArn: !GetAtt StatusTable.StreamArn
       StartingPosition: TRIM_HORIZON
-      # Each batch of each shard changes its job, so many changes come to one look at the job.
+      # Each batch of each shard changes its job, so a large batch here lets one read of the job cover many changes.
       BatchSize: 1000
       MaximumBatchingWindowInSeconds: 1
       FunctionResponseTypes: [ReportBatchItemFailures]
@@ -656,10 +721,82 @@ Resources:
         Filters:
           - Pattern: '{"dynamodb":{"Keys":{"pk":{"S":[{"prefix":"job#"}]}}},"eventName":["INSERT","MODIFY"]}'
 
+  # A worker that is never invoked reports nothing, so these three alarms use only what AWS reports.
+  # Lambda may count a throttled or refused invocation as invoked, so this one takes the failed records off.
+  StalledAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Metadata:
+      # cfn-lint tries the empty ExistingStreamName, with which that branch is not taken.
+      cfn-lint: {config: {ignore_checks: [W1030]}}
+    Properties:
+      AlarmDescription: !Sub "The stream has had records for 15 minutes, and the worker has finished none. They are lost when they expire. Start with: sluice doctor --stack ${AWS::StackName}"
+      Metrics:
+        - Id: result
+          ReturnData: true
+          Expression: IF(FILL(arrived, 0) > 0 && FILL(invoked, 0) <= FILL(failed, 0), 1, 0)
+        - Id: arrived
+          ReturnData: false
+          MetricStat:
+            Stat: Sum
+            Period: 300
+            Metric:
+              Namespace: AWS/Kinesis
+              MetricName: IncomingRecords
+              Dimensions:
+                - Name: StreamName
+                  Value: !If [CreatesStream, !Ref Stream, !If [HasStreamArn, !Select [1, !Split ["/", !Sub "${ExistingStreamArn}/"]], !Ref ExistingStreamName]]
+        - Id: invoked
+          ReturnData: false
+          MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: InvokedEventCount, Dimensions: [{Name: EventSourceMappingUUID, Value: !If [HasMapping, !Ref Mapping, none]}]}}
+        - Id: failed
+          ReturnData: false
+          MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: FailedInvokeEventCount, Dimensions: [{Name: EventSourceMappingUUID, Value: !If [HasMapping, !Ref Mapping, none]}]}}
+      EvaluationPeriods: 3
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  # StalledAlarm cannot see another account's stream, or one whose records are minutes apart. This alarm can,
+  # because Lambda reports even a read that finds no record.
+  NotReadingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub "Lambda has not read the stream for 15 minutes: the mapping is paused, missing, blocked or not allowed to read. Records are lost when they expire. Start with: sluice doctor --stack ${AWS::StackName}"
+      Namespace: AWS/Lambda
+      MetricName: PolledEventCount
+      Dimensions: [{Name: EventSourceMappingUUID, Value: !If [HasMapping, !Ref Mapping, none]}]
+      Statistic: SampleCount
+      Period: 300
+      EvaluationPeriods: 3
+      Threshold: 1
+      ComparisonOperator: LessThanThreshold
+      TreatMissingData: breaching
+      AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  ThrottledInvocationsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda has refused to invoke the worker in three of the last five minutes. Raise the reserved concurrency of the function, or the limit of the account.
+      Namespace: AWS/Lambda
+      MetricName: Throttles
+      Dimensions: [{Name: FunctionName, Value: !Ref Worker}]
+      Statistic: Sum
+      Period: 60
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 3
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
   DeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: !Sub "Records wait in the dead-letter queue, for 14 days at most. Start with: sluice status --stack ${AWS::StackName}"
+      AlarmDescription: !Sub "Documents have failed. They wait in the dead-letter queue, which drops them after 14 days. Start with: sluice status --stack ${AWS::StackName}"
       Namespace: AWS/SQS
       MetricName: ApproximateNumberOfMessagesVisible
       Dimensions: [{Name: QueueName, Value: !GetAtt DeadLetters.QueueName}]
@@ -670,6 +807,7 @@ Resources:
       ComparisonOperator: GreaterThanThreshold
       TreatMissingData: ignore
       AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
   IteratorAgeAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -685,11 +823,12 @@ Resources:
       ComparisonOperator: GreaterThanThreshold
       TreatMissingData: notBreaching
       AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
   BacklogAgeAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: !Sub "A hot key gets more writes than its partition takes, and its backlog is old. See which: sluice top --stack ${AWS::StackName}"
+      AlarmDescription: !Sub "A hot key gets more writes than its partition takes, and its documents have been parked for a long time. See which key: sluice top --stack ${AWS::StackName}"
       Namespace: Sluice
       MetricName: BacklogAge
       Dimensions: [{Name: FunctionName, Value: !Ref Worker}]
@@ -700,12 +839,13 @@ Resources:
       ComparisonOperator: GreaterThanThreshold
       TreatMissingData: notBreaching
       AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
-  # Only a worker that drains reports BacklogAge. SQS reports this also when none does.
+  # The worker reports BacklogAge only when it is given a parcel. SQS reports this age even when it is not.
   ParkQueueAgeAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: !Sub "Parked writes wait for a worker, and their queue keeps them for 14 days at most. Start with: sluice doctor --stack ${AWS::StackName}"
+      AlarmDescription: !Sub "Parked documents are not reaching the worker, and their queue drops them after 14 days. Start with: sluice doctor --stack ${AWS::StackName}"
       Namespace: AWS/SQS
       MetricName: ApproximateAgeOfOldestMessage
       Dimensions: [{Name: QueueName, Value: !GetAtt ParkQueue.QueueName}]
@@ -716,6 +856,24 @@ Resources:
       ComparisonOperator: GreaterThanThreshold
       TreatMissingData: notBreaching
       AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  # The age that SQS reports leaves out a message that has been received three times, as a failing parcel has.
+  FailingParcelsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Parked documents have kept failing for 15 minutes, and will become dead letters after three days. The log of the worker says why.
+      Namespace: Sluice
+      MetricName: ParcelsFailed
+      Dimensions: [{Name: FunctionName, Value: !Ref Worker}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 3
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
   ErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -731,6 +889,7 @@ Resources:
       ComparisonOperator: GreaterThanThreshold
       TreatMissingData: notBreaching
       AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
   DeploymentFaultsAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -746,6 +905,7 @@ Resources:
       ComparisonOperator: GreaterThanThreshold
       TreatMissingData: notBreaching
       AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
   OutagesAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -762,14 +922,15 @@ Resources:
       ComparisonOperator: GreaterThanThreshold
       TreatMissingData: notBreaching
       AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
   AbandonedBatchesAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: !Sub "Lambda gave up on a batch and put it in the bucket. Mend the cause, then: sluice redrive --stack ${AWS::StackName}"
+      AlarmDescription: !Sub "Lambda gave up on a batch and put it in the bucket. Fix the cause, then: sluice redrive --stack ${AWS::StackName}"
       Namespace: AWS/Lambda
       MetricName: OnFailureDestinationDeliveredEventCount
-      Dimensions: [{Name: EventSourceMappingUUID, Value: !Ref Mapping}]
+      Dimensions: [{Name: EventSourceMappingUUID, Value: !If [HasMapping, !Ref Mapping, none]}]
       Statistic: Sum
       Period: 60
       EvaluationPeriods: 1
@@ -777,6 +938,7 @@ Resources:
       ComparisonOperator: GreaterThanThreshold
       TreatMissingData: notBreaching
       AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
   DeliveryFailuresAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -792,6 +954,112 @@ Resources:
       ComparisonOperator: GreaterThanThreshold
       TreatMissingData: notBreaching
       AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  UnmatchedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: WatchesUnmatched
+    Properties:
+      AlarmDescription: !Sub "Many documents match no route, and are skipped. A producer may have changed its records. See which: sluice check --since 15m --stack ${AWS::StackName}"
+      Metrics:
+        - Id: result
+          ReturnData: true
+          Expression: 100 * FILL(unmatched, 0) / (written + superseded + skipped)
+        - Id: unmatched
+          ReturnData: false
+          MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: Sluice, MetricName: Unmatched, Dimensions: [{Name: FunctionName, Value: !Ref Worker}]}}
+        - Id: written
+          ReturnData: false
+          MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: Sluice, MetricName: Written, Dimensions: [{Name: FunctionName, Value: !Ref Worker}]}}
+        - Id: superseded
+          ReturnData: false
+          MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: Sluice, MetricName: Superseded, Dimensions: [{Name: FunctionName, Value: !Ref Worker}]}}
+        - Id: skipped
+          ReturnData: false
+          MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: Sluice, MetricName: Skipped, Dimensions: [{Name: FunctionName, Value: !Ref Worker}]}}
+      EvaluationPeriods: 2
+      Threshold: !Ref UnmatchedAlarmPercent
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  MissedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: WatchesMissed
+    Properties:
+      AlarmDescription: !Sub "Many writes are skipped because their if is false. The records that create their items may be missing. Start with: sluice top --stack ${AWS::StackName}"
+      Metrics:
+        - Id: result
+          ReturnData: true
+          Expression: 100 * FILL(missed, 0) / (written + superseded + skipped)
+        - Id: missed
+          ReturnData: false
+          MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: Sluice, MetricName: Missed, Dimensions: [{Name: FunctionName, Value: !Ref Worker}]}}
+        - Id: written
+          ReturnData: false
+          MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: Sluice, MetricName: Written, Dimensions: [{Name: FunctionName, Value: !Ref Worker}]}}
+        - Id: superseded
+          ReturnData: false
+          MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: Sluice, MetricName: Superseded, Dimensions: [{Name: FunctionName, Value: !Ref Worker}]}}
+        - Id: skipped
+          ReturnData: false
+          MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: Sluice, MetricName: Skipped, Dimensions: [{Name: FunctionName, Value: !Ref Worker}]}}
+      EvaluationPeriods: 2
+      Threshold: !Ref MissedAlarmPercent
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Condition: HasDashboard
+    Properties:
+      # An account has one list of dashboards for all its regions.
+      DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
+      DashboardBody: !Sub
+        - |
+          {"widgets": [
+            {"type": "metric", "width": 12, "height": 6, "properties": {"title": "Lag", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+              ["AWS/Lambda", "IteratorAge", "FunctionName", "${Worker}", {"label": "Age of the newest record in a batch, in ms", "stat": "Maximum"}]
+            ]}},
+            {"type": "metric", "width": 12, "height": 6, "properties": {"title": "Throughput", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+              ["AWS/Kinesis", "IncomingRecords", "StreamName", "${StreamName}", {"label": "Records put on the stream"}],
+              ["AWS/Lambda", "InvokedEventCount", "EventSourceMappingUUID", "${MappingId}", {"label": "Records given to the worker"}],
+              ["Sluice", "Written", "FunctionName", "${Worker}", {"label": "Documents written"}],
+              ["Sluice", "Superseded", "FunctionName", "${Worker}", {"label": "Documents superseded"}],
+              ["Sluice", "Skipped", "FunctionName", "${Worker}", {"label": "Documents skipped"}],
+              ["Sluice", "Unmatched", "FunctionName", "${Worker}", {"label": "Documents that match no route"}],
+              ["Sluice", "Missed", "FunctionName", "${Worker}", {"label": "Writes whose if was false"}]
+            ]}},
+            {"type": "metric", "width": 12, "height": 6, "properties": {"title": "Throttles", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+              ["Sluice", "Throttles", "FunctionName", "${Worker}", {"label": "Calls that were throttled"}],
+              ["Sluice", "Retries", "FunctionName", "${Worker}", {"label": "Calls that were retried"}],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${Worker}", {"label": "Invocations that Lambda throttled", "yAxis": "right"}]
+            ]}},
+            {"type": "metric", "width": 12, "height": 6, "properties": {"title": "Failures", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+              ["Sluice", "Invalid", "FunctionName", "${Worker}", {"label": "Invalid documents"}],
+              ["Sluice", "Rejected", "FunctionName", "${Worker}", {"label": "Rejected documents"}],
+              ["Sluice", "Exhausted", "FunctionName", "${Worker}", {"label": "Documents that ran out of attempts"}],
+              ["AWS/Lambda", "Errors", "FunctionName", "${Worker}", {"label": "Crashes and timeouts"}],
+              ["AWS/Lambda", "OnFailureDestinationDeliveredEventCount", "EventSourceMappingUUID", "${MappingId}", {"label": "Records in abandoned batches"}],
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${DeadLetters.QueueName}", {"label": "Dead letters waiting", "stat": "Maximum", "yAxis": "right"}]
+            ]}},
+            {"type": "metric", "width": 12, "height": 6, "properties": {"title": "Backlog of parked documents", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+              ["Sluice", "Parked", "FunctionName", "${Worker}", {"label": "Documents parked"}],
+              ["Sluice", "Drained", "FunctionName", "${Worker}", {"label": "Parked documents finished"}],
+              ["Sluice", "ParcelsFailed", "FunctionName", "${Worker}", {"label": "Parcels that failed"}],
+              ["Sluice", "BacklogAge", "FunctionName", "${Worker}", {"label": "Oldest parked document, in seconds", "stat": "Maximum", "yAxis": "right"}]
+            ]}},
+            {"type": "metric", "width": 12, "height": 6, "properties": {"title": "Outages", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+              ["Sluice", "Outages", "FunctionName", "${Worker}", {"label": "Invocations that waited for a dependency"}],
+              ["Sluice", "DeploymentFaults", "FunctionName", "${Worker}", {"label": "Invocations that lacked access or a resource"}],
+              ["Sluice", "BatchesHandedBack", "FunctionName", "${Worker}", {"label": "Batches that Lambda must send again"}]
+            ]}}
+          ]}
+        - MappingId: !If [HasMapping, !Ref Mapping, none]
+          StreamName: !If [CreatesStream, !Ref Stream, !If [HasStreamArn, !Select [1, !Split ["/", !Sub "${ExistingStreamArn}/"]], !Ref ExistingStreamName]]
 
 Outputs:
   TableName:
@@ -821,5 +1089,10 @@ Outputs:
     Value: !Ref Worker
   RoleName:
     Value: !Ref Role
+  RoleArn:
+    Value: !GetAtt Role.Arn
+  DashboardName:
+    Condition: HasDashboard
+    Value: !Ref Dashboard
   OperatorPolicyArn:
     Value: !Ref OperatorPolicy

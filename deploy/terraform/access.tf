@@ -68,7 +68,7 @@ locals {
       {
         Sid      = "FanOut"
         Action   = ["kinesis:DescribeStreamConsumer", "kinesis:SubscribeToShard"]
-        Resource = aws_kinesis_stream_consumer.worker[*].arn
+        Resource = local.consumer_arns
       },
       {
         Sid      = "ParkMapping"
@@ -90,6 +90,11 @@ locals {
         Sid      = "Logs"
         Action   = ["logs:CreateLogStream", "logs:PutLogEvents"]
         Resource = ["${aws_cloudwatch_log_group.worker.arn}:*"]
+      },
+      {
+        Sid      = "Traces"
+        Action   = ["xray:PutTraceSegments", "xray:PutTelemetryRecords"]
+        Resource = var.xray_tracing ? ["*"] : []
       },
       {
         Sid      = "Key"
@@ -117,7 +122,7 @@ locals {
     ]
   }
 
-  paused_mappings = [aws_lambda_event_source_mapping.worker.uuid, aws_lambda_event_source_mapping.parked.uuid]
+  paused_mappings = concat(aws_lambda_event_source_mapping.worker[*].uuid, [aws_lambda_event_source_mapping.parked.uuid])
 
   # For whoever runs the sluice command. These name the mappings, which wait for the role's policies, so one value for all would be a cycle.
   operator_statements = [
@@ -220,6 +225,7 @@ locals {
 resource "aws_iam_role" "worker" {
   name_prefix          = "${var.name}-"
   permissions_boundary = var.permissions_boundary_arn == "" ? null : var.permissions_boundary_arn
+  tags                 = var.tags
   assume_role_policy = jsonencode({
     Version   = "2012-10-17"
     Statement = [{ Effect = "Allow", Principal = { Service = "lambda.amazonaws.com" }, Action = "sts:AssumeRole" }]
@@ -240,6 +246,7 @@ resource "aws_iam_role_policy" "platform" {
 
 resource "aws_iam_policy" "operator" {
   name_prefix = "${var.name}-operator-"
+  tags        = var.tags
   policy = jsonencode({
     Version   = "2012-10-17"
     Statement = [for statement in local.operator_statements : merge({ Effect = "Allow" }, statement) if length(statement.Resource) > 0]

@@ -48,6 +48,14 @@ output "role_name" {
   value = aws_iam_role.worker.name
 }
 
+output "role_arn" {
+  value = aws_iam_role.worker.arn
+}
+
+output "dashboard_name" {
+  value = one(aws_cloudwatch_dashboard.this[*].dashboard_name)
+}
+
 output "operator_policy_arn" {
   value = aws_iam_policy.operator.arn
 }

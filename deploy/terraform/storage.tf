@@ -1,4 +1,4 @@
-# What holds data. The template retains it when its stack is deleted; here a plan that would destroy it fails.
+# Whatever keeps data. The template retains it when its stack is deleted; here a plan that would destroy it fails.
 
 data "aws_partition" "this" {}
 data "aws_region" "this" {}
@@ -11,7 +11,7 @@ locals {
   key       = var.kms_key_arn == "" ? null : var.kms_key_arn
 
   creates_stream = var.existing_stream_name == "" && var.existing_stream_arn == ""
-  stream_name    = local.creates_stream ? aws_kinesis_stream.records[0].name : var.existing_stream_name
+  stream_name    = local.creates_stream ? aws_kinesis_stream.records[0].name : coalesce(var.existing_stream_name, basename(var.existing_stream_arn))
   stream_arn     = coalesce(var.existing_stream_arn, "arn:${local.partition}:kinesis:${local.region}:${local.account}:stream/${local.stream_name}")
 
   table_name = var.existing_table_name == "" ? aws_dynamodb_table.items[0].name : var.existing_table_name
@@ -27,6 +27,7 @@ resource "aws_kinesis_stream" "records" {
   shard_count      = var.shard_count == 0 ? null : var.shard_count
   encryption_type  = "KMS"
   kms_key_id       = coalesce(local.key, "alias/aws/kinesis")
+  tags             = var.tags
 
   stream_mode_details {
     stream_mode = var.shard_count == 0 ? "ON_DEMAND" : "PROVISIONED"
@@ -44,6 +45,9 @@ resource "aws_dynamodb_table" "items" {
   billing_mode = "PAY_PER_REQUEST"
   hash_key     = var.partition_key_name
   range_key    = one(keys(local.sort_key))
+
+  deletion_protection_enabled = var.deletion_protection ? true : null
+  tags                        = var.tags
 
   dynamic "attribute" {
     for_each = merge({ (var.partition_key_name) = var.partition_key_type }, local.sort_key)
@@ -88,6 +92,9 @@ resource "aws_dynamodb_table" "status" {
   hash_key     = "pk"
   range_key    = "sk"
 
+  deletion_protection_enabled = var.deletion_protection ? true : null
+  tags                        = var.tags
+
   stream_enabled   = local.sends_events
   stream_view_type = local.sends_events ? "KEYS_ONLY" : null
 
@@ -123,13 +130,14 @@ resource "aws_sqs_queue" "dead_letters" {
   max_message_size        = 1048576
   sqs_managed_sse_enabled = local.key == null ? true : null
   kms_master_key_id       = local.key
+  tags                    = var.tags
 
   lifecycle {
     prevent_destroy = true
   }
 }
 
-# It has no redrive policy: the worker itself makes dead letters of a parcel that cannot drain.
+# It has no redrive policy: the worker itself makes dead letters of parked documents that cannot be written.
 resource "aws_sqs_queue" "parked" {
   name                      = "${var.name}-parked"
   message_retention_seconds = 1209600
@@ -138,6 +146,7 @@ resource "aws_sqs_queue" "parked" {
   max_message_size           = 1048576
   sqs_managed_sse_enabled    = local.key == null ? true : null
   kms_master_key_id          = local.key
+  tags                       = var.tags
 
   lifecycle {
     prevent_destroy = true
@@ -146,6 +155,7 @@ resource "aws_sqs_queue" "parked" {
 
 resource "aws_s3_bucket" "payloads" {
   bucket_prefix = "${var.name}-"
+  tags          = var.tags
 
   lifecycle {
     prevent_destroy = true
@@ -209,4 +219,5 @@ resource "aws_cloudwatch_log_group" "worker" {
   name              = "/aws/lambda/${var.name}-worker"
   retention_in_days = var.log_retention_days
   skip_destroy      = true
+  tags              = var.tags
 }

@@ -13,6 +13,13 @@ variable "worker_zip" {
   type        = string
 }
 
+variable "tags" {
+  description = "Tags for every resource that can have them."
+  type        = map(string)
+  default     = {}
+  nullable    = false
+}
+
 variable "existing_stream_name" {
   description = "A Kinesis data stream in this account and region. Empty creates one."
   type        = string
@@ -21,7 +28,7 @@ variable "existing_stream_name" {
 }
 
 variable "starting_position" {
-  description = "TRIM_HORIZON for the oldest record, a time in epoch seconds, or LATEST, which can miss records. Set it once."
+  description = "TRIM_HORIZON for the oldest record, a time in epoch seconds, or LATEST, which can miss records. A change replaces the mapping."
   type        = string
   default     = "TRIM_HORIZON"
   nullable    = false
@@ -47,7 +54,7 @@ variable "pipeline_file" {
 }
 
 variable "alarm_topic_arn" {
-  description = "An SNS topic for the alarms."
+  description = "An SNS topic that is told when an alarm fires and when it clears. Without one, no alarm reaches anyone."
   type        = string
   default     = ""
   nullable    = false
@@ -138,8 +145,27 @@ variable "enhanced_fan_out" {
   nullable    = false
 }
 
+variable "existing_consumer_arn" {
+  description = "Read through this fan-out consumer, which the stream's owner has registered. Name its stream too."
+  type        = string
+  default     = ""
+  nullable    = false
+
+  validation {
+    condition     = var.existing_consumer_arn == "" || var.existing_stream_name != "" || var.existing_stream_arn != ""
+    error_message = "Give the consumer's stream as existing_stream_name or existing_stream_arn."
+  }
+}
+
 variable "enabled" {
   description = "With false the mapping pauses, and keeps its place."
+  type        = bool
+  default     = true
+  nullable    = false
+}
+
+variable "create_mapping" {
+  description = "With false nothing reads the stream. Apply so until another account has let the role read its stream."
   type        = bool
   default     = true
   nullable    = false
@@ -189,9 +215,40 @@ variable "event_bus_name" {
 }
 
 variable "backlog_alarm_seconds" {
-  description = "Alarm when a hot key's parked writes are older than this."
+  description = "Alarm when a hot key's documents have been parked for longer than this."
   type        = number
   default     = 900
+  nullable    = false
+}
+
+variable "unmatched_alarm_percent" {
+  description = "Alarm when at least this share of the documents is skipped because no route matches. 0 creates no alarm."
+  type        = number
+  default     = 0
+  nullable    = false
+
+  validation {
+    condition     = var.unmatched_alarm_percent >= 0 && var.unmatched_alarm_percent <= 100
+    error_message = "The percentage must be from 0 to 100."
+  }
+}
+
+variable "missed_alarm_percent" {
+  description = "Alarm when at least this many writes for each 100 documents are skipped because their if is false. 0 creates no alarm."
+  type        = number
+  default     = 0
+  nullable    = false
+
+  validation {
+    condition     = var.missed_alarm_percent >= 0 && var.missed_alarm_percent <= 100
+    error_message = "The percentage must be from 0 to 100."
+  }
+}
+
+variable "create_dashboard" {
+  description = "Create a CloudWatch dashboard. AWS charges for each one beyond an account's first three."
+  type        = bool
+  default     = true
   nullable    = false
 }
 
@@ -242,6 +299,20 @@ variable "log_retention_days" {
   nullable    = false
 }
 
+variable "deletion_protection" {
+  description = "Have DynamoDB refuse to delete the tables that this module creates."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "xray_tracing" {
+  description = "Have Lambda send a sample of the worker's invocations to X-Ray."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
 variable "batch_size" {
   description = "The most records in one invocation, up to 10,000."
   type        = number
@@ -257,7 +328,7 @@ variable "batching_window_seconds" {
 }
 
 variable "park_concurrency" {
-  description = "The most invocations that drain parked writes at once, from 2 to 1,000."
+  description = "The most invocations that write parked documents at once, from 2 to 1,000."
   type        = number
   default     = 4
   nullable    = false

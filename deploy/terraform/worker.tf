@@ -2,6 +2,10 @@ locals {
   pipeline_variables = join(",", [for name, value in var.pipeline_variables : "${name}=${value}"])
   at_timestamp       = !contains(["TRIM_HORIZON", "LATEST"], var.starting_position)
   sends_events       = var.event_bus_name != ""
+  # This list has the fan-out consumer, if there is one.
+  consumer_arns = var.existing_consumer_arn == "" ? aws_kinesis_stream_consumer.worker[*].arn : [var.existing_consumer_arn]
+  # Without a mapping, the alarms watch one that reports nothing, and so say that the stream is not read.
+  mapping_id = var.create_mapping ? aws_lambda_event_source_mapping.worker[0].uuid : "none"
 }
 
 resource "aws_lambda_function" "worker" {
@@ -14,6 +18,11 @@ resource "aws_lambda_function" "worker" {
   memory_size      = var.memory_size
   timeout          = 60
   role             = aws_iam_role.worker.arn
+  tags             = var.tags
+
+  tracing_config {
+    mode = var.xray_tracing ? "Active" : "PassThrough"
+  }
 
   dynamic "vpc_config" {
     for_each = length(var.subnet_ids) == 0 ? [] : [true]
@@ -46,26 +55,38 @@ resource "aws_lambda_function" "worker" {
 }
 
 resource "aws_kinesis_stream_consumer" "worker" {
-  count = var.enhanced_fan_out ? 1 : 0
+  count = var.enhanced_fan_out && var.existing_consumer_arn == "" ? 1 : 0
 
   name       = var.name
   stream_arn = local.stream_arn
+  tags       = var.tags
+}
+
+# Earlier releases had no count here.
+moved {
+  from = aws_lambda_event_source_mapping.worker
+  to   = aws_lambda_event_source_mapping.worker[0]
 }
 
 resource "aws_lambda_event_source_mapping" "worker" {
+  count = var.create_mapping ? 1 : 0
+
   function_name                      = aws_lambda_function.worker.function_name
-  event_source_arn                   = var.enhanced_fan_out ? aws_kinesis_stream_consumer.worker[0].arn : local.stream_arn
+  event_source_arn                   = concat(local.consumer_arns, [local.stream_arn])[0]
   enabled                            = var.enabled
   starting_position                  = local.at_timestamp ? "AT_TIMESTAMP" : var.starting_position
   starting_position_timestamp        = local.at_timestamp ? timeadd("1970-01-01T00:00:00Z", "${var.starting_position}s") : null
   batch_size                         = var.batch_size
   maximum_batching_window_in_seconds = var.batching_window_seconds
-  # A shard has one mark for its counts, so it must have one invocation at a time.
-  parallelization_factor         = 1
-  function_response_types        = ["ReportBatchItemFailures"]
-  bisect_batch_on_function_error = true
+  # The worker keeps one checkpoint for each shard, so a shard must have one invocation at a time.
+  parallelization_factor  = 1
+  function_response_types = ["ReportBatchItemFailures"]
+  # Lambda would halve a failing batch down to one record, and spend all the retries on that one. Only that
+  # record would reach the bucket before the rest expire. The worker sets bad records aside by itself.
+  bisect_batch_on_function_error = false
   # 640 attempts of 60 s, each with a pause of up to 60 s, end within nine tenths of a day.
   maximum_retry_attempts = min(640 * var.stream_retention_hours / 24, 10000)
+  tags                   = var.tags
 
   destination_config {
     on_failure {
@@ -83,6 +104,7 @@ resource "aws_lambda_event_source_mapping" "parked" {
   event_source_arn        = aws_sqs_queue.parked.arn
   batch_size              = 1
   function_response_types = ["ReportBatchItemFailures"]
+  tags                    = var.tags
 
   scaling_config {
     maximum_concurrency = var.park_concurrency
@@ -95,10 +117,11 @@ resource "aws_lambda_event_source_mapping" "jobs" {
   function_name     = aws_lambda_function.worker.function_name
   event_source_arn  = aws_dynamodb_table.status.stream_arn
   starting_position = "TRIM_HORIZON"
-  # Each batch of each shard changes its job, so many changes come to one look at the job.
+  # Each batch of each shard changes its job, so a large batch here lets one read of the job cover many changes.
   batch_size                         = 1000
   maximum_batching_window_in_seconds = 1
   function_response_types            = ["ReportBatchItemFailures"]
+  tags                               = var.tags
 
   filter_criteria {
     filter {

@@ -3,6 +3,8 @@ package contracts
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -51,7 +53,7 @@ func TestMappingKeepsThePromises(t *testing.T) {
 			"FunctionResponseTypes":      "[ReportBatchItemFailures]",
 			"StartingPosition":           "TRIM_HORIZON",
 			"ParallelizationFactor":      "1",
-			"BisectBatchOnFunctionError": "true",
+			"BisectBatchOnFunctionError": "false",
 		} {
 			Equal(t, name, stack.Text("Mapping", name), want)
 		}
@@ -77,6 +79,7 @@ func TestAParcelOutlastsItsInvocationAndItsMessage(t *testing.T) {
 
 func TestParametersReachTheirResources(t *testing.T) {
 	const arn = "arn:aws:kinesis:us-east-1:111111111111:stream/theirs"
+	theirConsumer := parameters{"ExistingStreamArn": arn, "ExistingConsumerArn": arn + "/consumer/c:1", "EnhancedFanOut": "true"}
 	for _, c := range []struct {
 		given      parameters
 		path, want string
@@ -98,15 +101,38 @@ func TestParametersReachTheirResources(t *testing.T) {
 		{parameters{"EventBusName": "jobs"}, "StatusTable StreamSpecification StreamViewType", "KEYS_ONLY"},
 		{parameters{"EventBusName": "jobs"}, "JobsMapping FunctionResponseTypes", "[ReportBatchItemFailures]"},
 		{nil, "JobsMapping", ""},
+		{theirConsumer, "Mapping EventSourceArn", arn + "/consumer/c:1"},
+		{theirConsumer, "Consumer", ""},
+		{parameters{"DeletionProtection": "true"}, "Table DeletionProtectionEnabled", "true"},
+		{parameters{"DeletionProtection": "true"}, "StatusTable DeletionProtectionEnabled", "true"},
+		{parameters{"XRayTracing": "true"}, "Worker Tracing", "Active"},
+		{nil, "Worker Tracing", "PassThrough"},
+		{parameters{"CreateDashboard": "false"}, "Dashboard", ""},
 		{parameters{"PermissionsBoundaryArn": "boundary"}, "Role PermissionsBoundary", "boundary"},
 	} {
 		Equal(t, fmt.Sprint(c.path, " of ", c.given), stackOf(t, c.given).Text(strings.Fields(c.path)...), c.want)
 	}
 }
 
+// Another account's owner can name the role in the stream's policy only once it exists, and Lambda refuses the mapping until then.
+func TestWithoutAMappingTheRestIsDeployed(t *testing.T) {
+	const theirs = "arn:aws:kinesis:us-east-1:111111111111:stream/theirs"
+	given := parameters{"ExistingStreamArn": theirs, "ExistingConsumerArn": theirs + "/consumer/c:1"}
+	with := stackOf(t, given)
+	given["CreateMapping"] = "false"
+	without := stackOf(t, given)
+	delete(with.Resources, "Mapping")
+	Equal(t, "the resources", slices.Sorted(maps.Keys(without.Resources)), slices.Sorted(maps.Keys(with.Resources)))
+	Equal(t, "the role", without.Resources["Role"], with.Resources["Role"])
+	Equal(t, "the role's consumer", without.Policies()["platform"].Find("FanOut").Resource, []string{theirs + "/consumer/c:1"})
+	Equal(t, "the output for the owner", without.Outputs["RoleArn"], "${Role.Arn}")
+}
+
 func TestUpdatingAReleasedStackReplacesNothing(t *testing.T) {
 	// CloudFormation changes these in place. Any other difference may replace a resource.
-	inPlace := map[string][]string{"Mapping": {"MaximumRetryAttempts", "Enabled"}, "Bucket": {"LifecycleConfiguration"}}
+	inPlace := map[string][]string{
+		"Mapping": {"MaximumRetryAttempts", "Enabled", "BisectBatchOnFunctionError"}, "Bucket": {"LifecycleConfiguration"},
+	}
 	released := Must(cloudformation.Read("testdata/released-template.yaml"))(t)
 	for _, given := range []parameters{
 		{},
@@ -126,7 +152,8 @@ func TestUpdatingAReleasedStackReplacesNothing(t *testing.T) {
 				delete(before.Resources[name].Properties, property)
 				delete(after.Resources[name].Properties, property)
 			}
-			Equal(t, fmt.Sprint(name, " of ", given), after.Resources[name], before.Resources[name])
+			Equal(t, fmt.Sprint(name, " of ", given), after.Resources[name].Properties, before.Resources[name].Properties)
+			Equal(t, fmt.Sprint(name, "'s type"), after.Resources[name].Type, before.Resources[name].Type)
 		}
 		for name, value := range before.Outputs {
 			Equal(t, "output "+name, after.Outputs[name], value)
@@ -136,7 +163,8 @@ func TestUpdatingAReleasedStackReplacesNothing(t *testing.T) {
 
 func TestDeletingTheStackKeepsData(t *testing.T) {
 	resources := stackOf(t, nil).Resources
-	for _, name := range []string{"Stream", "Table", "StatusTable", "DeadLetters", "ParkQueue", "Bucket"} {
-		Equal(t, name, []string{resources[name].DeletionPolicy, resources[name].UpdateReplacePolicy}, []string{"Retain", "Retain"})
+	for _, name := range []string{"Stream", "Table", "StatusTable", "DeadLetters", "ParkQueue", "Bucket", "BucketPolicy", "Logs"} {
+		Equal(t, name+", when the stack is deleted", resources[name].DeletionPolicy, "RetainExceptOnCreate")
+		Equal(t, name+", when it is replaced", resources[name].UpdateReplacePolicy, "Retain")
 	}
 }

@@ -20,7 +20,7 @@ func inModule(t *testing.T, file, pattern string) [][]string {
 
 func TestModuleHasTheTemplatesParametersAndOutputs(t *testing.T) {
 	template := Must(cloudformation.Read("../../template.yaml"))(t)
-	want, got := parameters{}, parameters{}
+	want, got := parameters{"variable tags": ""}, parameters{} // A stack has tags of its own, which its resources get.
 	for name, parameter := range template.Parameters {
 		want["variable "+cloudformation.SnakeCase(name)] = parameter.Default
 	}
@@ -39,7 +39,7 @@ func TestModuleHasTheTemplatesParametersAndOutputs(t *testing.T) {
 func TestModuleGrantsTheTemplatesActions(t *testing.T) {
 	policies := stackOf(t, parameters{
 		"OtherTableNames": "t", "SecretArns": "s", "KmsKeyArn": "k", "OtherKmsKeyArns": "k",
-		"SubnetIds": "s", "EnhancedFanOut": "true", "EventBusName": "b", "AlarmTopicArn": "t",
+		"SubnetIds": "s", "EnhancedFanOut": "true", "EventBusName": "b", "AlarmTopicArn": "t", "XRayTracing": "true",
 	}).Policies()
 	var want, got []string
 	statements := slices.Concat(policies["worker"].Statement, policies["platform"].Statement, policies["OperatorPolicy"].Statement)

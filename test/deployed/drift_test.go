@@ -83,6 +83,7 @@ var owners = map[string]string{
 	"aws_sqs_queue.parked":                   "ParkQueue",
 	"aws_lambda_event_source_mapping.parked": "ParkMapping",
 	"aws_lambda_event_source_mapping.jobs":   "JobsMapping",
+	"aws_cloudwatch_dashboard.this":          "Dashboard",
 }
 
 func (p planned) owner() string {
@@ -109,13 +110,15 @@ var spellings = strings.NewReplacer(
 	"lifecycle_configuration.rules", "rule",
 	"on_failure.destination", "on_failure.destination_arn", "consumer_name", "name",
 	"visibility_timeout", "visibility_timeout_seconds", "stream_specification.", "", "filter_criteria.filters", "filter_criteria.filter",
+	"okactions", "ok_actions", "tracing", "tracing_config.mode",
+	"metrics.metric_stat.metric.", "metric_query.metric.", "metrics.metric_stat.", "metric_query.metric.", "metrics.", "metric_query.",
 )
 
 // ownArguments are those that only the module needs: names that CloudFormation invents, the code, and
 // what the provider defaults otherwise than AWS.
 var ownArguments = []string{
 	"name", "name_prefix", "bucket", "bucket_prefix", "function_name", "alarm_name", "role", "filename", "source_code_hash",
-	"skip_destroy", "max_message_size", "stream_enabled", "policy", "assume_role_policy",
+	"skip_destroy", "max_message_size", "stream_enabled", "policy", "assume_role_policy", "tags",
 }
 
 // matchesTheTemplate compares every property, policy and output, and returns the outputs.
@@ -144,6 +147,11 @@ func (p plan) matchesTheTemplate(t *testing.T, given parameters) map[string]stri
 		}
 	}
 	stack := Must(template(t).Resolve(given, knownValues(module)))(t)
+	if dashboard, has := stack.Resources["Dashboard"]; has {
+		// Terraform writes JSON without spaces, and with its members sorted.
+		body := cloudformation.Convert[any](json.RawMessage(stack.Text("Dashboard", "DashboardBody")))
+		dashboard.Properties["DashboardBody"] = string(Must(json.Marshal(body))(t))
+	}
 	Equal(t, "the resources", slices.Sorted(maps.Keys(module)), slices.Sorted(maps.Keys(stack.Resources)))
 
 	wanted := stack.Policies()
@@ -153,7 +161,7 @@ func (p plan) matchesTheTemplate(t *testing.T, given parameters) map[string]stri
 	if given["EnhancedFanOut"] == "true" {
 		delete(wanted, "platform") // It names the consumer, which is only planned.
 	}
-	if module["Mapping"].one("uuid") == "" {
+	if mapping, has := module["Mapping"]; has && mapping.one("uuid") == "" {
 		// The plan replaces the mapping, and so cannot know the policy that names it. Compare the one that was applied.
 		policies["OperatorPolicy"] = cloudformation.Convert[cloudformation.Policy](json.RawMessage(p.applied("OperatorPolicy").one("policy")))
 		mappings := wanted["OperatorPolicy"].Find("Pause").Resource
@@ -202,27 +210,24 @@ func knownValues(module map[string]leaves) map[string]string {
 	for reference, path := range map[string]string{
 		"DeadLetters": "url", "DeadLetters.QueueName": "name", "Bucket": "bucket", "Worker": "function_name",
 		"Mapping": "uuid", "ParkMapping": "uuid", "OperatorPolicy": "arn", "Consumer.ConsumerARN": "arn",
-		"ParkQueue": "url", "ParkQueue.QueueName": "name", "StatusTable.StreamArn": "stream_arn",
+		"ParkQueue": "url", "ParkQueue.QueueName": "name", "StatusTable.StreamArn": "stream_arn", "Dashboard": "dashboard_name",
 	} {
 		resource, _, _ := strings.Cut(reference, ".")
 		known[reference] = module[resource].one(path)
 	}
 	known["Logs.Arn"] += ":*"
-	known["AWS::StackName"] = module["Consumer"].one("name")
+	known["AWS::StackName"] = strings.TrimSuffix(known["Worker"], "-worker")
 	return known
 }
 
 // respelled gives a resource's properties as the module should have them.
 func respelled(properties map[string]any) leaves {
-	others, all := maps.Clone(properties), leaves{}
-	for _, name := range []string{"CodeUri", "Policies", "PolicyDocument", "AssumeRolePolicyDocument", "KeySchema", "Dimensions"} {
+	others, all := withDimensionsAsMaps(properties).(map[string]any), leaves{}
+	for _, name := range []string{"CodeUri", "Policies", "PolicyDocument", "AssumeRolePolicyDocument", "KeySchema"} {
 		delete(others, name)
 	}
 	for _, key := range cloudformation.Convert[[]struct{ AttributeName, KeyType string }](properties["KeySchema"]) {
 		others[strings.ToLower(key.KeyType)+"_key"] = key.AttributeName
-	}
-	for _, dimension := range cloudformation.Convert[[]struct{ Name, Value string }](properties["Dimensions"]) {
-		others["Dimensions"] = map[string]any{dimension.Name: dimension.Value}
 	}
 	if text, has := others["AlarmDescription"].(string); has {
 		others["AlarmDescription"], _, _ = strings.Cut(text, " --stack")
@@ -239,6 +244,38 @@ func respelled(properties map[string]any) leaves {
 		}
 	}
 	return result
+}
+
+// withDimensionsAsMaps copies properties, and writes each metric's dimensions as Terraform does.
+func withDimensionsAsMaps(value any) any {
+	switch v := value.(type) {
+	case map[string]any:
+		members := map[string]any{}
+		for name, member := range v {
+			members[name] = withDimensionsAsMaps(member)
+		}
+		for _, dimension := range cloudformation.Convert[[]struct{ Name, Value string }](v["Dimensions"]) {
+			members["Dimensions"] = map[string]any{dimension.Name: dimension.Value}
+		}
+		return members
+	case []any:
+		elements := make([]any, len(v))
+		for i, element := range v {
+			elements[i] = withDimensionsAsMaps(element)
+		}
+		return elements
+	default:
+		return value
+	}
+}
+
+// tagsEverything fails if a resource that can have tags lacks the given ones.
+func (p plan) tagsEverything(t *testing.T, given map[string]any) {
+	for _, resource := range p.Planned.Root.Modules[0].Resources {
+		if tags, canHave := resource.Values["tags"]; canHave && resource.Mode == "managed" {
+			Equal(t, fmt.Sprint("the tags of ", resource.Type, ".", resource.Name), tags, any(given))
+		}
+	}
 }
 
 // leaves holds the values under each path of names, in snake case. Lists add nothing to a path.

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -63,9 +64,13 @@ func TestTerraformWithEveryOption(t *testing.T) {
 		"PermissionsBoundaryArn": "arn:aws:iam::" + motoAccount + ":policy/boundary",
 		"LogRetentionDays":       "7", "BatchSize": "500", "BatchingWindowSeconds": "5", "MemorySize": "512", "Architecture": "x86_64",
 		"EventBusName": "jobs", "BacklogAlarmSeconds": "300", "ParkConcurrency": "8",
+		"UnmatchedAlarmPercent": "5", "MissedAlarmPercent": "2.5", "DeletionProtection": "true", "XRayTracing": "true",
 	}
 	r.apply("options", given)
 	r.plan().matchesTheTemplate(t, given)
+	given["Tags"] = "team=orders"
+	r.configure("options", given)
+	r.plan().tagsEverything(t, map[string]any{"team": "orders"})
 }
 
 func TestTerraformOnExistingResources(t *testing.T) {
@@ -73,9 +78,15 @@ func TestTerraformOnExistingResources(t *testing.T) {
 	given := parameters{"ExistingStreamArn": fmt.Sprintf(motoARN, "kinesis", "stream/"+r.Stream), "ExistingTableName": r.Table}
 	r.apply("existing", given)
 	r.plan().matchesTheTemplate(t, given)
-	given["EnhancedFanOut"] = "true" // moto cannot apply this.
-	r.configure("existing", given)
-	r.plan().matchesTheTemplate(t, given)
+	for _, more := range []parameters{ // moto cannot apply a consumer, so these are only planned.
+		{"EnhancedFanOut": "true"},
+		{"ExistingConsumerArn": given["ExistingStreamArn"] + "/consumer/theirs:1"},
+		{"CreateMapping": "false", "CreateDashboard": "false"},
+	} {
+		maps.Copy(more, given)
+		r.configure("existing", more)
+		r.plan().matchesTheTemplate(t, more)
+	}
 }
 
 // root is a user's configuration, in a folder of its own, on moto.
@@ -142,8 +153,9 @@ func (r root) configure(name string, given parameters) {
 func (r root) apply(name string, given parameters) {
 	r.configure(name, given)
 	r.tofu("init", "-plugin-dir", *providers)
-	// moto does not speak the provider's protocol for CloudWatch, so the alarms are only planned.
-	r.tofu("apply", "-auto-approve", "-no-color", "-exclude=module.sluice.aws_cloudwatch_metric_alarm.this")
+	// moto does not speak the provider's protocol for CloudWatch, so the alarms and the dashboard are only planned.
+	r.tofu("apply", "-auto-approve", "-no-color",
+		"-exclude=module.sluice.aws_cloudwatch_metric_alarm.this", "-exclude=module.sluice.aws_cloudwatch_dashboard.this")
 }
 
 func (r root) plan() (p plan) {

@@ -66,6 +66,8 @@ func plain(node ast.Node) any {
 			elements = append(elements, plain(element))
 		}
 		return elements
+	case *ast.LiteralNode:
+		return n.Value.Value
 	default:
 		return node.GetToken().Value
 	}
@@ -174,6 +176,8 @@ func (s scope) call(function string, argument any) any {
 		return strings.Join(Convert[[]string](arguments[1]), text)
 	case "!Split":
 		return Convert[[]any](strings.Split(arguments[1].(string), text))
+	case "!Select":
+		return arguments[1].([]any)[Convert[int](json.RawMessage(text))]
 	case "!FindInMap":
 		return s.Mappings[text][arguments[1].(string)][arguments[2].(string)]
 	case "!Equals":
