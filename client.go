@@ -35,14 +35,15 @@ type Client struct {
 type Deployment struct {
 	// StatusTable is always needed.
 	StatusTable string
-	// Stream is needed to send.
+	// Stream is needed only for Send.
 	Stream string
-	// PipelineFile is a copy of the worker's. It is needed to send if it has each or format, which decide
-	// how many documents a record contains.
+	// PipelineFile is the path to a copy of the worker's pipeline file. Send needs it if that file has the key each or
+	// format, because those decide how many documents a record contains, and so the job's total.
 	PipelineFile string
 }
 
-// NewClient makes no call to AWS. The client retries by itself, so it turns the SDK's retries off in its copy of config.
+// NewClient returns a client for a deployment, and makes no call to AWS. The client retries by itself, so it turns the SDK's
+// retries off in its copy of config.
 func NewClient(config aws.Config, d Deployment) (*Client, error) {
 	if d.StatusTable == "" {
 		return nil, errors.New("the deployment names no status table")
@@ -58,11 +59,11 @@ func NewClient(config aws.Config, d Deployment) (*Client, error) {
 
 // Record is one record of a job.
 type Record struct {
-	// PartitionKey picks the shard, and records that share one stay in order. Give all the records for an item
-	// the same one. Those with none go to a single shard.
+	// PartitionKey picks the shard, and records that share one stay in order. Give all the records of one item the same key.
+	// Records with no key all go to a single shard.
 	PartitionKey string
-	// Data is usually one JSON object, and is copied. If it is malformed or over 1,020 KiB, it becomes one of
-	// the job's failures.
+	// Data is usually one JSON object. Send copies it, so you can reuse the buffer. If it is malformed or over 1,020 KiB,
+	// the record becomes one of the job's failures.
 	Data []byte
 }
 
@@ -75,10 +76,11 @@ func (r Record) line(number int) record.Line {
 	return line
 }
 
-// Send puts records on the stream as a new job, as fast as the shards allow, and then declares the job's
-// total. It returns the number of documents sent.
+// Send puts records on the stream as a new job, as fast as the shards allow. It then stores the job's total, so that the job
+// can end. It returns the number of documents sent.
 //
-// After an error, also one from records, some of them may be on the stream, and the job stays [Running].
+// If Send fails, or records yields an error, some of the records may already be on the stream, and the worker writes those.
+// The job then stays [Running], and Send cannot resume it.
 func (c *Client) Send(ctx context.Context, job string, records iter.Seq2[Record, error]) (int64, error) {
 	d := c.deployment
 	if d.Stream == "" {
@@ -104,7 +106,8 @@ func (c *Client) Send(ctx context.Context, job string, records iter.Seq2[Record,
 // State is how far a job has come.
 type State string
 
-// A job is running until its total is declared and reached. A redrive can complete one that had failures.
+// A job is Running until its total is known, and that many documents have succeeded or failed. A job that is
+// CompletedWithFailures becomes Completed once a redrive has fixed them all.
 const (
 	Running               State = "running"
 	Completed             State = "completed"
@@ -115,27 +118,30 @@ const (
 type Status struct {
 	Job   string
 	State State
-	// Total is nil until it is declared.
+	// Total is the job's number of documents. It is nil until the sender has finished, or has declared it.
 	Total *int64
-	// Processed is the number for a progress bar. While the job runs, it adds an estimate of the work under way to Succeeded and
-	// Failed, so it moves when a slow document holds those up. It reaches Total only when the job ends.
+	// Processed is the number for a progress bar. It is Succeeded plus Failed, plus an estimate of the work that is done and
+	// not yet counted. So it moves even while one slow document delays the exact counts. It reaches Total only when the job
+	// ends.
 	Processed int64
-	// Succeeded includes the documents that were skipped or superseded, and those redriven.
+	// Succeeded includes documents that were not written: those that were skipped, and those that a newer write had
+	// superseded. It also includes failures that a redrive has fixed.
 	Succeeded int64
 	Failed    int64
 	UpdatedAt time.Time
 	Skipped   Skips
 }
 
-// Skips says how many of the succeeded documents were not written whole, and why.
+// Skips says how many of the documents that succeeded had writes left out, and why.
 type Skips struct {
-	// Unmatched documents matched no route, under unmatched: skip.
+	// Unmatched documents matched no route of a pipeline file that has unmatched: skip.
 	Unmatched int64
-	// Missed documents had a write that was skipped because its item did not pass its if, or [Write.IfExists].
+	// Missed documents had a write that was skipped because its condition was false: [Write.IfExists], or the pipeline
+	// file's if.
 	Missed int64
-	// Duplicates are those that dedupe took for repeats.
+	// Duplicates were skipped by the pipeline file's dedupe, because an earlier document had the same id.
 	Duplicates int64
-	// ByRule are those that a rule of the pipeline, or the transform, chose not to write.
+	// ByRule documents were skipped by a rule of the pipeline file, or the transform returned no writes for them.
 	ByRule int64
 }
 
@@ -152,28 +158,33 @@ func (c *Client) Status(ctx context.Context, job string) (Status, error) {
 	return statusOf(status), err
 }
 
-// Wait follows a job, which need not have begun, until it is no longer [Running]. If ctx ends first, it
-// returns the last status that it saw with ctx's error.
+// Wait returns when the job is no longer [Running]. You can call it before the job has begun. If ctx ends first, Wait
+// returns the last status that it saw, with ctx's error.
 func (c *Client) Wait(ctx context.Context, job string) (Status, error) {
 	status, err := c.deployment.Status().Wait(ctx, job, func(jobstatus.Status) {})
 	return statusOf(status), err
 }
 
-// Failure is a document that became a dead letter. After sluice write-off --parcels, one Failure stands for all the job's
-// documents in a lost parcel. It has no dead letter, and its Error says how many they were.
+// Failure is a document that became a dead letter.
+//
+// There is one exception. If parked documents were lost and you ran sluice write-off --parcels, one Failure stands for all
+// of the job's documents in a lost parcel. It has no dead letter, and its Error says how many documents there were.
 type Failure struct {
-	// ID is the document's and the dead letter's.
+	// ID is the document's id, which is also its dead letter's.
 	ID string
-	// Line is the number, from 1, of the record that was sent, or of its line or row in a file. It is 0 for other producers' records.
+	// Line is the record's number among those given to Send, from 1, or its line or row in a file that was sent. It is 0 for
+	// a record from any other producer.
 	Line int
-	// Reason is invalid for a document unfit for any write, rejected if a dependency refused it, or exhausted if one kept failing.
+	// Reason is "invalid" if the document could not be turned into writes, "rejected" if DynamoDB or a service refused it,
+	// or "exhausted" if a call failed in every attempt.
 	Reason string
 	// Error is the first 400 bytes of the cause. Excerpt is 160 bytes of the document: around its bad value, or else from its start.
 	Error, Excerpt string
 	FailedAt       time.Time
 }
 
-// Failures lists, in no order, the documents that count as a job's failures. An error ends the list.
+// Failures lists the job's failures, in no particular order. It leaves out those that a redrive has fixed. An error ends the
+// list.
 func (c *Client) Failures(ctx context.Context, job string) iter.Seq2[Failure, error] {
 	return func(yield func(Failure, error) bool) {
 		if _, err := c.Status(ctx, job); err != nil {

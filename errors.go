@@ -6,9 +6,11 @@ import (
 	"github.com/sluice/sluice/internal/retry"
 )
 
-// Retryable marks an error that may pass, such as a timeout. The transform is then called again with
-// backoff, and the document becomes a dead letter only after its attempts. While every call fails in this
-// way, the worker waits for the outage to end and spends none. Retryable(nil) is nil.
+// Retryable wraps an error that another attempt may not have, such as a timeout. Sluice then calls the transform again with
+// backoff, and the document becomes a dead letter only after its last attempt. Retryable(nil) is nil.
+//
+// If the transform fails in this way for every document, that is an outage. The shard then waits, and uses no attempts, for
+// up to the pipeline file's retry.hold, which is 10 minutes by default.
 func Retryable(err error) error { return RetryAfter(err, 0) }
 
 // RetryAfter is [Retryable] for a dependency that has said how long to wait, as with a Retry-After header. The transform
@@ -20,9 +22,11 @@ func RetryAfter(err error, wait time.Duration) error {
 	return retry.Again(err, max(wait, 0))
 }
 
-// Fault marks an error that is the deployment's and not the document's, such as a missing permission or secret. The worker
-// logs it and hands the batch back to Kinesis, and no document becomes a dead letter for it. The shard waits until the
-// cause is mended, so never use it for an error that one document can cause. Fault(nil) is nil.
+// Fault wraps an error that means the deployment is wrong, such as a missing permission or secret. The worker logs it, the
+// records stay on the stream, and Lambda sends the batch again. No document becomes a dead letter. Fault(nil) is nil.
+//
+// The shard stops until you fix the cause. So never use Fault for an error that one bad document can cause, or that document
+// will block its shard.
 func Fault(err error) error {
 	if err == nil {
 		return nil

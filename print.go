@@ -18,10 +18,11 @@ import (
 //
 //	Update({"pk":"BOARD"}).Add("games", 1).Union("players", set["al","bo"]).Table("totals")
 //
-// What [Write.Set] gave is among the item's attributes, and a version that was a time is in milliseconds.
+// Attributes from [Write.Set] are shown inside the item. A version that was a time is shown in epoch milliseconds.
 //
-// The text ends with a reason if a value could not be converted, or if ElseFail, VersionIn or a Transact is misused. A write without
-// one can still be refused, as a Merge with a Version or a Put with an Add is: package sluicetest makes all the worker's checks.
+// The text ends with an error if a value could not be converted, or if ElseFail, VersionIn or a Transact is misused. String does
+// not find every mistake: a Merge with a Version, or a Put with an Add, prints with no error and is still a dead letter.
+// To make all of the worker's checks, use package sluicetest.
 func (w Write) String() string {
 	var text strings.Builder
 	if w.asked.Op == change.Transact {
@@ -39,7 +40,7 @@ func (w Write) String() string {
 	return text.String()
 }
 
-// Equal reports whether two writes ask for the same, which is when they print the same: numbers are compared by value,
+// Equal reports whether two writes ask for the same change, which is when they print the same. Numbers are compared by value,
 // and sets in any order. github.com/google/go-cmp uses it too.
 //
 // Functions cannot be compared, so a [Transact] equals nothing. Test one with package sluicetest.

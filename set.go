@@ -9,8 +9,9 @@ import (
 	"github.com/sluice/sluice/internal/item"
 )
 
-// StringSet is stored as a set, where a []string is stored as a list. [Tx.Get] gives one where it fills an interface value.
-// Repeats are left out. DynamoDB has no empty set, so that is stored as null.
+// StringSet is stored as a DynamoDB set, whereas a []string is stored as a list. Repeated members are dropped. DynamoDB has
+// no empty set, so an empty StringSet is stored as null. [Tx.Get] gives a StringSet when it reads a set of strings into an
+// interface value.
 type StringSet []string
 
 // MarshalDynamoDBAttributeValue makes the set.

@@ -3,8 +3,11 @@
 //
 //	func main() { sluice.Start(transform) }
 //
-// The worker unpacks records, keeps each item's writes in order when records come again, retries, waits out
-// outages, keeps counters exact, sends what fails to a dead-letter queue, and counts each job's documents.
+// A document is one value from the stream, usually a JSON object. One Kinesis record can contain many.
+//
+// The worker unpacks the records, retries what fails, and waits for an outage to end. It keeps each item's writes in
+// order within a shard, and keeps counters exact, even when Lambda sends a batch again. A document that cannot be
+// written goes to a dead-letter queue. The command "sluice redrive" tries it again, at its original place in the order.
 //
 // Package [github.com/sluice/sluice/cli] makes the sluice command with the same transform, and
 // [github.com/sluice/sluice/sluicetest] runs it in tests. A [Client] sends jobs and follows them.
@@ -21,34 +24,40 @@ import (
 	"github.com/sluice/sluice/internal/record"
 )
 
-// Transform says what to write for one document: up to 100 writes, or none to skip it. An error or a panic
-// makes the document a dead letter; see [Retryable] for errors that may pass, and [Fault] for those of the deployment.
+// Transform says what to write for one document. It returns up to 100 writes, or none to skip the document. An error or a
+// panic makes the document a dead letter. Wrap an error in [Retryable] if another attempt may succeed, or in [Fault] if the
+// deployment is wrong.
 //
-// It is called for several documents at once, and may be called again for the same one. Each item's writes
-// are applied in the stream's order, whichever call returns first. ctx ends after 10 seconds, or the
+// It is called for several documents at once, so it must be safe for concurrent use. It may be called more than once for the
+// same document, so use Document.ID as the idempotency key of any side effect. ctx ends after 10 seconds, or after the
 // pipeline file's retry.timeout.
 //
-// All of a document's writes are checked before any is sent, but they are one transaction only if one of them is
-// a [Transact]. Otherwise, if some fail, the document is one dead letter, and its redrive applies the writes that were not made.
+// Within a shard, each item's writes are made in the stream's order, whichever call returns first. Across shards the order
+// is not exact. Give all the records of one item the same Kinesis partition key, or use [Write.Version].
 //
-// A transform must not read the table itself: it would miss the earlier records of its batch. Read through a [Transact].
+// A document's writes are not all-or-nothing, unless one of them is a [Transact]. All are checked before any is sent, but
+// DynamoDB can still refuse one. The document is then a dead letter, and its redrive makes the writes that are missing.
+//
+// A transform must not read the table with a client of its own. It runs before the earlier records of its batch are written,
+// so it would read old data. Read inside a [Transact].
 type Transform func(ctx context.Context, doc Document) ([]Write, error)
 
-// Document is one value from the stream, taken out of any aggregate, compression or array around it.
-// Its bytes must not be changed.
+// Document is one value from the stream, taken out of any aggregate, compression or array around it. Do not change its
+// bytes.
 type Document struct {
-	// Data is JSON, or with format: raw in the pipeline file a record's own bytes.
+	// Data is the document's JSON. If the pipeline file has format: raw, it is the record's bytes, unchanged.
 	Data []byte
-	// Parent is the object around Data, if the pipeline file has each. Its array is empty.
+	// Parent is set if the pipeline file has the key each. It is the JSON object that contained Data's array, with that
+	// array emptied.
 	Parent []byte
-	// ID names the document's place in the stream, and is its dead letter's id. It is the same in every
-	// redelivery and redrive, so it can serve as an idempotency key.
+	// ID names the document's place in the stream, and is also its dead letter's id. It is the same when Lambda sends the
+	// batch again, and in a redrive, so it can serve as an idempotency key.
 	ID string
-	// Job is the job that counts the document.
+	// Job is the job under which the document is counted and reported.
 	Job string
-	// PartitionKey is the one that its producer gave it.
+	// PartitionKey is the Kinesis partition key that the producer gave the record.
 	PartitionKey string
-	// Arrival is when Kinesis took it.
+	// Arrival is when the record reached the stream.
 	Arrival time.Time
 }
 

@@ -18,9 +18,10 @@ import (
 // Start runs the Lambda worker, and does not return. With a nil transform, the pipeline file says what to write.
 //
 // It reads the variables that Sluice's SAM template and Terraform module set: TABLE_NAME, STATUS_TABLE_NAME,
-// DLQ_URL and PAYLOAD_BUCKET, and EVENT_BUS_NAME and PIPELINE_FILE if set. Beside a transform, that file can still give
-// job, each, format, dedupe, retry, guard, park_after and rate. If the worker cannot start, it logs why and fails every
-// invocation, so that records wait on the stream.
+// DLQ_URL and PAYLOAD_BUCKET, and PARK_QUEUE_URL, EVENT_BUS_NAME and PIPELINE_FILE if they are set. If you give a transform,
+// the pipeline file can have only these keys: job, each, format: raw, dedupe, retry, guard, park_after and rate.
+//
+// If the worker cannot start, it logs why and fails every invocation, so the records wait on the stream.
 //
 // It logs JSON and writes metrics to stdout, and tunes the garbage collector unless GOGC or GOMEMLIMIT is set.
 // See [WithLogger], [WithAWSConfig] and [NewHandler] for more control.
@@ -42,7 +43,9 @@ func Start(transform Transform, options ...Option) {
 //	}
 //	lambda.Start(otellambda.WrapHandler(handler))
 //
-// A wrapper must pass on the context's deadline, the event and the response: the response says which records must come again.
+// A wrapper must pass on the context's deadline, the event and the response. The response tells Lambda which records
+// to send again, so a wrapper that drops it loses them.
+//
 // NewHandler reads the same variables as Start, and makes no call to AWS. In Lambda it tunes the garbage collector too.
 func NewHandler(transform Transform, options ...Option) (lambda.Handler, error) {
 	if lambdacontext.FunctionName != "" {

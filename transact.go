@@ -23,25 +23,27 @@ import (
 //		return nil
 //	})
 //
-// If a document has a Transact, all of its writes are one transaction: they are made in order, together or not at all,
-// and exactly once. It sees every earlier document of its shard, and is serializable against other shards. Do not read
-// the table in any other way: a read outside Transact misses the earlier records of the same batch.
+// If a document has a Transact, Sluice makes all of that document's writes or none, in order and exactly once. The function
+// sees what every earlier document of its shard has written, and is serializable against other shards. Do not read the
+// table in any other way: outside Transact, the earlier records of the same batch have not been written yet.
 //
-// The function may run several times, so it must only read and write through tx, and must not change a variable from
-// outside it. In some runs Get answers "not found" for an item that has not been read yet; those runs are thrown away.
-// Slow work and side effects belong in the [Transform], before it returns.
+// The function may run several times, and only the last run counts. In the earlier runs, Get may say "not found" for an
+// item that exists but has not been fetched yet. So read and write only through tx, and do not change a variable that is
+// declared outside the function. Do slow work and side effects in the [Transform], before it returns.
 //
 // Any error or panic from the function makes the document a dead letter at once, and nothing is written. [Retryable] has no
-// effect here, but [Fault] still hands the batch back. A redrive runs the function against the table as it is then.
+// effect here, but [Fault] still makes Lambda send the batch again. A redrive runs the function against the table as it is
+// at that time, so a debit that lacked funds can succeed days later.
 //
-// One transaction may touch 40 items, and 3 MB as read and written together. It may make 100 writes, and set or remove
-// 120 attributes of each stored item.
+// A transaction costs twice the write units, even for an item that it only reads. If it is throttled, its whole shard waits.
+// It can touch 40 items, whose sizes before and after add up to 3 MB. It can make 100 writes, and set or remove 120
+// attributes of each stored item. Beyond any of these limits, the document is a dead letter.
 //
-// An [Update] of an item that the transaction has read or otherwise written is made in the commit itself. An update of
-// any other item is owed from the same commit, like any counter, and so arrives a moment later. A put of an item with
-// counters is refused: merge into it.
+// An [Update] is made together with the other writes if the transaction reads its item, or writes to it in another way.
+// Any other update is made just afterwards, still exactly once, so that shards do not conflict over a shared total.
+// A [Put] of an item that has counters makes the document a dead letter: use [Merge].
 //
-// The methods of [Write] belong on the writes inside. On a Transact they make the document a dead letter.
+// Call the methods of [Write] on the writes that you give to tx.Write. On a Transact itself, they make the document a dead letter.
 func Transact(function func(tx *Tx) error) Write {
 	w := Write{asked: change.Write{Op: change.Transact}}
 	if function == nil {
@@ -59,27 +61,27 @@ func Transact(function func(tx *Tx) error) Write {
 	return w
 }
 
-// Tx reads and writes for one run of a [Transact]'s function. It is not for other goroutines, or for use after that run.
+// Tx reads and writes for one run of a [Transact]'s function. Do not use it from another goroutine, or after that run.
 type Tx struct {
 	engine change.Tx
 	// err is the first read or write that failed.
 	err error
 }
 
-// Get reads an item of the deployment's own table, as the earlier documents and this transaction's writes have left it.
-// If there is none, into is left as it is, so it can be given defaults first.
+// Get reads an item of the stack's own table, including what earlier documents and this transaction have written to it.
+// If there is no such item, Get returns false and leaves into unchanged, so you can fill into with defaults first.
 //
 // into is a pointer to a struct or a map, filled as [attributevalue.UnmarshalMap] does, or to a map of the SDK's own
 // attribute values. With nil, Get only says whether the item is there. Where it fills an interface value, as in a
 // map[string]any, a number is a [encoding/json.Number] and a set is a [StringSet], a [NumberSet] or a [][]byte, so the
-// item loses nothing when it is put again. A struct keeps only its own fields: use [Merge] if the item may have others.
+// item loses nothing when it is put again. A struct gets only its own fields: write it back with [Merge] if the item may have others.
 //
-// After an error the transaction fails, even if the function returns nil.
+// If Get returns an error, the transaction fails, even if the function returns nil.
 //
 // [attributevalue.UnmarshalMap]: https://pkg.go.dev/github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue#UnmarshalMap
 func (tx *Tx) Get(key Key, into any) (found bool, err error) { return tx.GetFrom("", key, into) }
 
-// GetFrom is [Tx.Get] for another table. The worker's role must allow it.
+// GetFrom is [Tx.Get] for another table. List that table in the stack's OtherTableNames, even if you only read it.
 func (tx *Tx) GetFrom(table string, key Key, into any) (found bool, err error) {
 	found, err = tx.read(table, key, into)
 	tx.fail(err)
@@ -105,8 +107,8 @@ func (tx *Tx) read(table string, key Key, into any) (found bool, _ error) {
 	return true, nil
 }
 
-// Write adds writes to the transaction, which a later Get sees. It takes any write but another [Transact].
-// If one is refused, the transaction fails, even if the function returns nil.
+// Write adds writes to the transaction, and a later Get sees them. It takes any write but another [Transact]. If a write is
+// invalid, the transaction fails, even if the function returns nil.
 func (tx *Tx) Write(writes ...Write) {
 	for _, w := range writes {
 		if w.asked.Op == change.Transact {

@@ -14,12 +14,14 @@ import (
 	"github.com/sluice/sluice/internal/library"
 )
 
-// Write is one change to one item, made by [Put], [Merge], [Delete] or [Update], or a [Transact] that decides such
-// changes. Its methods return a changed copy.
+// Write is one change to one item, made by [Put], [Merge], [Delete] or [Update]. It can also be a [Transact], which decides
+// such changes after reading the table. Each method returns a changed copy, so use its result.
 //
-// Values are marshalled at once by [attributevalue.Marshal], so structs take dynamodbav tags. The SDK's own
-// attribute values, and maps of them, pass as they are. A value that cannot be marshalled, or a method that
-// does not suit the kind of write, makes the document a dead letter before any of its writes is sent.
+// Values are marshalled at once by [attributevalue.Marshal], so structs take dynamodbav tags. The SDK's own attribute
+// values, and maps of them, are used as they are.
+//
+// The methods return no errors. If a value cannot be marshalled, or a method does not suit the kind of write, the document
+// becomes a dead letter, and none of its writes is sent.
 type Write struct {
 	asked change.Write
 	// version is kept for String, as asked has it only as sortable text.
@@ -30,59 +32,85 @@ type Write struct {
 // Key is an item's partition key, and its sort key if the table has one, by attribute name.
 type Key map[string]any
 
-// Put replaces an item by a struct or a map, which must contain the table's key.
+// Put replaces a whole item with a struct or a map, which must contain the table's key. Any other attributes that the item
+// had are gone: to keep them, use [Merge]. A put of an item that has counters (see [Update]) is a dead letter.
 func Put(item any) Write { return newWrite(change.Put, item) }
 
-// Merge sets the attributes of a struct or a map, which must contain the table's key, and keeps the item's
-// others. It creates the item if there is none. Tag a field omitempty to leave its attribute alone.
+// Merge sets the attributes of a struct or a map, which must contain the table's key, and keeps the item's other attributes.
+// It creates the item if there is none.
+//
+// A merge is shallow: a nested struct or map replaces the whole stored map. Merging {"address":{"city":"Bergen"}} into
+// {"address":{"city":"Oslo","zip":"0150"}} loses the zip. To change one member of a map, or to remove an attribute, read the
+// item in a [Transact] and put it back.
+//
+// A field's zero value is written too, and nil is stored as null. Tag a field omitempty to leave its attribute as it is.
 func Merge(item any) Write { return newWrite(change.Merge, item) }
 
-// Delete removes an item. An older write that is redelivered or redriven does not bring it back.
+// Delete deletes an item. Sluice remembers the delete for 90 days, so an older write does not bring the item back when it is
+// redriven, or when Lambda sends its batch again. A delete of an item that has counters (see [Update]) is a dead letter.
 func Delete(key Key) Write { return newWrite(change.Delete, key) }
 
-// Update changes an item's counters, and creates the item if there is none. Each document is added exactly
-// once, through any crash, redelivery and redrive. An item with counters can be merged into, but not put or deleted.
+// Update changes an item's counters, with [Write.Add], [Write.Max], [Write.Min] and [Write.Union]. It creates the item if
+// there is none. It is not DynamoDB's UpdateItem: to change some attributes of an item, use [Merge].
+//
+// Each document's amounts are added exactly once, even if the worker crashes, Lambda sends the batch again, or the document
+// is redriven. But an event that the producer sends twice is two documents, and is added twice, unless the pipeline file has
+// dedupe.
+//
+// Once an item has counters, a [Put] or a [Delete] of it is a dead letter, because either would erase totals that other
+// shards are adding to. You can still merge into it.
 func Update(key Key) Write { return newWrite(change.Update, key) }
 
-// Add adds a number, which may be negative, to an update's attribute. Sums are decimal, and exact to 38 digits.
-// Like Max, Min and Union, it does nothing with nil.
+// Add adds a number, which may be negative, to an attribute of an [Update]. The arithmetic is decimal, and exact to 38
+// digits. A nil amount changes nothing. The same goes for nil in Max, Min and Union.
 func (w Write) Add(attribute string, amount any) Write {
 	w.asked.Add = w.counter(w.asked.Add, attribute, amount)
 	return w
 }
 
-// Max raises an update's attribute to a number or a string, unless it is that high already.
+// Max sets an attribute of an [Update] to a number or a string, unless the stored value is higher.
 func (w Write) Max(attribute string, value any) Write {
 	w.asked.Max = w.counter(w.asked.Max, attribute, value)
 	return w
 }
 
-// Min lowers an update's attribute to a number or a string, unless it is that low already.
+// Min sets an attribute of an [Update] to a number or a string, unless the stored value is lower.
 func (w Write) Min(attribute string, value any) Write {
 	w.asked.Min = w.counter(w.asked.Min, attribute, value)
 	return w
 }
 
-// Union adds to an update's set a string, a number or a []byte, or a slice of one of those.
+// Union adds members to a set, in an [Update]. It takes a string, a number or a []byte, or a slice of one of those. The set
+// only grows: once its item reaches 400 KB, a document with a new member is a dead letter.
 func (w Write) Union(attribute string, members any) Write {
 	w.asked.Union = w.counter(w.asked.Union, attribute, members)
 	return w
 }
 
 // Set gives a put, a merge or an update one more attribute, such as a computed key or a time to live.
+//
+// On an [Update], Set is not ordered across shards. If two shards set the same attribute of one item, either value may
+// remain.
 func (w Write) Set(attribute string, value any) Write {
 	w.asked.Fields = w.with(w.asked.Fields, attribute, value)
 	return w
 }
 
-// Table sends the write to another table than the deployment's own. The worker's role must allow it.
+// Table sends the write to the named table, in place of the stack's own. List that table in the stack's OtherTableNames, so
+// that the worker may write to it.
 func (w Write) Table(name string) Write {
 	w.asked.Table = name
 	return w
 }
 
-// Version orders a put or a delete by its producer's own version, a number or a [time.Time], in place of its
-// place in the stream. It is then superseded by any write to the item with a higher one.
+// Version orders a put or a delete by the producer's own version, a number or a [time.Time]. The highest version wins, in
+// whatever order the writes arrive, and of two equal versions the later record wins. The write that loses is superseded: it
+// is not made, and its document counts as a success.
+//
+// An item's version never goes down. If you switch from a time to a small revision number, every later write to the existing
+// items is superseded. Give a version to all of an item's puts and deletes, or to none: a mix has no reliable order.
+//
+// A [Merge] or an [Update] with a Version is a dead letter.
 func (w Write) Version(version any) Write {
 	value, err := marshal(version)
 	w.fail("version", err)
@@ -94,10 +122,13 @@ func (w Write) Version(version any) Write {
 	return w
 }
 
-// VersionIn names the attribute in which items store the value given to [Write.Version]. It is read only from an item
-// that another program wrote, which lacks Sluice's guard attributes. Without VersionIn, a write that meets such an item
-// compares with those of its own attributes that equal its version, and is a dead letter if it has none.
-// A delete has only its key, so it needs VersionIn.
+// VersionIn names the attribute in which another program's items keep the value that you give to [Write.Version]. Sluice
+// keeps versions in guard attributes of its own, and reads this attribute only from an item that has none, such as one that
+// your old handler put. The write wins if the item lacks this attribute too.
+//
+// Without VersionIn, Sluice looks in the put for attributes whose value equals its version, and compares with those. If
+// there is none, a write that meets another program's item is a dead letter. A delete has only its key, so it needs
+// VersionIn.
 func (w Write) VersionIn(attribute string) Write {
 	if attribute == "" {
 		w.fail("version", errors.New("VersionIn needs an attribute's name"))
@@ -106,14 +137,17 @@ func (w Write) VersionIn(attribute string) Write {
 	return w
 }
 
-// IfExists skips a put or a merge unless its item is there. The document still succeeds, unless [Write.ElseFail] is used too.
+// IfExists skips a put or a merge if its item is not there. The document's other writes are still made, and the document
+// succeeds, so there is no dead letter to redrive. If the item should be there, add [Write.ElseFail].
 func (w Write) IfExists() Write {
 	w.asked.IfExists = true
 	return w
 }
 
 // ElseFail makes the document a dead letter where [Write.IfExists] would skip the write. Use it when the item should be
-// there: if the document that creates it is still a dead letter, a redrive then applies both in order.
+// there. For example, if an order is a dead letter, its shipment then becomes one too, and one redrive writes both in order.
+//
+// Outside a [Transact], the document's other puts, merges and deletes are still made. Its updates are not.
 func (w Write) ElseFail() Write {
 	w.asked.MissFails = true
 	return w

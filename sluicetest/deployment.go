@@ -28,9 +28,11 @@ type Deployment struct {
 	arrival   time.Time
 }
 
-// Deliver delivers records, each the data of one Kinesis record, as part of the job "test". They come after those of
-// earlier calls, and the result covers them all. Dead letters are a result. It fails if the worker cannot start,
-// or would hand records back for ever.
+// Deliver has the worker process the records, as part of the job "test". Each string is the data of one Kinesis record. The
+// records come after those of earlier calls, and the result covers all the calls so far.
+//
+// Dead letters are part of the result, and are not an error. Deliver returns an error if the worker cannot start, or if it
+// would never get past a batch, as when the transform keeps returning [github.com/sluice/sluice.Fault].
 func (d *Deployment) Deliver(ctx context.Context, records ...string) (Result, error) {
 	byShard, err := d.putOnShards(records)
 	if err != nil {

@@ -12,10 +12,10 @@ import (
 	"github.com/sluice/sluice/internal/redrive"
 )
 
-// Redrive applies the dead letters at their original position, as sluice redrive --force does. Those that fail again
-// stay in the result, with their new cause. No faults are added, and an outage is waited out for 15 seconds.
+// Redrive tries the dead letters again, each at its original place in the order, as sluice redrive --force does. Those that
+// fail again stay in the result, with their new cause. Redrive adds no faults, and waits for an outage for 15 seconds.
 //
-// A transform that is not nil is deployed first, like a fix, and so serves later deliveries too.
+// A transform that is not nil replaces the worker's, as if you had deployed a fix. Later calls of Deliver use it too.
 func (d *Deployment) Redrive(ctx context.Context, transform sluice.Transform) (Result, error) {
 	if transform != nil {
 		fixed := d.worker

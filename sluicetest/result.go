@@ -20,14 +20,15 @@ type Result struct {
 	// Items is the table, in key order. Tables has the others, by name.
 	Items  []Item
 	Tables map[string][]Item
-	// Succeeded counts the documents that were written, superseded or skipped.
+	// Succeeded counts the documents that were written, skipped, or superseded by a newer write.
 	Succeeded int
-	// Skipped says how many of those were skipped, and why. Missed can differ between seeds: a write that a later put or
-	// delete of the same batch replaces is superseded, even if it would have found no item.
+	// Skipped says how many of those were skipped, and why. Missed can differ between seeds: a write whose item is not there
+	// counts as superseded, and not as missed, if a later put or delete of that item is in the same batch.
 	Skipped sluice.Skips
 	// DeadLetters are the documents that failed, in the order of the records. Line is the record's number, from 1.
 	DeadLetters []sluice.Failure
-	// Warnings are those of a redrive. They name the items that may now differ from the one-by-one result.
+	// Warnings come from a redrive. They name the items that may be wrong, because later writes had reached them before the
+	// redrive did.
 	Warnings []string
 }
 

@@ -1,5 +1,5 @@
-// Package sluicetest runs a transform in the real worker, on an AWS that is embedded in the test's process.
-// It needs no account, network or container, and can add crashes, redeliveries and throttles.
+// Package sluicetest runs a transform in the real worker, on an AWS that is emulated in the test's process.
+// It needs no account, network or container. It can crash the worker, send it batches again, and throttle its writes.
 package sluicetest
 
 import (
@@ -30,8 +30,8 @@ type Worker struct {
 	// The worker logs only if [sluice.WithLogger] is among the options. [sluice.WithAWSConfig] is ignored.
 	Transform sluice.Transform
 	Options   []sluice.Option
-	// PipelineFile may be empty. So that tests are quick, backoff is cut to milliseconds, except that of the
-	// file's service, and an outage is waited out for only two seconds.
+	// PipelineFile is the path of a pipeline file, or empty for none. To keep tests quick, the worker's backoff is cut to
+	// milliseconds, and it waits for an outage for only two seconds. The backoff of the file's service is not cut.
 	PipelineFile string
 
 	// Key is the table's key: one attribute's name, or two with a comma between them. An attribute is a string,
@@ -40,11 +40,11 @@ type Worker struct {
 	// Indexes has the keys of the table's indexes, written as Key is: "status", or "status,rank:N". A write that
 	// gives one of those attributes an empty or wrongly typed value is refused, as in production.
 	Indexes []string
-	// Items are in the table from the start, as if the application had put them. Each is what [sluice.Put] takes, or an [Item].
+	// Items are in the table from the start, as if your application had put them. Each is a struct, a map or an [Item].
 	Items []any
 
-	// Tables has the key, in the same form, of each other table that writes name. TableIndexes and TableItems are
-	// Indexes and Items for those.
+	// Tables has the key of each other table that the writes name, by table name and written as Key is. TableIndexes and
+	// TableItems give those tables their indexes and items.
 	Tables       map[string]string
 	TableIndexes map[string][]string
 	TableItems   map[string][]any
@@ -55,15 +55,14 @@ type Worker struct {
 	// the records are spread over the shards with no regard to what they contain.
 	PartitionKey func(record string) string
 
-	// FaultSeed, unless zero, makes the worker crash, get records again in other batches, and have its writes
-	// throttled. The result must be the same for every seed, unless the transform gives different answers
-	// for one document, or it depends on the order between shards. A seed fixes the choice of faults, but not
-	// the order of concurrent calls.
+	// FaultSeed, unless zero, makes the worker crash, get records again in batches of other sizes, and be throttled. Expect
+	// the same result for every seed, unless your transform gives different answers for one document, or the result depends
+	// on the order between shards. A seed fixes which faults happen, but not the order of concurrent calls.
 	FaultSeed uint64
 }
 
-// Run delivers records, each the data of one Kinesis record, to a new deployment. It is [Worker.Deploy] and
-// one [Deployment.Deliver].
+// Run creates new tables, has the worker process the records, and returns the result. Each string is the data of one Kinesis
+// record. Run is short for [Worker.Deploy] and one [Deployment.Deliver].
 func (w Worker) Run(ctx context.Context, records ...string) (Result, error) {
 	d, err := w.Deploy(ctx)
 	if err != nil {

@@ -1,5 +1,5 @@
 # A CloudWatch Logs subscription: one item for each log event, kept for 30 days.
-# A path that the event lacks is looked up in the record around it.
+# A log event has no logGroup or logStream, so Sluice takes those from the record that contains it.
 each: logEvents
 skip_when: {messageType: CONTROL_MESSAGE}
 set:

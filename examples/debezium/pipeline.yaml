@@ -1,4 +1,4 @@
-# Debezium's change events. Paths see the row, and then the event around it.
+# Mirrors a database from Debezium's change events. id is the row's column, and source.table comes from the event around the row.
 format: debezium
 set:
   pk: "{source.table | upper}#{id}"

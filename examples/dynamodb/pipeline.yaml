@@ -1,4 +1,4 @@
-# A live table with the key id, moved to a new key design. Its export and its change records may come in any order.
+# Copies a live table whose key is id into a table with new keys. Its export and its change records may come in any order.
 format: dynamodb
 set:
   pk: "CUSTOMER#{customer}"

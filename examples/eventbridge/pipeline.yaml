@@ -1,5 +1,5 @@
-# EventBridge events that each bring a few fields of a shipment, merged into one item.
-# Give the rule's target the partition key path $.detail.shipmentId, so that a shipment keeps to one shard.
+# EventBridge events that each have a few fields of a shipment, merged into one item. The merge is shallow: a nested object is replaced whole.
+# Give the rule's target the partition key path $.detail.shipmentId, so that a shipment's events stay in order on one shard.
 item: detail
 write: merge
 set:

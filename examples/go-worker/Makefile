@@ -2,7 +2,7 @@ WORKER_ARCH ?= arm64
 
 .PHONY: build-Worker
 
-# The template comes with the library, so that the worker's rights always suit its version.
+# The template comes with the library, so the worker always has the permissions that its version needs.
 template.yaml: go.mod
 	cat "$$(go list -m -f '{{.Dir}}' github.com/sluice/sluice)/template.yaml" > $@.new
 	mv $@.new $@

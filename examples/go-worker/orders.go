@@ -12,7 +12,7 @@ import (
 	"github.com/sluice/sluice"
 )
 
-// Change it whenever an event's items would change, so that a redrive of older failures asks first.
+// Change this name whenever the same event would give different items. Redriving older dead letters then needs --force.
 var version = sluice.WithVersion("orders-1")
 
 type event struct {
@@ -47,6 +47,7 @@ func transform(_ context.Context, doc sluice.Document) ([]sluice.Write, error) {
 			sluice.Update(day).Add("orders", 1).Add("revenue", e.Total).Max("largest", e.Total).Union("countries", e.Country),
 		}, nil
 	case "shipped":
+		// IfExists skips a shipment whose order is not in the table. Add ElseFail to get a dead letter instead.
 		return []sluice.Write{sluice.Merge(e).Set("pk", pk).Set("sk", "ORDER").IfExists()}, nil
 	case "erased":
 		return []sluice.Write{sluice.Delete(sluice.Key{"pk": pk, "sk": "ORDER"})}, nil

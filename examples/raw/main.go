@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice"
 )
 
-// headerBytes are a zero, the schema's id, and a zero for the schema's first message.
+// headerBytes is the size of the registry's header: a zero, the schema's id in 4 bytes, and a zero that means its first message type.
 const headerBytes = 6
 
 func transform(_ context.Context, doc sluice.Document) ([]sluice.Write, error) {

@@ -1,2 +1,2 @@
-# Each record goes to the transform in main.go as it is.
+# The transform in main.go gets each record's bytes unchanged.
 format: raw

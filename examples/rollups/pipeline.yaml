@@ -1,5 +1,5 @@
 # Hourly and daily totals of earthquakes, from GeoJSON features as the USGS publishes them.
-# A feed repeats its features, so each id is added once.
+# The feed sends an earthquake more than once. dedupe adds only the first copy, even if a later one is revised.
 dedupe: {by: id, for: 7d}
 routes:
   - writes:

@@ -1,4 +1,4 @@
-# Order events of several kinds. The first route that matches a document takes it.
+# Order events of several kinds. Each document takes the first route that it matches.
 routes:
   - when: {type: [placed, changed]}
     writes:
@@ -8,6 +8,7 @@ routes:
       - set: {pk: "CUSTOMER#{customer | required | lower}", sk: "ORDER#{id | pad 6}"}
         pick: [total]
   - when: {type: shipped}
+    # if: exists skips a shipment whose order is not in the table. Add else: fail to get a dead letter instead.
     writes: [{write: merge, if: exists, set: *order, pick: [carrier]}]
   - when: {type: cancelled}
     writes:

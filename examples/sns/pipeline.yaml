@@ -1,4 +1,4 @@
-# SNS notifications, whose Message has JSON in a string, with every value as text.
+# SNS notifications. Message is a string that contains JSON, and every value in that JSON is text.
 parse: [Message]
 types: {Message.price: number, Message.active: bool, Message.tags: string_set}
 item: Message

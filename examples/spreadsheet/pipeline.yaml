@@ -1,2 +1,2 @@
-# Cells are text unless they are named here, so the codes keep their zeros.
+# A cell is stored as text unless its column is named here. So the sku 007 keeps its zeros.
 types: {price: number, active: bool}
