@@ -25,7 +25,7 @@ func RetryAfter(err error, wait time.Duration) error {
 // Fault wraps an error that means the deployment is wrong, such as a missing permission or secret. The worker logs it, the
 // records stay on the stream, and Lambda sends the batch again. No document becomes a dead letter. Fault(nil) is nil.
 //
-// The shard stops until you fix the cause. So never use Fault for an error that one bad document can cause, or that document
+// The shard waits until you fix the cause. So never use Fault for an error that one bad document can cause, or that document
 // will block its shard.
 func Fault(err error) error {
 	if err == nil {

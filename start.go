@@ -44,7 +44,7 @@ func Start(transform Transform, options ...Option) {
 //	lambda.Start(otellambda.WrapHandler(handler))
 //
 // A wrapper must pass on the context's deadline, the event and the response. The response tells Lambda which records
-// to send again, so a wrapper that drops it loses them.
+// to send again, so a wrapper that drops the response loses those records.
 //
 // NewHandler reads the same variables as Start, and makes no call to AWS. In Lambda it tunes the garbage collector too.
 func NewHandler(transform Transform, options ...Option) (lambda.Handler, error) {

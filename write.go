@@ -57,8 +57,8 @@ func Delete(key Key) Write { return newWrite(change.Delete, key) }
 // is redriven. But an event that the producer sends twice is two documents, and is added twice, unless the pipeline file has
 // dedupe.
 //
-// Once an item has counters, a [Put] or a [Delete] of it is a dead letter, because either would erase totals that other
-// shards are adding to. You can still merge into it.
+// Once an item has had an Update, even one with only [Write.Set], a [Put] or a [Delete] of it is a dead letter. Either
+// would erase totals that other shards are adding to. You can still merge into it.
 func Update(key Key) Write { return newWrite(change.Update, key) }
 
 // Add adds a number, which may be negative, to an attribute of an [Update]. The arithmetic is decimal, and exact to 38
