@@ -49,7 +49,6 @@ type Poller struct {
 	// BatchSize is in records. Zero means the template's default.
 	BatchSize int32
 	// After Attempts invocations in a row without progress, the batch goes to GiveUp, whose error ends the poller.
-	// A batch that was halved after a function error is two batches, each with attempts of its own.
 	Attempts int
 	GiveUp   func(context.Context, []record.Record) error
 }
@@ -141,19 +140,16 @@ func (p Poller) read(ctx context.Context, client *kinesis.Client, after record.P
 	return reading{batch: batch, shardClosed: out.NextShardIterator == nil}, nil
 }
 
-// deliver invokes the handler until the batch is checkpointed or given up. The template sets BisectBatchOnFunctionError,
-// so a function error halves the batch. That spends no attempt, and only a single record can spend them all in that way.
+// deliver invokes the handler until the batch is checkpointed or given up. The template turns BisectBatchOnFunctionError off,
+// so after a function error the whole batch is sent again, and that spends an attempt.
 func (p Poller) deliver(ctx context.Context, handler Handler, batch []record.Record) error {
 	for fruitless := 0; ; {
 		end, err := p.Lambda.begin(ctx, streamMapping)
 		if err != nil {
 			return err
 		}
-		checkpointed, functionErr := invoke(ctx, handler, batch, timeout)
+		checkpointed := Invoke(ctx, handler, batch, timeout)
 		end()
-		if functionErr != nil && len(batch) > 1 && ctx.Err() == nil {
-			return p.deliverHalves(ctx, handler, batch)
-		}
 		batch = batch[checkpointed:]
 		if len(batch) == 0 {
 			return nil
@@ -171,38 +167,25 @@ func (p Poller) deliver(ctx context.Context, handler Handler, batch []record.Rec
 	}
 }
 
-func (p Poller) deliverHalves(ctx context.Context, handler Handler, batch []record.Record) error {
-	middle := len(batch) / 2
-	if err := p.deliver(ctx, handler, batch[:middle]); err != nil {
-		return err
-	}
-	return p.deliver(ctx, handler, batch[middle:])
-}
-
 // Invoke makes one invocation, and returns how many of the batch's records Lambda would checkpoint.
+// After a function error or a timeout, that is none.
 func Invoke(ctx context.Context, handler Handler, batch []record.Record, timeout time.Duration) int {
-	checkpointed, _ := invoke(ctx, handler, batch, timeout) // A function error checkpoints nothing.
-	return checkpointed
-}
-
-// invoke also returns the function error: the handler's own, or its timeout. A response that hands records back is not one.
-func invoke(ctx context.Context, handler Handler, batch []record.Record, timeout time.Duration) (int, error) {
 	event, err := record.EncodeEvent(batch)
 	if err != nil {
-		return 0, err
+		return 0
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	response, err := handler(ctx, event)
 	if err != nil || ctx.Err() != nil {
-		return 0, cmp.Or(err, ctx.Err())
+		return 0
 	}
 	checkpointed := len(batch)
 	for _, failure := range response.BatchItemFailures {
 		at := slices.IndexFunc(batch, func(r record.Record) bool { return r.Position.Sequence == failure.ItemIdentifier })
 		checkpointed = min(checkpointed, max(at, 0))
 	}
-	return checkpointed, nil
+	return checkpointed
 }
 
 // Abandon puts a batch in the on-failure bucket, as Lambda does when it gives up.

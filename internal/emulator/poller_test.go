@@ -31,25 +31,25 @@ func closedChannel() <-chan struct{} {
 	return done
 }
 
-func TestOnlyAFunctionErrorHalvesABatch(t *testing.T) {
+func TestAFunctionErrorRepeatsTheWholeBatch(t *testing.T) {
 	type response = events.KinesisEventResponse
-	const halved = "abcXefgh abcX ab cX c X X efgh"
+	const whole, twice = "abcXefgh", "abcXefgh abcXefgh"
 	for name, test := range map[string]struct {
 		fail                 func(ctx context.Context, sequence string) (response, error)
 		invocations, givenUp string
 	}{
-		"an error": {func(context.Context, string) (response, error) { return response{}, errors.New("crashed") }, halved, "X"},
+		"an error": {func(context.Context, string) (response, error) { return response{}, errors.New("crashed") }, twice, whole},
 		"a timeout": {func(ctx context.Context, _ string) (response, error) {
 			<-ctx.Done()
 			return response{}, nil
-		}, halved, "X"},
+		}, twice, whole},
 		"records handed back": {func(_ context.Context, sequence string) (response, error) {
 			return response{BatchItemFailures: []events.KinesisBatchItemFailure{{ItemIdentifier: sequence}}}, nil
 		}, "abcXefgh Xefgh Xefgh", "Xefgh"},
 	} {
 		Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 			stream := kinesis.NewFromConfig(b.AWS)
-			for _, payload := range []byte("abcXefgh") {
+			for _, payload := range []byte(whole) {
 				put := &kinesis.PutRecordInput{StreamName: &b.Stream, PartitionKey: aws.String("k"), Data: []byte{payload}}
 				Must(stream.PutRecord(t.Context(), put))(t)
 			}
