@@ -16,7 +16,7 @@ import (
 const attemptsBeforeBucket = 20
 
 // Serve keeps the embedded AWS and a worker for each shard running on loopback until ctx ends.
-// ready gets the environment that reaches them.
+// ready gets the environment that reaches them. With s.Redeploy, it deploys pipelineFile again whenever that changes.
 func (s Setup) Serve(ctx context.Context, port int, pipelineFile string, log *slog.Logger, ready func([]emulator.Variable) error) error {
 	cloud, lambda := newCloud()
 	if err := cloud.Listen(ctx, port); err != nil {
@@ -34,22 +34,14 @@ func (s Setup) Serve(ctx context.Context, port int, pipelineFile string, log *sl
 	if err := showEvents(ctx, cloud, d, log); err != nil {
 		return err
 	}
+	deployed := s.newDeployer(d, log)
 	if err := ready(cloud.Environment(d.Settings)); err != nil {
 		return err
 	}
-	drainer, err := d.Consumer(log)
-	if err != nil {
-		return err
-	}
+	go deployed.watch(ctx)
 	poller := emulator.Poller{
-		Deployment: d, Lambda: lambda, Attempts: attemptsBeforeBucket, Parcels: drainer.HandleParcels,
-		NewHandler: func() (emulator.Handler, error) {
-			worker, err := d.Consumer(log)
-			if err != nil {
-				return nil, err
-			}
-			return worker.Handle, nil
-		},
+		Deployment: d, Lambda: lambda, Attempts: attemptsBeforeBucket, Parcels: deployed.newInstance().handleParcels,
+		NewHandler: func() (emulator.Handler, error) { return deployed.newInstance().handle, nil },
 		GiveUp: func(ctx context.Context, batch []record.Record) error {
 			log.Error("gave up on a batch: it is in the on-failure bucket", "records", len(batch))
 			return emulator.Abandon(ctx, d, batch)

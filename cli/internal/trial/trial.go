@@ -42,6 +42,10 @@ type Setup struct {
 	Partitions int
 	// Items are in the tables from the start.
 	Items preload.Tables
+	// OutageFile, unless it is empty, makes every write to the user's tables fail for as long as that file exists.
+	OutageFile string
+	// Redeploy is for Serve. If it is nil, the worker keeps Pipeline.
+	Redeploy *Redeploy
 }
 
 func (s Setup) provision(ctx context.Context, cloud *emulator.Cloud, name string) (*deployment.Deployment, error) {
@@ -57,6 +61,9 @@ func (s Setup) provision(ctx context.Context, cloud *emulator.Cloud, name string
 	limits := front.Conditions{Table: d.Table, PartitionUnits: s.PartitionUnits, Partitions: s.Partitions}
 	if s.Partitions > 0 {
 		limits.OtherTables = slices.Collect(maps.Keys(others))
+	}
+	if s.OutageFile != "" {
+		limits.Script = outageWhileExists(s.OutageFile, d.StatusTable)
 	}
 	cloud.Set(limits)
 	return d, nil
