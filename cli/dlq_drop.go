@@ -19,7 +19,8 @@ type dropCommand struct {
 }
 
 func (dropCommand) Help() string {
-	return `Their records are gone for good, and go on counting as failures. It exits with 3 if some had to stay.
+	return `The chosen dead letters are deleted for good, and their jobs still count them as failed. It exits with 3 if some
+could not be dropped yet.
 
 Example:
 

@@ -24,9 +24,9 @@ type exportCommand struct {
 }
 
 func (exportCommand) Help() string {
-	return `The letters stay in the queue. Edit each line's document or text, or each row's cells, then: sluice redrive --from FILE
-A file's rows come in its order. Do not edit rows where _sluiceNeedsChange is no (in JSON, needsChange: false).
-It exits with 3 if some could not be exported.
+	return `The dead letters stay in the queue. Edit each line's document or text, or each row's cells, and then run
+sluice redrive --from FILE. Do not edit rows where _sluiceNeedsChange is no (in JSON, needsChange: false).
+Rows that were sent from a file are in that file's order. It exits with 3 if some could not be exported.
 
 Example:
 

@@ -65,7 +65,8 @@ func printDropped(page *terminal.Page, d redrive.Dropped) {
 }
 
 func printUntouched(page *terminal.Page, u redrive.Untouched) {
-	page.RowIfAny(u.Filtered, "not chosen")
+	page.RowIfAny(u.Filtered, "not chosen by your filter, and left in the queue")
 	page.RowIfAny(u.Foreign, "messages are not Sluice's")
-	page.RowIfAny(u.Unseen, "messages, about, were not seen: another reader has them, or there are too many; run this again in a minute")
+	page.RowIfAny(u.Unseen, "messages or so could not be read: another reader has them, or there are too many for one run; "+
+		"run this again in a minute")
 }

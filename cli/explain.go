@@ -20,7 +20,7 @@ type explainCommand struct {
 }
 
 func (explainCommand) Help() string {
-	return `It shows the stored item, the record that last wrote it, and its open failures and parked writes. With --since,
+	return `It shows the stored item, the record that last wrote it, and its dead letters and parked writes. With --since,
 it also lists each document that touched the item, and what became of it. It writes nothing.
 
 Example:

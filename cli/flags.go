@@ -84,7 +84,7 @@ func (f deploymentFlags) connectTo(
 	}
 	p, err := f.load(file)
 	if err != nil {
-		return nil, fmt.Errorf("%w; --pipeline names your copy of the worker's", err)
+		return nil, fmt.Errorf("%w; give --pipeline your copy of the worker's pipeline file", err)
 	}
 	config, err := deployment.LoadAWS(ctx)
 	if err != nil {
@@ -100,7 +100,7 @@ type embeddedFlags struct {
 	trialFlags
 	Pipeline   string `env:"PIPELINE_FILE" placeholder:"FILE" help:"The pipeline file."`
 	WCU        uint16 `name:"wcu" placeholder:"N" help:"Limit each partition key to N write units a second."`
-	Partitions uint16 `placeholder:"N" help:"Give --wcu to each of N partitions that keys share, in every table and index."`
+	Partitions uint16 `placeholder:"N" help:"Make keys share N partitions in every table and index, each limited to --wcu."`
 	Shards     *uint8 `placeholder:"N" help:"The stream's shards, up to 100 (default: 4, or 1 to run a pipeline file's transactions)."`
 }
 
@@ -132,7 +132,7 @@ func (f embeddedFlags) setup() (trial.Setup, error) {
 // filterFlags choose dead letters.
 type filterFlags struct {
 	Job    string   `placeholder:"ID" help:"Only this job's dead letters."`
-	Reason string   `enum:",invalid,rejected,exhausted" default:"" placeholder:"R" help:"Only those that are invalid, rejected or exhausted."`
+	Reason string   `enum:",invalid,rejected,exhausted" default:"" placeholder:"R" help:"${reason_help}"`
 	Cause  string   `placeholder:"ID" help:"Only those of one cause, by the id that sluice report gives it."`
 	ID     []string `name:"id" placeholder:"ID" help:"Only the dead letters with these ids."`
 	periodFlags

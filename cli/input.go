@@ -25,8 +25,8 @@ func (f recordFlags) opener(p *pipeline.Pipeline) input.Records {
 	return input.Records{Options: f.Options, Format: p.Format(), Base64: f.Base64}
 }
 
-const rowsBecomeJSON = "--columns makes JSON of the rows, as sluice send does; if a producer puts them on the stream as they are, " +
-	"they fail there unless the pipeline has format: csv or tsv, with columns"
+const rowsBecomeJSON = "with --columns, the rows are turned into JSON first, as sluice send does; " +
+	"if your producer puts plain rows on the stream, they fail unless the pipeline has format: csv or tsv, with columns"
 
 // openForTrial is for a command that shows what the stream would do with the file's records.
 func (f inputFlags) openForTrial(ctx context.Context, p *pipeline.Pipeline) (input.File, error) {

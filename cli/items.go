@@ -66,7 +66,7 @@ func readItemFile(ctx context.Context, name string, isKey func(string) bool) (_ 
 	}
 	warning := input.NumbersAsText(items, isKey)
 	if len(items) == 0 {
-		warning = "it holds no items"
+		warning = "it contains no items"
 	}
 	if warning != "" {
 		warn(name + ": " + warning)

@@ -22,7 +22,7 @@ import (
 
 type redriveCommand struct {
 	filterFlags
-	From       string `placeholder:"FILE" help:"Apply the letters in this file from sluice dlq export, in place of the queue's; - for stdin."`
+	From       string `placeholder:"FILE" help:"Redrive this edited file from sluice dlq export, in place of the queue; - for stdin."`
 	DryRun     bool   `help:"Say what would happen. Writes nothing and calls no service."`
 	Rate       uint32 `placeholder:"N" help:"Apply at most N documents a second."`
 	Force      bool   `help:"${force_help}"`
@@ -33,7 +33,7 @@ type redriveCommand struct {
 }
 
 func (redriveCommand) Help() string {
-	return `It is safe to kill, repeat or run twice at once. It exits with 3 if any chosen letter remains.
+	return `It is safe to kill, repeat or run twice at once. It exits with 3 if any chosen dead letter remains.
 
 Example:
 
@@ -77,8 +77,8 @@ func (c redriveCommand) Run(ctx context.Context) error {
 	}
 	warn(result.Warnings...)
 	if slices.ContainsFunc(result.Causes, isConflict) {
-		warn("an item does not say whether its values are newer than a letter's; " +
-			"choose with --on-conflict keep or overwrite, and --id for single letters")
+		warn("Sluice cannot tell whether some dead letters are newer than their stored items; choose with --on-conflict keep or overwrite, " +
+			"and add --id to choose for one dead letter at a time")
 	}
 	showErr := show(c.jsonFlag, os.Stdout, result, result.print)
 	err = cmp.Or(err, showErr)

@@ -32,9 +32,9 @@ type replayCommand struct {
 }
 
 func (replayCommand) Help() string {
-	return `Deploy the right pipeline first. Without --was, it makes again the puts, merges and deletes of the range.
-It is safe to kill, repeat, run twice at once, or run beside the worker. It exits with 3 if the result is not exact,
-and lists the items.
+	return `Deploy the right pipeline first. Without --was, it repeats the puts, merges and deletes of the range.
+It is safe to kill, repeat, run twice at once, or run beside the worker. If some items may still be wrong, it lists
+them and exits with 3.
 
 Example:
 
@@ -78,7 +78,7 @@ func (c replayCommand) Run(ctx context.Context) error {
 		return err
 	}
 	if err != nil {
-		stderr().Line("The replay has mended %d items so far. Run it again to finish.", result.Mended())
+		stderr().Line("The replay has fixed %d items so far. Run it again to finish.", result.Mended())
 		return err
 	}
 	warn(result.Warnings...)

@@ -17,7 +17,8 @@ type reportCommand struct {
 }
 
 func (reportCommand) Help() string {
-	return `Reads the status table, and leaves the queue alone. --since and --until limit the failures; the job's own counts stay whole.
+	return `Reads the status table, and leaves the queue alone. --since and --until choose which failures are listed.
+The job's counts are always those of the whole job.
 
 Example:
 

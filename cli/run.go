@@ -21,14 +21,14 @@ type runCommand struct {
 	embeddedFlags
 	Job       string            `default:"run" placeholder:"ID" help:"The job's id (default: run)."`
 	Dump      string            `placeholder:"FILE" help:"Write the final table as JSON Lines in key order; - for stdout."`
-	DumpTable map[string]string `mapsep:"none" placeholder:"TABLE=FILE" help:"Dump another table that writes name. It can be repeated."`
+	DumpTable map[string]string `mapsep:"none" placeholder:"TABLE=FILE" help:"Dump another table of the pipeline. It can be repeated."`
 	Typed     bool              `help:"Dump DynamoDB's typed JSON, which keeps sets and binary, and which --items and format: dynamodb load."`
 	Report    string            `placeholder:"FILE" help:"Write the failure report as an HTML page; - for stdout."`
 	jsonFlag
 }
 
 func (runCommand) Help() string {
-	return `Needs no AWS account, and keeps everything in memory. Dead letters are a result, so they exit with 0.
+	return `Needs no AWS account, and keeps everything in memory. It exits with 0 even if some records become dead letters.
 
 Example:
 
@@ -90,10 +90,10 @@ func (c runCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	progress := terminal.NewProgress(os.Stderr, "settled")
+	progress := terminal.NewProgress(os.Stderr, "processed")
 	survey := check.NewSurvey(setup.Pipeline, setup.Keys)
 	result, err := setup.Run(ctx, c.Job, survey.Watch(file.Lines), trial.Progress{Settled: progress.Add, Waiting: func(outage retry.Outage) {
-		progress.Note(outage.Dependency, outage.Error()+"; retry.hold bounds the wait")
+		progress.Note(outage.Dependency, outage.Error()+"; the wait ends after retry.hold at the latest")
 	}})
 	progress.Close()
 	if err != nil {

@@ -84,7 +84,8 @@ func (c sendCommand) Run(ctx context.Context) error {
 		warn(fmt.Sprintf("%s will fail as malformed; sluice report gives their line numbers", terminal.Some(result.Malformed, "record")))
 	}
 	if result.Unkeyed > 0 {
-		warn(fmt.Sprintf("%s gave no partition key and went to one shard; see sluice check, --pipeline and --partition-key",
+		warn(fmt.Sprintf("%s gave no partition key and went to one shard; to spread them, give --partition-key, "+
+			"or --pipeline if that computes the key; sluice check shows why a record has no key",
 			terminal.Some(result.Unkeyed, "record")))
 	}
 	return show(c.jsonFlag, os.Stdout, result, func(page *terminal.Page) {
@@ -98,8 +99,8 @@ func (c sendCommand) Run(ctx context.Context) error {
 
 func howToGoOn(sender *producer.Sender) string {
 	if obstacle := sender.Unresumable(); obstacle != nil {
-		return fmt.Sprintf("It cannot be resumed: %v. Sent again under a new job id, "+
-			"what arrived is written again, and added to counters twice.", obstacle)
+		return fmt.Sprintf("It cannot be resumed: %v. If you send the file again under a new job id, "+
+			"the records that did arrive are written again, and added to counters twice.", obstacle)
 	}
 	return "Run the same command with --resume to send the rest."
 }

@@ -23,8 +23,8 @@ type writeOffCommand struct {
 }
 
 func (writeOffCommand) Help() string {
-	return `Use it when the worker's log or sluice doctor names it. What it gives up counts as failed. The documents of a
-debt become dead letters. Those of a parcel are lost, so it prints where in the stream they were.
+	return `Use it when the worker's log or sluice doctor tells you to. The documents that it gives up count as failed.
+With --debts-to they become dead letters. With --parcels they are lost, so it prints where in the stream they were.
 
 Example:
 
@@ -62,7 +62,7 @@ func (c writeOffCommand) writeOffDebts(ctx context.Context, d *deployment.Deploy
 	}
 	debts.DryRun = c.DryRun
 	if debts.Denied && debts.Debts > 0 {
-		warn("you may not describe table " + c.DebtsTo + ", so this command cannot tell whether it is gone")
+		warn("you have no permission to describe table " + c.DebtsTo + ", so this command cannot tell whether it is gone")
 	}
 	if debts.Debts > 0 && !c.DryRun {
 		question := fmt.Sprintf("Give up the updates of %s to table %s?", terminal.Some(debts.Documents, "document"), c.DebtsTo)

@@ -49,7 +49,7 @@ func printItem(page *terminal.Page, it explain.Item) {
 	}
 	switch w := it.LastWrite; {
 	case w == nil && it.Stored != nil && !it.HasCounters:
-		page.Line("It has no stamp: another program wrote it, or a pipeline with guard: false.")
+		page.Line("It has no guard attributes, so its last write is not known: another program wrote it, or a pipeline with guard: false.")
 	case w == nil:
 	case w.Record.Shard == "":
 		page.Line("Its last %s was by record %s at %s, of a shard that the stream no longer has.",
@@ -61,7 +61,7 @@ func printItem(page *terminal.Page, it explain.Item) {
 		page.Line("  %s", w.Document)
 	}
 	if it.HasCounters {
-		page.Line("It has counters. Their adds leave no trace of their records in it.")
+		page.Line("It has counters. The item does not show which records changed them.")
 	}
 }
 

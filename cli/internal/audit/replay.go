@@ -30,17 +30,17 @@ func PrintReplayed(page *terminal.Page, r *replay.Result, left iter.Seq[replay.L
 	if r.Was == "" {
 		page.Line("The range has %s.", terminal.Some(r.Documents.Chosen, "document"))
 	} else {
-		page.Line("The old pipeline processed %s of the range, and today's has other writes for %s.",
+		page.Line("The old pipeline processed %s of the range, and today's pipeline gives different writes for %s.",
 			terminal.Some(r.Documents.Chosen, "document"), terminal.Count(r.Documents.Differing))
 	}
 	printItems(page, r, verb)
 	page.RowIfAny(r.Documents.Failed, "in dead letters, which are left to sluice redrive")
-	page.RowIfAny(r.Documents.Unfinished, "parked, in the bucket, or between parked documents: replay again once those are applied")
+	page.RowIfAny(r.Documents.Unfinished, "parked, between parked documents, or in an abandoned batch: replay again once those are written")
 	page.RowIfAny(r.Documents.Refused, "skipped by the old pipeline and refused by today's, with no dead letter")
-	page.RowIfAny(r.Documents.Replayed, "replayed before, to another pipeline: replay with that one as --was")
+	page.RowIfAny(r.Documents.Replayed, "already replayed with a different pipeline: replay again with that one as --was")
 	page.RowIfAny(r.Documents.DedupedOtherwise, "with another dedupe id today: a replay cannot change which documents were duplicates")
 	if len(r.Unsettled) > 0 && !r.DryRun {
-		page.Line("The old pipeline may have begun more records in %s. Replay again once the worker has settled those under today's.",
+		page.Line("The old pipeline may have written part of a later batch in %s. Replay again once the worker has processed that batch.",
 			strings.Join(r.Unsettled, ", "))
 	}
 }
@@ -57,6 +57,6 @@ func printItems(page *terminal.Page, r *replay.Result, verb string) {
 		}
 	}
 	page.RowIfAny(r.Deleted, "items "+verb+"deleted")
-	page.RowIfAny(r.Newer, "items keep what is newer")
-	page.RowIfAny(r.Inexact, "items cannot be made exact")
+	page.RowIfAny(r.Newer, "items keep a newer change")
+	page.RowIfAny(r.Inexact, "items may still be wrong, and are listed above as not exact")
 }

@@ -30,7 +30,7 @@ func PrintVerified(page *terminal.Page, r *verify.Result, findings iter.Seq[veri
 		page.Line("Not checked: %s that the worker has not come to yet.", terminal.Some(r.Unsettled, "more document"))
 	}
 	if r.Refused > 0 {
-		page.Line("The pipeline refuses %s, which sluice check shows for the same range.", terminal.Some(r.Refused, "document"))
+		page.Line("The pipeline refuses %s. To see why, run sluice check on the same range.", terminal.Some(r.Refused, "document"))
 	}
 }
 

@@ -67,7 +67,8 @@ func (b Brake) set(ctx context.Context, wanted string) (Result, error) {
 	result := Result{Wanted: wanted, Mappings: b.change(ctx, client, found, wanted), Warnings: []string{}}
 	result.Done = !slices.ContainsFunc(result.Mappings, func(c Change) bool { return c.State != wanted })
 	if result.has(mappings.Stream, mappings.Enabled) && result.has(mappings.ParkQueue, mappings.Disabled) {
-		result.warn("the stream is read while parked writes are not drained, so writes that wait for those can become dead letters")
+		result.warn("the stream's mapping is enabled and the parking queue's is not, so parked documents are not written, " +
+			"and later writes to their items can become dead letters")
 	}
 	if ctx.Err() == nil {
 		result.lookAhead(ctx, b.Deployment, found)

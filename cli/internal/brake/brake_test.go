@@ -173,7 +173,7 @@ func TestARefusalOfOneMappingLeavesTheOtherChanged(t *testing.T) {
 		Refused(t, result.Err(), "the stream's mapping", "AccessDenied")
 		Equal(t, "done", result.Done, false)
 		Contains(t, text, "Only partly paused", "the stream's mapping was last seen enabled: Lambda UpdateEventSourceMapping: AccessDenied",
-			"the parking queue's mapping is now disabled", "parked writes are not drained")
+			"the parking queue's mapping is now disabled", "the stream's mapping is enabled and the parking queue's is not")
 		delete(r.refusals, "uuid-worker")
 		r.pause()
 		Equal(t, "disabled", r.disabled(), bothDisabled)

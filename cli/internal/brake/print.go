@@ -64,7 +64,7 @@ func (r Result) printDeadlines(page *terminal.Page) {
 	switch {
 	case r.Expires == nil:
 	case r.OldestRecord != nil:
-		page.Line("The oldest record that waits arrived at %s, and expires at %s.", r.OldestRecord.Format(clock), withTimeLeft(*r.Expires))
+		page.Line("The oldest waiting record arrived at %s, and expires at %s.", r.OldestRecord.Format(clock), withTimeLeft(*r.Expires))
 	case r.Wanted == mappings.Disabled:
 		page.Line("No record waits. One that arrives now expires at %s.", withTimeLeft(*r.Expires))
 	default:

@@ -35,7 +35,8 @@ func (b bucket) dataOfExport(ctx context.Context, objects []types.Object) (data 
 		return nil, errors.New("the table's export has not finished: it has no " + exportManifest)
 	}
 	if len(manifests) > 1 {
-		return nil, fmt.Errorf("it holds %d exports: name one, such as %s%s/%s/", len(manifests), s3Scheme, b.name, path.Dir(*manifests[0].Key))
+		return nil, fmt.Errorf("it contains %d exports: "+
+			"name one, such as %s%s/%s/", len(manifests), s3Scheme, b.name, path.Dir(*manifests[0].Key))
 	}
 	for entries := json.NewDecoder(b.reader(ctx, manifests[0])); ; {
 		var entry struct {

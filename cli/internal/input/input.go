@@ -125,7 +125,7 @@ func (i *inflater) Read(p []byte) (n int, _ error) {
 			}
 		}
 		if i.err != nil {
-			i.err = fmt.Errorf("inflating its %s: %w", i.compression, i.err)
+			i.err = fmt.Errorf("decompressing its %s: %w", i.compression, i.err)
 		}
 	}
 	return n, i.err

@@ -57,7 +57,7 @@ func layoutOf(name string, text io.Reader, start *bytes.Buffer) (layout, error) 
 	case tableName.MatchString(name), delimited.Match(seen):
 		return byRow, nil
 	default:
-		return byLine, errors.New("it holds no JSON objects and no table: " +
+		return byLine, errors.New("it contains no JSON objects and no table: " +
 			"Sluice reads JSON Lines, a JSON array, CSV, TSV and .xlsx; for CSV of one column, give --delimiter ,")
 	}
 }

@@ -50,7 +50,7 @@ func TestObjectsPrefixesAndTableExports(t *testing.T) {
 	}
 	for key, cause := range map[string]string{
 		"absent":        "no such object",
-		"AWSDynamoDB":   "holds 2 exports",
+		"AWSDynamoDB":   "contains 2 exports",
 		"AWSDynamoDB/2": "lists data/lost.json.gz",
 		"running/":      "has not finished",
 	} {

@@ -54,8 +54,8 @@ func (r Records) Open(name string, file io.Reader, limit int) (File, error) {
 // LetterColumn is the column of an export that has each row's dead letter.
 const LetterColumn = "_sluiceLetter"
 
-const isExport = "the file is an export of dead letters, whose cells may start with an apostrophe that would be stored; " +
-	"sluice redrive --from removes those, and counts the rows in their own job"
+const isExport = "the file is an export of dead letters, so give it to sluice redrive --from: " +
+	"that removes the apostrophes that the export put before some cells, and counts the rows in their own job"
 
 // isText judges a file by its start, which may be compressed, and may end within a character.
 func isText(start []byte) bool {

@@ -138,7 +138,8 @@ func letterOf(row []byte, columns []string) ([]byte, error) {
 			name, nameErr := jsontext.AppendQuote(nil, unprotect(column))
 			member, cellErr := jsontext.AppendQuote(append(name, ':'), cell)
 			if nameErr != nil || cellErr != nil {
-				return nil, fmt.Errorf("its cell in the column %s spells out bytes that are not UTF-8", column)
+				return nil, fmt.Errorf("its cell in the column %s has escape codes for bytes that are not UTF-8: "+
+					"type the right characters in their place", column)
 			}
 			members = append(members, member)
 		}

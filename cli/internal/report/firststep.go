@@ -29,7 +29,7 @@ func (s soundRecords) firstStep(job string, arrived *Range, open int) string {
 	step := "Redrive before you correct anything. " +
 		"No change is needed to " + terminal.Count(s.exhausted+s.others) + " of " + terminal.Some(open, "failed record") + "."
 	if s.others > 0 {
-		step += " For " + terminal.Count(s.others) + ", the table is the cause: take that cause's next step."
+		step += " For " + terminal.Count(s.others) + ", the problem is in the table: see the next step under their cause."
 	}
 	if s.exhausted > 0 {
 		step += " For the " + terminal.Count(s.exhausted) + " that only ran out of attempts: " +

@@ -53,7 +53,7 @@ func TestReportGroupsFailuresAndLeavesTheQueueAlone(t *testing.T) {
 			t,
 			first.NextStep,
 			"sluice dlq export --job=_unassigned --cause="+first.ID,
-			"mend it and run sluice redrive --job=_unassigned --cause="+first.ID+" --force",
+			"fix it and run sluice redrive --job=_unassigned --cause="+first.ID+" --force",
 		)
 	})
 }

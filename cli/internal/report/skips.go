@@ -16,7 +16,7 @@ func describeSkips(skips jobstatus.Skips) string {
 		text      string
 	}{
 		{skips.Unmatched, terminal.Count(skips.Unmatched) + " unmatched (no route)"},
-		{skips.Missed, terminal.Count(skips.Missed) + " missed (did not pass if)"},
+		{skips.Missed, terminal.Count(skips.Missed) + " missed (their if was false)"},
 		{skips.Duplicates, terminal.Some(skips.Duplicates, "duplicate")},
 		{skips.ByRule, terminal.Count(skips.ByRule) + " skipped by a rule"},
 	} {

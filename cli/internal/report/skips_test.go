@@ -15,7 +15,7 @@ func TestOnlyTheSkipsThatOccurredAreShown(t *testing.T) {
 	for skips, want := range map[jobstatus.Skips]string{
 		{}:              "",
 		{Duplicates: 1}: "1 duplicate",
-		{Unmatched: 1080, Missed: 14, Duplicates: 2, ByRule: 3}: "1,080 unmatched (no route), 14 missed (did not pass if), " +
+		{Unmatched: 1080, Missed: 14, Duplicates: 2, ByRule: 3}: "1,080 unmatched (no route), 14 missed (their if was false), " +
 			"2 duplicates, 3 skipped by a rule",
 	} {
 		r := report.Report{Status: jobstatus.Status{Job: "j", State: jobstatus.Running, Processed: 2000, Succeeded: 2000, Skipped: skips}}

@@ -32,7 +32,7 @@ func FromTerraform(file string) (deployment.Settings, error) {
 		return deployment.Settings{}, fmt.Errorf(
 			`%s has no output status_table_name: add output "sluice" { value = module.sluice }, and apply`, file)
 	default:
-		return deployment.Settings{}, fmt.Errorf("%s holds %d deployments: choose one with terraform output -json NAME", file, len(found))
+		return deployment.Settings{}, fmt.Errorf("%s contains %d deployments: choose one with terraform output -json NAME", file, len(found))
 	}
 }
 

@@ -30,7 +30,7 @@ func FindDebts(ctx context.Context, d *deployment.Deployment, table string) (*De
 	_, err := apply.Describe(ctx, d.DynamoDB, table, retry.ForAWS())
 	switch {
 	case err == nil:
-		return nil, fmt.Errorf("nothing was written off: table %s still exists, so its debts can be paid; "+
+		return nil, fmt.Errorf("nothing was written off: table %s still exists, so the worker can still update its counters; "+
 			"if the worker's log says that access is denied, allow its role to write there", table)
 	case !retry.IsMissing(err) && !retry.IsDenied(err):
 		return nil, err
@@ -77,7 +77,8 @@ func (d *Debts) Print(page *terminal.Page) {
 	}
 	page.Line("%s %s to table %s, with the updates of %s.",
 		verb(d.DryRun), terminal.Some(d.Debts, "debt"), d.Table, terminal.Some(d.Documents, "document"))
-	page.Line("The shard's next delivery, or the redrive of its batch, then makes those documents dead letters and counts them as failed.")
+	page.Line("Those documents become dead letters, and count as failed, " +
+		"when Lambda next invokes the worker for their shard or you redrive their batch.")
 	page.Line("Later records that write to the table will block the shard again, so take it out of the pipeline or the transform.")
 }
 

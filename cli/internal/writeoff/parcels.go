@@ -91,7 +91,7 @@ func requireEmptyQueue(ctx context.Context, d *deployment.Deployment) error {
 		return fmt.Errorf("the parking queue could not be read (%s); if it was deleted, give --before with that time", retry.Message(err))
 	}
 	if messages := Depth(out.Attributes); messages > 0 {
-		return fmt.Errorf("the parking queue has %s, whose parcels can still be written; wait until it has drained, or %s",
+		return fmt.Errorf("the parking queue has %s, whose parcels can still be written; wait until it is empty, or %s",
 			terminal.Some(messages, "message"), orBefore)
 	}
 	return nil
@@ -148,7 +148,7 @@ func (ps *Parcels) Print(page *terminal.Page) {
 	}
 	if ps.TooYoung > 0 {
 		page.Line("")
-		page.Line("Left open: %s from after %s, which may still be in the queue. A later run can give up those that are not.",
+		page.Line("Not written off: %s from after %s, which may still be in the queue. If any of those are lost too, run this again later.",
 			terminal.Some(ps.TooYoung, "parcel"), ps.cutoff.UTC().Format(time.RFC3339))
 	}
 }
@@ -161,7 +161,7 @@ func (l Loss) print(page *terminal.Page) {
 	}
 	page.Row(l.Documents, "for key "+l.Key+" in "+place+", from "+l.Shard)
 	if len(l.Jobs) == 0 {
-		page.Line("%11sThis parcel has format 2, which names no jobs or sequence numbers, so no job can count its documents.", "")
+		page.Line("%11sAn older release parked these without noting their jobs or sequence numbers, so no job can count them as failed.", "")
 		return
 	}
 	page.Line("%11sfirst sequence number: %s", "", l.FirstSequence)

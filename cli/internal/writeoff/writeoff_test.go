@@ -77,7 +77,7 @@ func TestParcelOfFormat2IsClosedAndSaysWhatItLacks(t *testing.T) {
 		Check(t, parcels.WriteOff(t.Context(), b.Ledgers()))
 		var text strings.Builder
 		parcels.Print(&terminal.Page{Out: &text})
-		Contains(t, text.String(), "3  for key hot", "format 2, which names no jobs")
+		Contains(t, text.String(), "3  for key hot", "An older release parked these without noting their jobs")
 		Equal(t, "open parcels", len(Must(b.Ledgers().OpenParcels(t.Context()))(t)), 0)
 	})
 }
