@@ -51,7 +51,7 @@ func (a *Announcer) Handle(ctx context.Context, event []byte) (response events.D
 	}
 	if jobs.Wait() != nil {
 		first := touches[slices.IndexFunc(touches, func(t *touch) bool { return t.err != nil })]
-		a.Log.ErrorContext(ctx, "a job's event waits on the status table's stream",
+		a.Log.ErrorContext(ctx, "a job's event could not be sent, and Lambda will retry it",
 			"job", first.job, "error", retry.Message(first.err), "remedy", retry.Remedy(first.err))
 		response.BatchItemFailures = []events.DynamoDBBatchItemFailure{{ItemIdentifier: first.sequence}}
 	}

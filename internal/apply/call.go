@@ -213,7 +213,7 @@ func isolated(round, attempt context.Context, call func(context.Context) ([]chan
 	}
 	done := make(chan returned, 1)
 	go func() {
-		r := returned{err: errors.New("the transform ended its goroutine")}
+		r := returned{err: errors.New("the transform exited without returning, as runtime.Goexit does")}
 		defer func() {
 			if cause := recover(); cause != nil {
 				r.err = fmt.Errorf("panic: %v", cause)

@@ -33,7 +33,7 @@ func TestCodeThatPanicsOrEndsItsGoroutineFailsOnlyItsDocument(t *testing.T) {
 	}, func(b *Bed, applier *apply.Applier, tasks []apply.Task) {
 		applier.Apply(b.T.Context(), tasks, apply.Round{})
 		Refused(b.T, tasks[0].Err, "panic: boom")
-		Refused(b.T, tasks[1].Err, "ended its goroutine")
+		Refused(b.T, tasks[1].Err, "exited without returning")
 		Equal(b.T, "outcomes", outcomes(tasks), []change.Outcome{change.Invalid, change.Invalid, change.Written})
 	})
 }

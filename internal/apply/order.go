@@ -19,13 +19,14 @@ const DrainDependency = "the drain of parked writes"
 // ErrBehindParked is why a write is not made that must follow parked ones.
 var ErrBehindParked = errors.New("it waits behind earlier writes to its item or its partition key, which are still parked")
 
-var errParcelsUnknown = errors.New("it is not known what is parked")
+var errParcelsUnknown = errors.New("the list of parked documents could not be read")
 
 // lasting has the obstacles, other than parked writes, that no further round can remove. Each has the failure of a write that
 // is given up on for it.
 var lasting = map[order.Obstacle]error{
 	order.FailingLetter: errors.New("it waits behind an earlier change to its item, which still fails"),
-	order.UnseenLetter:  errors.New("it depends on its item, and older dead letters may be among the messages that were not seen"),
+	order.UnseenLetter: errors.New("an older dead letter for its item would have to go first, " +
+		"and part of the dead-letter queue could not be read; redrive again in a minute"),
 }
 
 // judged is an unsent write of a task, with the order table's verdict on it.

@@ -95,7 +95,8 @@ func offerWriteOff(err error, table string) error {
 	if !unavailable(err) {
 		return err
 	}
-	const remedy = "%s. If table %s is gone for good, run sluice write-off --debts-to %[2]s, which makes dead letters of what it is owed"
+	const remedy = "%s. If table %s is gone for good, run sluice write-off --debts-to %[2]s, " +
+		"which turns the documents that wait to update it into dead letters"
 	return retry.Fault(err, fmt.Sprintf(remedy, retry.Remedy(err), table))
 }
 

@@ -264,8 +264,9 @@ func (t *Task) Missed() int {
 // Doubts lists the items of a late task that may now differ from the one-by-one result.
 func (t *Task) Doubts() (doubts []change.Doubt) {
 	const (
-		perhapsRepeat = "a document was applied that is so old that dedupe may have forgotten a copy of it"
-		perhapsMissed = "a document's updates were made, though a later put or delete hides whether its write with else: fail would have failed"
+		perhapsRepeat = "a document may have been applied twice: it is so old that dedupe may have forgotten its id"
+		perhapsMissed = "a document changed its counters, but perhaps should have failed: a later put or delete replaced its item, " +
+			"so its write with else: fail could not be tested"
 	)
 	doubts = slices.Clone(t.drafted.doubts)
 	if t.ownership.Unsure && len(t.drafted.targets) > 0 {

@@ -36,7 +36,7 @@ const (
 	shortestTurn, longestTurn = 5 * time.Millisecond, 250 * time.Millisecond
 )
 
-var errKeptConflicting = &retry.ExhaustedError{Last: errors.New("its items kept changing between the transaction's reads and its commit")}
+var errKeptConflicting = &retry.ExhaustedError{Last: errors.New("its items kept changing between the transaction's reads and its writes")}
 
 // transactions is what an applier has learnt from its commits.
 type transactions struct {
@@ -177,5 +177,5 @@ var (
 	errMayBeCommitted = errors.New("the status table no longer says whether its transaction was committed, so it is not run again; " +
 		"check its items by hand, and drop it")
 	errPartlyMade = errors.New("some of its writes have been made, so its transaction is not run again; " +
-		"correct the counter or the item that the dead letter names, then drop the letter")
+		"correct the counter or the item that the dead letter names, then drop the dead letter")
 )

@@ -109,7 +109,7 @@ func (s *search) pollForLacking(ctx context.Context) error {
 			return err
 		}
 		if !s.waited && s.queue.Waiting != nil {
-			s.queue.Waiting("messages that may be hidden, which takes about a minute")
+			s.queue.Waiting("dead letters that SQS has not shown yet, which takes about a minute")
 		}
 		s.waited = true
 		// An empty poll may come back early, and must not be repeated in a tight loop.

@@ -143,7 +143,7 @@ func (s *story) Take(step history.Step[note]) {
 		e.Why = joined(e.Why, "it failed at first, and was redriven")
 	}
 	if version := step.Note.Version; version != "" {
-		e.Why = joined(e.Why, "pipeline "+version+" processed it, and may have done otherwise than today's")
+		e.Why = joined(e.Why, "pipeline "+version+" processed it, and may have written something other than today's pipeline would")
 	}
 	if s.Period.Contains(step.Position.Arrival) {
 		s.events++
@@ -178,7 +178,7 @@ func (s *story) outcomeOf(step history.Step[note]) (outcome, why string) {
 	case step.Note.Skip != "":
 		return skipped, step.Note.Skip
 	case assumesItem:
-		return unknown, "it was written if the item was there; an earlier --since may tell"
+		return unknown, "it was written only if the item existed by then; an earlier --since may show whether it did"
 	default:
 		return s.outcomeOfResult(step, result)
 	}

@@ -38,7 +38,7 @@ func (f Fate) IsUnsure() bool { return f >= Failed }
 func (f Fate) Reason() string {
 	return map[Fate]string{
 		Failed:      "a document for it is a dead letter, or was dropped",
-		Untraceable: "a redrive applied a document for it that was edited, or under an unknown pipeline",
+		Untraceable: "a document for it was edited before its redrive, or was redriven with an unknown pipeline",
 		Parked:      "a document for it is parked",
 		Abandoned:   "a document for it is in a batch that Lambda gave up on",
 		Unsettled:   "it is being written",

@@ -147,7 +147,7 @@ func (s *Snapshot) readBucket(ctx context.Context, bucket *dlq.Queue) error {
 		}
 		records, err := dlq.ParseAbandoned(document)
 		if err != nil {
-			const warning = "the documents of s3://%s/%s are taken for applied, though Lambda gave up on them, because %v"
+			const warning = "the abandoned batch s3://%s/%s cannot be read, so its documents are treated as written, though they may not be: %v"
 			s.Warnings = append(s.Warnings, fmt.Sprintf(warning, object.Bucket, object.Key, err))
 		}
 		if len(records) == 0 {

@@ -35,8 +35,8 @@ const (
 // The reasons why a value cannot be told.
 const (
 	FromTransaction = "a transaction has written it"
-	fromReply       = "the service's reply gives some of it"
-	fromShards      = "updates of several shards set it, in no order"
+	fromReply       = "part of it comes from the service's reply"
+	fromShards      = "updates from several shards set it, and any of their values may remain"
 )
 
 // State is what one item should be after some steps. What the item had before the first of them is not known.

@@ -38,12 +38,12 @@ type Code struct {
 // WithCode returns a copy whose writes come from code.
 func (p *Pipeline) WithCode(code Code) (*Pipeline, error) {
 	if len(p.shaped) > 0 {
-		return nil, fmt.Errorf("the pipeline file has %s, which a Go transform would ignore; beside one it can give %s",
+		return nil, fmt.Errorf("the pipeline file has %s, which a Go transform would ignore; with a Go transform, the file can have only %s",
 			strings.Join(p.shaped, ", "), strings.Join(keysForCode, ", "))
 	}
 	if p.format != format.JSON && p.format != format.Raw {
 		return nil, fmt.Errorf("the pipeline file has format: %s, and a Go transform reads the message itself; "+
-			"beside one, format can be raw", p.format)
+			"remove format, or use format: raw", p.format)
 	}
 	code.Concurrency = cmp.Or(code.Concurrency, defaultCodeConcurrency)
 	coded := *p

@@ -117,7 +117,7 @@ func (c *compiler) checkUnguarded(w *write) {
 	case w.op == change.Merge:
 		c.fail(k.child("write"), "merge cannot go with guard: false, because BatchWriteItem only replaces whole items")
 	case w.op == change.Update:
-		c.fail(k.child("write"), "update cannot go with guard: false, because a redelivery would add again")
+		c.fail(k.child("write"), "update cannot go with guard: false, because it would add twice when Lambda sends a batch again")
 	case w.condition.given():
 		c.fail(k.child("if"), "cannot go with guard: false, because BatchWriteItem takes no condition")
 	case len(built) > 0:

@@ -271,7 +271,7 @@ func (c *compiler) policy(k key, f retryFile, p retry.Policy) retry.Policy {
 		p.Hold = c.duration(k.child("hold"), f.Hold, p.Hold)
 	}
 	if f.Base.given() && p.Cap < p.Base {
-		c.fail(k.child("cap"), "is below base")
+		c.fail(k.child("cap"), "must not be less than retry.base")
 	}
 	if f.Jitter.given() {
 		p.Jitter = retry.Jitter(c.choice(k.child("jitter"), f.Jitter, string(retry.Full), string(retry.Proportional)))

@@ -58,7 +58,7 @@ func (c *compiler) condition(k key, f writeFile, op change.Op) (compiled conditi
 	compiled.missFails = c.choice(at, f.Else, "skip", "fail") == "fail"
 	switch {
 	case f.Else.given() && !compiled.given():
-		c.fail(at, "needs if, because it says what happens when the stored item does not pass that")
+		c.fail(at, "needs if, because it says what happens when the if is false")
 	case compiled.missFails && compiled.exists && op == change.Delete:
 		c.fail(at, "fail cannot go with write: delete and if: exists, as that delete succeeds whether or not its item is there")
 	case compiled.missFails:

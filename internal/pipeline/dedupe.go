@@ -30,7 +30,7 @@ func (c *compiler) dedupe(f *dedupeFile, tracks bool) dedupe {
 	d := dedupe{window: c.duration(k.child("for"), f.For, defaultWindow)}
 	if by == "" {
 		if !tracks {
-			c.fail(k, "needs by, the field that holds a document's id")
+			c.fail(k, "needs by, the field that contains a document's id")
 		}
 		return d
 	}

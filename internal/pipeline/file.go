@@ -204,7 +204,7 @@ func Parse(text []byte, dir string) (*Pipeline, error) {
 			continue
 		}
 		if c.root != nil {
-			return nil, fmt.Errorf("line %d: a pipeline file holds one YAML document", document.Body.GetToken().Position.Line)
+			return nil, fmt.Errorf("line %d: a pipeline file must be one YAML document", document.Body.GetToken().Position.Line)
 		}
 		c.root = document.Body
 		if err := checkAliases(c.root); err != nil {

@@ -106,7 +106,7 @@ func (a assignment) misfit(key item.KeyAttribute) error {
 	}
 	for _, text := range a.template.Literals() {
 		if key.Type == types.ScalarAttributeTypeN && strings.Trim(text, "0123456789.eE+-") != "" {
-			return fmt.Errorf("%s holds the text %q, so it is never a number", a.setting, text)
+			return fmt.Errorf("%s contains the text %q, so it is never a number", a.setting, text)
 		}
 	}
 	return nil

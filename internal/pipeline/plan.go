@@ -146,8 +146,8 @@ func (p *Pipeline) admit(r *reading) ([]*write, error) {
 	return writes, nil
 }
 
-var errPartialRow = errors.New("the row lacks a large column that did not change, and only a merge could keep it, " +
-	"which a put cannot become with version or guard: false; set the table's REPLICA IDENTITY to FULL")
+var errPartialRow = errors.New("the row lacks a large column that did not change, so a put would erase it, " +
+	"and with version or guard: false Sluice cannot merge instead; set the table's REPLICA IDENTITY to FULL")
 
 // mergesPartialRows reports whether a put becomes a merge when its Debezium row lacks a column.
 func (p *Pipeline) mergesPartialRows(w *write) bool {

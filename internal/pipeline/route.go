@@ -76,11 +76,11 @@ func (c *compiler) checkBesideRoutes(f file) {
 	shared.Version = scalar{}
 	for setting, value := range reflect.ValueOf(shared).Fields() {
 		if !value.IsZero() {
-			c.fail(key{setting.Tag.Get("yaml")}, "cannot stand beside routes: give it to each write that needs it")
+			c.fail(key{setting.Tag.Get("yaml")}, "cannot be at the top level of a file with routes: give it to each write that needs it")
 		}
 	}
 	if f.DeleteWhen != nil {
-		c.fail(key{"delete_when"}, "cannot stand beside routes: add a route with write: delete")
+		c.fail(key{"delete_when"}, "cannot be at the top level of a file with routes: add a route with write: delete")
 	}
 	if len(f.Routes) == 0 {
 		c.fail(key{"routes"}, "needs at least one route")

@@ -73,7 +73,7 @@ func TestMistakesInRulesFailWithTheirLine(t *testing.T) {
 		"when:\n  a: {starts_with: ''}":         "line 2: when.a.starts_with: needs text",
 		"when:\n  a: {starts_with: []}":         "line 2: the list is empty",
 		"if:\n  a: {below: {at}}":               "line 2: expected a single value; put quotes",
-		"routes: [{writes: []}]\nwhen: {a: 1}":  "line 2: when: cannot stand beside routes",
+		"routes: [{writes: []}]\nwhen: {a: 1}":  "line 2: when: cannot be at the top level of a file with routes",
 	} {
 		_, err := pipeline.Parse([]byte(text), "")
 		Refused(t, err, cause)

@@ -88,14 +88,15 @@ func (c *compiler) service(f *serviceFile, hold time.Duration) *api {
 	address := f.URL.text
 	if _, err := url.Parse(address); err != nil || !origin.MatchString(address) || strings.Contains(address, "#") {
 		c.fail(k.child("url"), "needs http:// or https:// and a fixed host, with no user name and no #fragment; "+
-			"fields may stand in the path and query")
+			"a {field} can go only in the path or the query")
 	}
 	queryStart := strings.IndexByte(address+"?", '?')
 	s.path, s.query = c.template(k.child("url"), address[:queryStart]), c.template(k.child("url"), address[queryStart:])
 	for _, name := range slices.Sorted(maps.Keys(f.Headers)) {
 		value := f.Headers[name].text
 		if !headerName.MatchString(name) || value == "" || strings.Contains(service.HeaderReference.ReplaceAllString(value, ""), "${") {
-			c.fail(k.child("headers").child(name), "needs a header's name and a value, which may hold ${env:NAME}, ${secret:ID} or ${secret:ID#KEY}")
+			c.fail(k.child("headers").child(name),
+				"needs a header's name and a value, which may contain ${env:NAME}, ${secret:ID} or ${secret:ID#KEY}")
 		}
 		s.config.Headers[name] = value
 	}

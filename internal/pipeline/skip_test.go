@@ -26,7 +26,7 @@ func TestMistakesInElseFailWithTheirLine(t *testing.T) {
 		"routes:\n- writes:\n  - else: skip":    "line 3: routes.0.writes.0.else: needs if",
 		"if: exists\nelse: retry":               `line 2: else: "retry" is not one of skip, fail`,
 		"write: delete\nif: exists\nelse: fail": "line 3: else: fail cannot go with write: delete",
-		"routes: [{writes: []}]\nelse: fail":    "line 2: else: cannot stand beside routes",
+		"routes: [{writes: []}]\nelse: fail":    "line 2: else: cannot be at the top level of a file with routes",
 	} {
 		_, err := pipeline.Parse([]byte(text), "")
 		Refused(t, err, cause)

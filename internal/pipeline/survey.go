@@ -135,8 +135,9 @@ func (v *Survey) countArrival(w *write, deleted bool) {
 func (v *Survey) droppedUpdates() (warnings []string) {
 	for _, w := range v.p.writes {
 		if reached := v.reached[w]; w.skipsDeletesUnasked && reached.deletes > 0 && reached.others == 0 {
-			warnings = append(warnings, fmt.Sprintf("%s is an update that only deletes reach, and by default it skips them; "+
-				"give it on_delete: write to make it, or on_delete: skip if that is meant", w.place))
+			warnings = append(warnings, fmt.Sprintf("%s is an update that was never made: "+
+				"only deleted rows reach it, and an update skips those by default; give it on_delete: write to make it, or on_delete: "+
+				"skip to end this warning", w.place))
 		}
 	}
 	return warnings
@@ -201,7 +202,7 @@ func (v *Survey) Warnings() []string {
 		case r == nil || v.readable == 0:
 		case v.misses[r] != "":
 			const remedy = "write the value as the documents have it, or convert the field with types"
-			warnings = append(warnings, fmt.Sprintf("%s misses only by type: %s; %s", r.place, v.misses[r], remedy))
+			warnings = append(warnings, fmt.Sprintf("%s fails to match only because the types differ: %s; %s", r.place, v.misses[r], remedy))
 		case v.matches[r] == 0:
 			warnings = append(warnings, fmt.Sprintf("%s matches no document that reaches it", r.place))
 		}

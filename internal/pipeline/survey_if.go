@@ -31,10 +31,10 @@ func (v *Survey) failedIfs() (warnings []string) {
 		switch r := w.condition.rule; {
 		case v.misses[r] != "":
 			const remedy = "give the value the stored type, with a filter such as number or string"
-			warnings = append(warnings, fmt.Sprintf("%s misses only by type: the stored %s; %s", r.place, v.misses[r], remedy))
+			warnings = append(warnings, fmt.Sprintf("%s is false only because the types differ: the stored %s; %s", r.place, v.misses[r], remedy))
 		case v.tested[r] && v.matches[r] == 0:
-			const remedy = "its paths start at the stored item, and the tables start empty unless --items is given"
-			warnings = append(warnings, fmt.Sprintf("%s passes for no document; %s", r.place, remedy))
+			const remedy = "an if tests the stored item, not the document, and the tables start empty unless --items is given"
+			warnings = append(warnings, fmt.Sprintf("%s is false for every document; %s", r.place, remedy))
 		}
 	}
 	return warnings

@@ -15,7 +15,7 @@ func TestSurvey(t *testing.T) {
 	const noSchema = "documents are Debezium events with no schema"
 	deleted := debeziumChange("d", 2, openRow, "")
 	for _, test := range [][]string{
-		{count, deleted, "line 2 of the pipeline: write is an update that only deletes reach, and by default it skips them"},
+		{count, deleted, "line 2 of the pipeline: write is an update that was never made: only deleted rows reach it, and an update skips those"},
 		{count, debeziumChange("c", 1, "", openRow) + deleted},
 		{"format: debezium", `{"price":"B8s="}{"price":"AeJA"}{"day":20513}{"n":7,"status":"open"}`, "3 of 4 " + noSchema},
 		{"format: debezium", `{"schema":{"type":"struct"},"payload":{"n":20513}}`},
@@ -44,12 +44,13 @@ func TestSurvey(t *testing.T) {
 		{
 			routes,
 			`{"k":"a","a":1,"card":1}{"k":"b","b":1}{"k":"7"}`,
-			`routes.1.when misses only by type: field k is a string, "7", where the rule has a number`,
+			`routes.1.when fails to match only because the types differ: field k is a string, "7", where the rule has a number`,
 		},
 		{
 			"delete_when: {gone: true}",
 			`{"gone":"false"}{"gone":"true"}`,
-			`line 1 of the pipeline: delete_when misses only by type: field gone is a string, "true", where the rule has a boolean`,
+			`line 1 of the pipeline: delete_when fails to match only because the types differ: ` +
+				`field gone is a string, "true", where the rule has a boolean`,
 		},
 		{
 			"delete_when: {gone: true}\ntypes: {gone: bool, prize: number, tags: string_set}",
@@ -79,7 +80,8 @@ func TestSurvey(t *testing.T) {
 			`1 of 2 documents are Debezium change events`,
 		},
 		{"when: {n: {above: 5}}", `{"n":6}{"n":"2"}`},
-		{"when: {n: {above: 5}}", `{"n":6}{"n":"7"}`, `when misses only by type: field n is a string, "7", where the rule has a number`},
+		{"when: {n: {above: 5}}", `{"n":6}{"n":"7"}`,
+			`when fails to match only because the types differ: field n is a string, "7", where the rule has a number`},
 		{"skip_when: {zip: {starts_with: 10}}", `{"zip":10115}`, `field zip is a number, "10115", where the rule has a string`},
 		{"skip_when: {n: {present: false}}", `{"n":"false"}`, "skip_when matches no document"},
 		{"when: {k: a}\nif: {at: {below: '{when}'}}", `{"k":"a"}{"k":"b","when":1}`, "line 2 of the pipeline: if.at.below reads field when"},

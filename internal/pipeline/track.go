@@ -115,7 +115,7 @@ func (p *Pipeline) checkDeciders(tracked []*write, r *reading) error {
 				continue
 			}
 			if found := r.Find(decider.path); found != nil && !item.Equal(found, alone.Find(decider.path)) {
-				return fmt.Errorf("%s reads field %s, which is not in the row but around it, so track could not take the amounts back",
+				return fmt.Errorf("%s reads field %s, which belongs to the change event and not to the row, so track could not take the amounts back",
 					decider.place, decider.path)
 			}
 		}

@@ -173,7 +173,8 @@ func TestTrackRefusesWhatItCannotTakeBack(t *testing.T) {
 		{debezium, strings.Replace(created, `,"lsn":1`, "", 1), "source has no position"},
 		{debezium, strings.Replace(debeziumChange("r", 1, "", openRow), `"lsn":1`, `"snapshot":"incremental"`, 1), "incremental snapshot"},
 		{debezium + "when: {tenant: a}", `{"tenant":"a",` + created[1:], "line 6 of the pipeline: when reads field tenant"},
-		{debezium + "each: events\nwhen: {tenant: a}", `{"tenant":"a","events":[` + created + `]}`, "field tenant, which is not in the row"},
+		{debezium + "each: events\nwhen: {tenant: a}", `{"tenant":"a","events":[` + created + `]}`,
+			"field tenant, which belongs to the change event"},
 	} {
 		Contains(t, build(t, test[0], test[1]), append(test[2:], "invalid: ")...)
 	}

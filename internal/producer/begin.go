@@ -56,7 +56,7 @@ func (s *send) begin(ctx context.Context) error {
 		return fmt.Errorf("%w: %q", jobstatus.ErrJobExists, s.Job)
 	case unfinished && s.Warn != nil:
 		s.Warn("the job's last send was cut short, or still runs: " +
-			"what it sent counts again if it is in this file, and the total leaves out what the worker has not reached yet")
+			"records that it sent count twice if this file has them too, and the job's total leaves out those that the worker has not processed yet")
 	}
 	return s.beginAnew(ctx, max(aws.ToInt64(status.Total), status.Succeeded+status.Failed), latest.Sheet)
 }
@@ -92,7 +92,8 @@ func (s *send) adopt(plan *jobstatus.Plan) error {
 	case plan.Settings != s.Fingerprint.settingsWith(plan.DocumentsPerCall):
 		return errors.New("the pipeline or the flags have changed since the job's send began: resume with them as they were")
 	case time.Since(plan.StartedAt) > resumableFor:
-		return fmt.Errorf("the job's send began more than %.0f days ago, and the worker may have forgotten what it has seen",
+		return fmt.Errorf("the job's send began more than %.0f days ago, so it cannot be resumed: "+
+			"the worker may no longer know which of its records arrived",
 			resumableFor.Hours()/24)
 	}
 	s.plan = *plan

@@ -43,7 +43,7 @@ func (s *send) awaitRate(ctx context.Context, documents int) error {
 func (s *send) warnOfUnevenRate() {
 	planned := s.plan.DocumentsPerCall
 	if s.Rate > 0 && (planned == 0 || planned > s.Rate) && s.Warn != nil {
-		s.Warn("the send began with no rate or a much higher one, and must keep the size of its aggregates: " +
-			"the rate holds on average, but documents arrive in bursts")
+		s.Warn("documents will arrive in bursts, and meet --rate only on average: the send began with no rate or a much higher one, " +
+			"and a resumed send must keep the size of its aggregates")
 	}
 }

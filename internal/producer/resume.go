@@ -40,7 +40,7 @@ var errDiverged = errors.New("the records or their keys differ from those that t
 func (s *Sender) Unresumable() error {
 	switch {
 	case s.Plain:
-		return errors.New("outside aggregates, the worker cannot tell a repeated record from a new one")
+		return errors.New("with --no-aggregate, the worker cannot tell a repeated record from a new one")
 	case s.Unordered:
 		return errors.New("the stream ignores partition keys, so a repeated record may reach another shard")
 	case s.Fingerprint.File == "":

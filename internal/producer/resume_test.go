@@ -79,7 +79,7 @@ func TestResumeRefusesWhatCannotBeExact(t *testing.T) {
 			"the file has changed":     func(s *producer.Sender) { s.Fingerprint.File = "edited" },
 			"the flags have changed":   func(s *producer.Sender) { s.Fingerprint.Settings = "other" },
 			"a pipe cannot":            func(s *producer.Sender) { s.Fingerprint.File = "" },
-			"outside aggregates":       func(s *producer.Sender) { s.Plain = true },
+			"with --no-aggregate":      func(s *producer.Sender) { s.Plain = true },
 			"ignores partition keys":   func(s *producer.Sender) { s.Unordered = true },
 			"in use: \"j\"; its send ": func(s *producer.Sender) { s.Resume = false },
 		} {

@@ -100,7 +100,8 @@ const oldestWithCounters = jobstatus.Lifetime - 8*24*time.Hour
 func (p *pass) checkNoCounters(ctx context.Context, shard record.Position) error {
 	l, err := p.Worker.Ledgers.OpenShard(ctx, shard)
 	if traits := p.applier.Traits; err == nil && (l.KeepsSpans() || traits.Unrepeatable() && !traits.Code) {
-		return errors.New("the status table may no longer say which of its adds were made, or transactions committed; check its items by hand")
+		return errors.New("it is so old that Sluice may have forgotten which of its counter updates and transactions were made, " +
+			"and a redrive could repeat them; check its items by hand")
 	}
 	return err
 }
@@ -146,7 +147,8 @@ func (p *pass) whollyInPeriod(object dlq.Abandoned, records []record.Record) boo
 
 func (p *pass) redriveBatch(ctx context.Context, b batch) error {
 	if p.before.UnseenLetters && (p.applier.Traits.Merges || p.applier.Traits.Transacts) {
-		p.leave(b.Abandoned, errors.New("it may merge, and older dead letters may be among the messages that were not seen"))
+		p.leave(b.Abandoned, errors.New("older dead letters for its items would have to go first, and part of the dead-letter queue could not "+
+			"be read; redrive again in a minute"))
 		return nil
 	}
 	records := p.read(ctx, b.Abandoned)

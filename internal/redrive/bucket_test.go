@@ -30,7 +30,7 @@ func TestFilterTakesABatchOnlyIfAllOfItIsOfTheJob(t *testing.T) {
 			b.WantItems()
 			result := run(b, redrive.Redrive{Filter: redrive.Filter{Job: "j"}, DryRun: dry})
 			Equal(t, "batches", result.Batches, redrive.Batches{Redriven: 1, Records: 2, Filtered: 1})
-			Contains(t, strings.Join(result.Warnings, ""), "1 of the batches in the bucket are of a shard that remembers no pipeline")
+			Contains(t, strings.Join(result.Warnings, ""), "for 1 of the abandoned batches, Sluice does not know which pipeline")
 		}
 		b.WantItems(doc(`"a":2`))
 	})
@@ -44,9 +44,9 @@ func TestOldBatchIsLeftIfTheStatusTableMayHaveForgottenWhatItNeeds(t *testing.T)
 	}{
 		{"", 61 * day, ""},
 		{deletes, 59 * day, ""},
-		{deletes, 61 * day, "a later delete of its item may be forgotten"},
+		{deletes, 61 * day, "may have forgotten a later delete of its item"},
 		{"write: update\npick: [pk, sk]\nadd: {n: 1}", 21 * day, ""},
-		{"write: update\npick: [pk, sk]\nadd: {n: 1}", 23 * day, "may no longer say which of its adds were made"},
+		{"write: update\npick: [pk, sk]\nadd: {n: 1}", 23 * day, "may have forgotten which of its counter updates"},
 	} {
 		Virtual(t, Options{Pipeline: test.pipeline}, func(t *testing.T, b *Bed) {
 			abandon(b, doc(`"a":1`))
@@ -104,8 +104,8 @@ func TestForcedRedriveOfABatchWarnsThatItsOldPipelineMayHaveHadNoVersions(t *tes
 			b.Deliver(doc(`"v":1`))
 			b.Deploy(pipeline)
 			warnings := strings.Join(run(b, redrive.Redrive{Force: true}).Warnings, "")
-			Equal(t, "it warns of the pipeline", strings.Contains(warnings, "under another pipeline"), warns)
-			Equal(t, "it warns of the item", strings.Contains(warnings, "any write with no version between the two"), warns)
+			Equal(t, "it warns of the pipeline", strings.Contains(warnings, "under a different pipeline"), warns)
+			Equal(t, "it warns of the item", strings.Contains(warnings, "a write with no version came between the two"), warns)
 			b.WantItems(`{"jobId":"j","pk":"a","sk":"s","v":2}`)
 		})
 	}

@@ -243,7 +243,7 @@ func TestHigherVersionThatBringsADeletedItemBackSaysSo(t *testing.T) {
 	Virtual(t, Options{Pipeline: pipeline}, func(t *testing.T, b *Bed) {
 		exhaust(b, writes(`ranked "v":2`)...)
 		b.Deliver(writes(`rankedDelete "v":1`)...)
-		Contains(t, strings.Join(run(b, redrive.Redrive{}).Warnings, ""), "may have replaced a later one with a lower version")
+		Contains(t, strings.Join(run(b, redrive.Redrive{}).Warnings, ""), "may have replaced a later one that had a lower version")
 		b.WantItems(`{"pk":"a","sk":"s","v":2}`)
 	})
 }

@@ -15,7 +15,7 @@ import (
 // and later letters must follow the letter. So the redrive goes no further until the debt is paid.
 
 var errWorkerOwes = errors.New("the worker has not made those updates, and its log says why. Try again later. " +
-	"If the batch is in the bucket, run without --job, --reason, --cause, --id or --from. Or add --force to make the updates now")
+	"If Lambda has abandoned the batch, run without --job, --reason, --cause, --id or --from. Or add --force to make the updates now")
 
 func (p *pass) waitsForDebt(e *knownLetter) bool {
 	return !p.DryRun && e.hasWritesToMake() && e.ledger.OwesUpdatesAt(e.Source.Position)

@@ -78,7 +78,7 @@ func TestLaterPutDoesNotHideAMissWhoseCallFailedBeforeACrash(t *testing.T) {
 func TestRedriveSaysWhenALaterPutHidesAMissThatFails(t *testing.T) {
 	Virtual(t, Options{Pipeline: shipments}, func(t *testing.T, b *Bed) {
 		b.Deliver(shipment("mustShip"), placed)
-		Contains(t, strings.Join(run(b, redrive.Redrive{}).Warnings, ""), "hides whether its write with else: fail", `"a / s"`)
+		Contains(t, strings.Join(run(b, redrive.Redrive{}).Warnings, ""), "its write with else: fail could not be tested", `"a / s"`)
 	})
 }
 

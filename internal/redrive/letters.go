@@ -27,7 +27,8 @@ const (
 )
 
 var (
-	errTooOld = fmt.Errorf("it failed more than %.0f days ago, so a later delete of its item may be forgotten",
+	errTooOld = fmt.Errorf("it failed more than %.0f days ago, so Sluice may have forgotten a later delete of its item, "+
+		"which a redrive would undo",
 		writer.OldestRedrive.Hours()/24)
 	// A letter's updates are made after all its other writes, so none of those can follow an update. A transaction closes its letter.
 	errWaitsForItself = errors.New("it has several documents that cannot be redriven together, because one is a transaction, " +

@@ -40,7 +40,7 @@ func TestNoMergeIsAppliedWhileLettersAreUnseen(t *testing.T) {
 		time.Sleep(time.Second)
 		received := Must(b.Queue().ReceiveAll(t.Context(), nil))(t)
 		exhaust(b, doc(`"a":2`))
-		Contains(t, whyNot(b, redrive.Redrive{}), "older dead letters may be among the messages that were not seen")
+		Contains(t, whyNot(b, redrive.Redrive{}), "would have to go first, and part of the dead-letter queue could not be read")
 		b.WantItems()
 		Check(t, received.Release(t.Context()))
 		time.Sleep(time.Second)
@@ -194,7 +194,7 @@ func TestDeleteBetweenALateMergeAndALaterOneIsNotTakenForSuperseded(t *testing.T
 		Check(t, b.Process(parent[:1]).Cause)
 		Equal(t, "redriven", Must(b.Redrive(redrive.Redrive{}))(t).Redriven, 1)
 		Check(t, b.Process(parent[1:]).Cause)
-		b.WantLetters("the guard turned this delete away")
+		b.WantLetters("rejected: this delete was not applied")
 	})
 }
 

@@ -99,7 +99,7 @@ func TestLetterWhoseFailureHasExpiredAddsNothing(t *testing.T) {
 			exhaust(b, doc(`"last":1`))
 			export := Must(b.Letters()[0].Editable())(t)
 			expire(b)
-			Contains(t, name+": "+whyNot(b, redrive.Redrive{Mended: Lines(string(export))}), "no longer says whether its adds were made")
+			Contains(t, name+": "+whyNot(b, redrive.Redrive{Mended: Lines(string(export))}), "no longer says whether its counters were updated")
 			b.WantItems(`{"jobId":"j","pk":"b","sk":"s"}`)
 		})
 	}

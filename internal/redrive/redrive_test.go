@@ -128,7 +128,7 @@ func TestLetterThatIsNotCountedYetIsLeft(t *testing.T) {
 }
 
 func TestAnotherPipelineOrNoGuardNeedsForce(t *testing.T) {
-	for _, test := range [][3]string{{"", "set: {a: 1}", "another pipeline"}, {"guard: false", "guard: false", "guard: false"}} {
+	for _, test := range [][3]string{{"", "set: {a: 1}", "a different pipeline"}, {"guard: false", "guard: false", "guard: false"}} {
 		Virtual(t, Options{Pipeline: test[0]}, func(t *testing.T, b *Bed) {
 			exhaust(b, doc(`"a":1`))
 			b.Pipeline = Pipeline(t, test[1])
@@ -213,7 +213,7 @@ func TestBatchNeedsForceUnderAnotherPipelineThanItsShardRan(t *testing.T) {
 		for _, other := range []string{"", "set: {first: 1}", "set: {third: 1}"} {
 			b.Deploy(other)
 			_, err := b.Redrive(redrive.Redrive{})
-			Refused(t, err, "nothing was redriven", "1 of the batches in the bucket", "another pipeline")
+			Refused(t, err, "nothing was redriven", "1 of the batches were abandoned", "a different pipeline")
 		}
 		b.Deploy(omits)
 		Equal(t, "warnings", run(b, redrive.Redrive{}).Warnings, nil)

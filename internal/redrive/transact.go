@@ -12,7 +12,7 @@ import (
 
 // A letter's transaction is committed together with the closing of its failure. So no kill and no second redrive can repeat it.
 
-var errClosedMeanwhile = errors.New("another redrive has closed some of the letters")
+var errClosedMeanwhile = errors.New("another redrive has finished some of these dead letters")
 
 // committer has the letters of a round's first tasks, one for each.
 type committer struct {

@@ -19,9 +19,9 @@ import (
 // redrive can repeat an add.
 
 var (
-	errMendedAfterAdds = errors.New("some counters have this document's adds as it was, so a changed one cannot be added exactly; " +
+	errMendedAfterAdds = errors.New("the document was edited, but some counters already include its original amounts; " +
 		"redrive it unchanged, or correct those counters by hand and drop it")
-	errUnknownAdds = errors.New("the status table no longer says whether its adds were made, so they are not made; " +
+	errUnknownAdds = errors.New("the status table no longer says whether its counters were updated, and a redrive could add to them twice; " +
 		"check its counters by hand, and drop it")
 )
 

@@ -29,7 +29,7 @@ func (p *pass) checkPipeline(letters []*dlq.ReceivedLetter, batches []batch) err
 		}
 	}
 	objections = append(objections, p.otherPipelines("dead letters were made", ofLetters)...)
-	objections = append(objections, p.otherPipelines("batches in the bucket were given up", ofBatches)...)
+	objections = append(objections, p.otherPipelines("batches were abandoned", ofBatches)...)
 	if !p.applier.Traits.Guard {
 		objections = append(objections, "the pipeline has guard: false, so a redrive can overwrite newer data")
 	}
@@ -38,7 +38,8 @@ func (p *pass) checkPipeline(letters []*dlq.ReceivedLetter, batches []batch) err
 	}
 	p.result.Warnings = append(p.result.Warnings, objections...)
 	if unknown > 0 {
-		p.warn("%d of the batches in the bucket are of a shard that remembers no pipeline, so this one could not be checked against it", unknown)
+		p.warn("for %d of the abandoned batches, Sluice does not know which pipeline the worker ran, "+
+			"so it could not check that this is the same one", unknown)
 	}
 	return nil
 }
@@ -50,7 +51,8 @@ func (p *pass) otherPipelines(what string, versions []string) []string {
 	if len(others) == 0 {
 		return nil
 	}
-	const objection = "%d of the %s under another pipeline (%s) than this one (%s), so their items may take another shape or key"
+	const objection = "%d of the %s under a different pipeline (%s) from this one (%s), " +
+		"so a redrive may give their items other attributes or keys"
 	names := slices.Compact(slices.Sorted(slices.Values(others)))
 	return []string{fmt.Sprintf(objection, len(others), what, strings.Join(names, ", "), ours)}
 }

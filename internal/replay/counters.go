@@ -100,7 +100,7 @@ func (r *repair) repairExtreme(name string, was, now history.Attribute, beyond i
 	case now.Value != nil && (stored == nil || item.Compare(now.Value, stored) == beyond):
 		r.set(name, now.Value, now)
 	case now.Value != nil && item.Same(stored, was.Value) && !item.Same(stored, now.Value):
-		r.cannot("the old pipeline took its " + name + " too far, to " + string(item.ValueJSON(stored)) +
+		r.cannot("a max or min cannot be undone: the old pipeline took its " + name + " to " + string(item.ValueJSON(stored)) +
 			"; the records that were read give " + string(item.ValueJSON(now.Value)))
 	}
 }
@@ -122,6 +122,7 @@ func (r *repair) repairUnion(name string, was, now history.Attribute) {
 	}
 	inStored, inNow := members(stored), members(now.Value)
 	if slices.ContainsFunc(slices.Collect(maps.Keys(members(was.Value))), func(m string) bool { return inStored[m] && !inNow[m] }) {
-		r.cannot("its set " + name + " has members that only the old pipeline gave it in the records that were read")
+		r.cannot("its set " + name + " has members that the old pipeline added and today's would not; " +
+			"they are kept, as other records may have added them too")
 	}
 }

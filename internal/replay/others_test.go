@@ -119,7 +119,7 @@ func TestNoServiceIsCalled(t *testing.T) {
 		result := undo(b, keepsCard, replay.Replay{})
 		wantLeft(b, result, true)
 		Contains(t, fmt.Sprint(result.Warnings), "calls no service", "reply")
-		wantLeft(b, undo(b, wrongKey, replay.Replay{}), false, "b: the service's reply")
+		wantLeft(b, undo(b, wrongKey, replay.Replay{}), false, "b: part of it comes from the service's reply")
 		Equal(t, "calls", calls.Load(), 2)
 		Contains(t, fmt.Sprint(b.Items()), `{"id":"a","pk":"a","reply":1,"sk":"s"}`)
 	})
@@ -259,7 +259,7 @@ func TestAPipelineThatRefusesTooManyDocumentsChangesNothing(t *testing.T) {
 		b.Flow(`{"a":1}`, amounts)
 		b.Deploy(fmt.Sprintf(totalOf, "b | required"))
 		_, err := attempt(b, addsA, replay.Replay{})
-		Refused(t, err, "refuses over 500", "Mend the pipeline")
+		Refused(t, err, "refuses over 500", "Fix the pipeline")
 		b.WantItems(total(502))
 	})
 }

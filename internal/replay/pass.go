@@ -163,8 +163,8 @@ func (p *pass) neverRan() error {
 			versions[t.Version] = true
 		}
 	}
-	return fmt.Errorf("no chosen shard remembers running the pipeline in --was, whose version is %s; they remember: %s. "+
-		"If it ran before shards remembered versions, give --since and --until",
+	return fmt.Errorf("no chosen shard has run the pipeline in --was, whose version is %s; the versions on record are: %s. "+
+		"If it ran under an older release of Sluice, which recorded no versions, give --since and --until",
 		p.Old.Traits().Version, cmp.Or(strings.Join(slices.Sorted(maps.Keys(versions)), ", "), "none"))
 }
 
@@ -202,11 +202,11 @@ func (p *pass) report() {
 		p.warn("%s", warning)
 	}
 	if len(p.fromReply) > 0 {
-		p.warn("a replay calls no service, so it does not mend what comes from the reply: %s",
+		p.warn("a replay calls no service, so it does not fix what comes from the reply: %s",
 			strings.Join(slices.Sorted(maps.Keys(p.fromReply)), ", "))
 	}
 	if len(p.thirdVersions) > 0 {
-		p.warn("some documents stand as another pipeline made them (version %s), and are taken to be right; "+
+		p.warn("a third pipeline (version %s) processed some documents, and the replay assumes that their writes are right; "+
 			"if they are not, replay with that one as --was too", strings.Join(slices.Sorted(maps.Keys(p.thirdVersions)), ", "))
 	}
 	hasRunToday := func(s *history.Shard) bool {

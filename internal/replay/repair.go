@@ -21,10 +21,11 @@ const (
 	whyLeftover    = "only the old pipeline made it, but it has attributes that no record gives"
 	whyNeeded      = "a write with if: exists may have missed it"
 	whyCounters    = "today's pipeline replaces it, but it has counters"
-	whyUnexplained = "it is not as the records say, and a version or an if: exists may have met what it had before them"
-	whyPartial     = "it was missing, and has only what the merges that were read give it"
-	whyZero        = "its counter is back at zero, and the stream does not show whether it had one before; if not, give --assume-new"
-	whyTotals      = "it was missing, and its counters cannot be made again"
+	whyUnexplained = "it differs from what the records give, " +
+		"and its writes have a version or if: exists, whose result depends on what it had before those records"
+	whyPartial = "it was missing, and was rebuilt from merges alone, so it may lack older attributes"
+	whyZero    = "its counter is back at zero, and the stream does not show whether it had one before; if not, give --assume-new"
+	whyTotals  = "it was missing, and its counters cannot be made again"
 )
 
 // found is what is stored for an item.
@@ -107,7 +108,7 @@ func (s *story) repairOf(f found, a assumptions) *repair {
 		r.lacksEarlier(whyUnexplained)
 	}
 	if newer := r.newerText(); newer != "" && s.proven != nil {
-		r.cannot(newer + ", unless a third pipeline left it so")
+		r.cannot(newer + ", or a third pipeline left it that way")
 	}
 	return r
 }

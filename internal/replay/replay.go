@@ -75,10 +75,11 @@ func (r *run) checkVersions() error {
 		return nil
 	}
 	if !r.today.Traits().Code {
-		return errors.New("--was shapes its writes as today's pipeline does, so there is nothing to undo; --pipeline names today's")
+		return errors.New("the pipeline in --was gives the same writes as today's, so there is nothing to undo; " +
+			"give --was the old file, and --pipeline today's")
 	}
 	if r.Period.Since.IsZero() || r.Period.Until.IsZero() {
-		return errors.New("both builds have the same version, so the shards cannot tell which ran when: give --since and --until; " +
+		return errors.New("both builds have the same version, so Sluice cannot tell which ran when: give --since and --until; " +
 			"sluice.WithVersion gives later builds versions of their own")
 	}
 	return nil

@@ -162,9 +162,9 @@ func TestOnlyWhatTheOldPipelineProcessedIsTaken(t *testing.T) {
 		b.WantItems(total(10))
 
 		_, err := attempt(b, addsC, replay.Replay{})
-		Refused(t, err, "no chosen shard remembers", Pipeline(t, addsA).Hash)
+		Refused(t, err, "no chosen shard has run", Pipeline(t, addsA).Hash)
 		_, err = attempt(b, addsB, replay.Replay{})
-		Refused(t, err, "shapes its writes as today's")
+		Refused(t, err, "gives the same writes as today's")
 		_, err = attempt(b, addsA, replay.Replay{Shards: []string{"shard-1"}})
 		Refused(t, err, `no shard "shard-1"`)
 	})
@@ -254,7 +254,7 @@ func TestWhatCannotBeExactIsListedAndNotGuessed(t *testing.T) {
 	for name, c := range map[string]struct{ wrong, right, why, want string }{
 		"a max that went too far": {
 			`{write: update, set: {pk: k, sk: s}, max: {m: "{c}"}}`, `{write: update, set: {pk: k, sk: s}, max: {m: "{b}"}}`,
-			"the old pipeline took its m too far, to 100", `{"m":100,"own":1,"pk":"k","sk":"s"}`,
+			"a max or min cannot be undone: the old pipeline took its m to 100", `{"m":100,"own":1,"pk":"k","sk":"s"}`,
 		},
 		"a member too many": {
 			`{write: update, set: {pk: k, sk: s}, union: {u: "{c}"}}`, `{write: update, set: {pk: k, sk: s}, union: {u: "{b}"}}`,
@@ -301,7 +301,7 @@ func TestAnUnchangedTransactionIsNoObstacle(t *testing.T) {
 		b.Flow(`{"pk":"b"}`, `{"pk":"b","op":"pay"}`)
 		b.Deploy(right)
 		wantLeft(b, undo(b, keepsCard, replay.Replay{}), true)
-		wantLeft(b, undo(b, wrongStatus, replay.Replay{}), false, "b: a transaction has seen what the old pipeline wrote")
+		wantLeft(b, undo(b, wrongStatus, replay.Replay{}), false, "b: a transaction on it read what the old pipeline wrote")
 		b.WantItems(`{"pk":"a","sk":"s","status":"paid"}`, `{"pk":"b","sk":"s","status":"new"}`)
 	})
 }

@@ -209,7 +209,7 @@ func (s *shard) toStore() (ledger.Correction, error) {
 	c := s.fresh.Correction
 	if len(s.refused) > mostRefused {
 		return c, fmt.Errorf("today's pipeline refuses over %d of the old one's documents in %s, one of them because %s. "+
-			"Mend the pipeline, or replay shorter ranges", mostRefused, s.first.Shard.Shard, s.refusal)
+			"Fix the pipeline, or replay shorter ranges", mostRefused, s.first.Shard.Shard, s.refusal)
 	}
 	c.Except = slices.Concat(c.Except, s.refused)
 	return c, nil

@@ -53,7 +53,7 @@ type story struct {
 	inexact []string
 }
 
-const whyDepends = "a transaction has seen what the old pipeline wrote, or is itself changed"
+const whyDepends = "a transaction on it read what the old pipeline wrote, or is different in today's pipeline"
 
 // Take applies a step to each state.
 func (s *story) Take(step history.Step[note]) {

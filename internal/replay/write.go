@@ -147,7 +147,7 @@ func (iw *itemWriter) write(ctx context.Context, w write) error {
 	case change.After(err, 0).Outcome == change.Rejected:
 		return &refusedError{fmt.Errorf("DynamoDB refused its repair: %s", retry.Message(err))}
 	default:
-		return fmt.Errorf("mending %s: %w", w.Name().Text(), err)
+		return fmt.Errorf("fixing %s: %w", w.Name().Text(), err)
 	}
 }
 

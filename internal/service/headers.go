@@ -73,7 +73,7 @@ func (h *headers) refresh(ctx context.Context, now bool) error {
 		}
 		values[name] = strings.NewReplacer(pairs...).Replace(template)
 		if strings.ContainsFunc(values[name], unicode.IsControl) {
-			return retry.Fault(fmt.Errorf("the service's header %s holds a control character", name), "remove it from the header's value")
+			return retry.Fault(fmt.Errorf("the service's header %s contains a control character", name), "remove it from the header's value")
 		}
 	}
 	h.latest.Store(&resolved{values, newRedactor(hidden), time.Now()})

@@ -23,7 +23,8 @@ var (
 	errUndescribed   = errors.New("the table has not been described yet")
 )
 
-const ranAfterLaterWrites = "a transaction ran on an item that later writes had reached, and those did not see it"
+const ranAfterLaterWrites = "a transaction ran out of order: later records had already changed its item, " +
+	"without seeing the transaction's writes"
 
 // attempt is one document being applied once.
 type attempt struct {

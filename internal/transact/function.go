@@ -19,7 +19,7 @@ const longestFunction = 10 * time.Second
 
 var (
 	errHangs  = fmt.Errorf("the transaction's function did not return within %s; slow work belongs outside it", longestFunction)
-	errExited = errors.New("the transaction's function ended its goroutine")
+	errExited = errors.New("the transaction's function exited without returning, as runtime.Goexit does")
 	errClosed = errors.New("the transaction is used after its function has returned")
 	errNested = errors.New("a transaction cannot write another transaction")
 )

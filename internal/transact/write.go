@@ -20,8 +20,8 @@ import (
 
 var errConditionFails = errors.New("the stored item does not pass the write's if at this point in the stream, and the write has else: fail")
 
-const conditionHidden = "a transaction's other writes were made, " +
-	"though a later write hides whether its write with else: fail would have failed"
+const conditionHidden = "a transaction's other writes were made, but perhaps it should have failed: a later write changed its item, " +
+	"so its write with else: fail could not be tested"
 
 // make applies one change to an item. decided says that a function gave it.
 func (a *attempt) make(c *change.Change, t *touchedItem, table Table, decided bool) {

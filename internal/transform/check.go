@@ -98,7 +98,8 @@ func (t Traits) Check(at record.Position, writes []change.Write, tables Tables) 
 	return Checked{Changes: changes, Transaction: transaction, Key: key}, nil
 }
 
-var errUnguardedTransaction = errors.New("with guard: false no write can depend on what is stored, as a redelivery would see later writes")
+var errUnguardedTransaction = errors.New("with guard: false no write can depend on what is stored, " +
+	"because a batch that Lambda sends again would see later writes")
 
 // InTable adds to a write's refusal the table that it names, if any.
 func InTable(name string, refusal error) error {

@@ -16,10 +16,10 @@ import (
 
 // Why an item is not checked, beside the reasons that history gives.
 const (
-	earlierTotal   = "a total in it may have begun before the range"
+	earlierTotal   = "its counters may include records from before the range"
 	earlierVersion = "it has a higher version than any in the range"
 	otherNames     = "it has attributes that no record in the range gives; --ignore leaves them out"
-	neededItem     = "its writes need the item, which may not have been there"
+	neededItem     = "its writes have if: exists, and it may not have existed at the time"
 	expired        = "it may have expired"
 	rounded        = "a total in it has been rounded"
 	editedLetters  = "a redrive has applied edited documents, which may have written to it"

@@ -88,8 +88,8 @@ func TestWhatBeganBeforeTheRangeIsNotChecked(t *testing.T) {
 			`{"pk":"absent","op":"ship"}`, `{"pk":"put","v":1}`, `{"pk":"put","op":"pay","v":2}`,
 			`{"pk":"put","op":"pay","v":1}`)[0].Position.Arrival
 		want(b, run(b, verify.Verify{Period: record.Period{Since: since}}), 1,
-			"1 unchecked: a total", "1 unchecked: a transaction", "1 unchecked: it has attributes", "1 unchecked: its writes need the item")
-		want(b, run(b, verify.Verify{}), 4, "1 unchecked: its writes need the item")
+			"1 unchecked: a transaction", "1 unchecked: it has attributes", "1 unchecked: its counters", "1 unchecked: its writes have if: exists")
+		want(b, run(b, verify.Verify{}), 4, "1 unchecked: its writes have if: exists")
 
 		b.Store(`{"pk":"put","sk":"s","v":1,"log":[2]}`)
 		Equal(t, "differing after a transaction", run(b, verify.Verify{Period: record.Period{Since: since}}).Differ, 1)
@@ -107,7 +107,7 @@ func TestATotalInATableThatIsOlderThanItsStreamRaisesNoAlarm(t *testing.T) {
 		Must(streams.DeleteStream(t.Context(), &kinesis.DeleteStreamInput{StreamName: &b.Stream}))(t)
 		Must(streams.CreateStream(t.Context(), &kinesis.CreateStreamInput{StreamName: &b.Stream, ShardCount: new(int32(1))}))(t)
 		b.Flow(`{"pk":"earlier","op":"count"}`, `{"pk":"new","op":"count"}`)
-		want(b, run(b, verify.Verify{}), 1, "1 unchecked: a total in it may have begun before")
+		want(b, run(b, verify.Verify{}), 1, "1 unchecked: its counters may include records from before")
 	})
 }
 

@@ -104,7 +104,7 @@ func (c *chain) declareHopeless(s *scope, throttle error) {
 	c.batch.mu.Lock()
 	defer c.batch.mu.Unlock()
 	if s != c.batch.table && s.name.key != unknownKey && !s.moving() && s.hopeless == nil {
-		why := fmt.Errorf("nothing was admitted for its key for a whole retry budget: %s", retry.Message(throttle))
+		why := fmt.Errorf("every write to its key was throttled until its attempts ran out: %s", retry.Message(throttle))
 		s.hopeless = &retry.ExhaustedError{Last: why}
 	}
 }

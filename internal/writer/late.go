@@ -259,7 +259,7 @@ func (c *chain) beneath(ctx context.Context, write *change.Change, stored item.I
 	case !late && len(d.lacking)+len(d.conflicts) == 0:
 		return change.Result{Outcome: change.Superseded}
 	case !late:
-		return change.After(fmt.Errorf("the guard turned this %s away and it was not applied: %w", write.Op, ErrOvertaken), 0)
+		return change.After(fmt.Errorf("this %s was not applied: %w", write.Op, ErrOvertaken), 0)
 	case len(d.conflicts) > 0 && write.OnConflict == change.Leave:
 		return conflictError(write, stored, d.conflicts)
 	case guard.Transacted(stored) && write.OnConflict == change.Leave:

@@ -19,7 +19,8 @@ import (
 // ErrVersionUnknown means that a write with a version met an item whose own version Sluice cannot tell.
 var ErrVersionUnknown = errors.New("the stored item has no version in its guard, and its own version cannot be compared")
 
-const unversionedBetween = "a write may have replaced a later one with a lower version, and so any write with no version between the two"
+const unversionedBetween = "a redriven write may have replaced a later one that had a lower version; " +
+	"if a write with no version came between the two, its values are gone"
 
 // mixesVersions reports whether a write has a version, is being redriven, and may have been passed by writes that have none.
 func (b *batch) mixesVersions(write *change.Change) bool {

@@ -98,7 +98,7 @@ func TestMergeFromAnotherShardThatComesLateIsADeadLetter(t *testing.T) {
 		b.Deliver(doc(`"b":1`))
 		b.Process(early)
 		b.WantItems(doc(`"b":1`))
-		b.WantLetters("rejected: the guard turned this merge away and it was not applied")
+		b.WantLetters("rejected: this merge was not applied")
 	})
 }
 

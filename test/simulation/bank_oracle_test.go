@@ -66,7 +66,7 @@ func (b *bank) checkSomeOrder() {
 // sawLaterPut reports whether the worker has warned that a transaction did. It may only if a put could pass one of a shard's
 // first, whose call had failed: see the rare races in docs/guarantees.md.
 func (s *search) sawLaterPut() bool {
-	if !strings.Contains(s.Log.String(), "later writes had reached") {
+	if !strings.Contains(s.Log.String(), "a transaction ran out of order") {
 		return false
 	}
 	for _, lane := range s.lanes {

@@ -45,7 +45,8 @@ func (s *simulation) checkProgress(d delivery) {
 	_, broken := d.documents()
 	outage, waiting := errors.AsType[*retry.Outage](cause)
 	_, exhausted := errors.AsType[*retry.ExhaustedError](cause)
-	throttled := exhausted && (retry.IsThrottle(errors.Unwrap(cause)) || strings.Contains(cause.Error(), "nothing was admitted for its key"))
+	throttled := exhausted && (retry.IsThrottle(errors.Unwrap(cause)) ||
+		strings.Contains(cause.Error(), "every write to its key was throttled"))
 	stuck, isStuck := errors.AsType[*retry.StuckError](cause)
 	switch {
 	case d.summary.HandedBack < len(d.records) || len(d.summary.Outcomes) > 0:
