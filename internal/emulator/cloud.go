@@ -68,7 +68,9 @@ func (c *Cloud) Environment(settings deployment.Settings) []Variable {
 		{"AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "false"}, {"AWS_SESSION_TOKEN", ""}, {"AWS_PROFILE", ""},
 	}
 	// A service's own endpoint would win over the general one.
-	for _, service := range []string{"DYNAMODB", "KINESIS", "SQS", "S3", "SECRETS_MANAGER", "CLOUDFORMATION", "LAMBDA", "EVENTBRIDGE"} {
+	for _, service := range []string{
+		"DYNAMODB", "KINESIS", "SQS", "S3", "SECRETS_MANAGER", "CLOUDFORMATION", "LAMBDA", "EVENTBRIDGE", "IAM", "CLOUDWATCH", "SNS",
+	} {
 		variables = append(variables, Variable{"AWS_ENDPOINT_URL_" + service, ""})
 	}
 	for _, setting := range deployment.All {

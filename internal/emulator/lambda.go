@@ -21,11 +21,17 @@ import (
 type Lambda struct {
 	// Others answers the requests for every other service.
 	Others http.Handler
+	// Runtime and Role describe the function. Set them before Deploy.
+	Runtime types.Runtime
+	Role    *string
 
 	mu       sync.Mutex // guards the rest
 	function types.FunctionConfiguration
 	mappings []*mapping
 }
+
+// InProcess is the runtime of a worker that runs inside the sluice command. It has no zip, role or alarms.
+const InProcess types.Runtime = "sluice-local"
 
 // The indexes of Lambda.mappings.
 const streamMapping, parkMapping = 0, 1
@@ -67,7 +73,7 @@ func (l *Lambda) Deploy(name string, settings deployment.Settings, retries int32
 	defer l.mu.Unlock()
 	l.function = types.FunctionConfiguration{
 		FunctionName: &name, FunctionArn: arn("lambda", "function:"+name), Timeout: new(int32(timeout.Seconds())),
-		Environment: &types.EnvironmentResponse{Variables: variables},
+		Environment: &types.EnvironmentResponse{Variables: variables}, Runtime: l.Runtime, Role: l.Role,
 	}
 	add := func(c types.EventSourceMappingConfiguration) {
 		c.UUID, c.FunctionArn = new(fmt.Sprintf("00000000-0000-0000-0000-%012d", len(l.mappings)+1)), l.function.FunctionArn

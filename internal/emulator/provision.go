@@ -70,12 +70,22 @@ func (c *Cloud) Provision(ctx context.Context, stack Stack) (*deployment.Deploym
 	return d, waiter.Wait(ctx, &kinesis.DescribeStreamInput{StreamName: &d.Stream}, time.Minute)
 }
 
-// RetainAsTemplate gives the queues and the status table the template's lifetimes, which sluice doctor checks.
-func RetainAsTemplate(ctx context.Context, d *deployment.Deployment) error {
-	_, err := d.DynamoDB.UpdateTimeToLive(ctx, &dynamodb.UpdateTimeToLiveInput{
-		TableName:               &d.StatusTable,
-		TimeToLiveSpecification: &types.TimeToLiveSpecification{AttributeName: new("expiresAt"), Enabled: new(true)},
-	})
+// RetainAsTemplate gives the queues and the status table the template's lifetimes, and each table the TTL that the pipeline
+// needs. sluice doctor checks them.
+func RetainAsTemplate(ctx context.Context, d *deployment.Deployment) (err error) {
+	expiring := map[string]string{d.StatusTable: "expiresAt"}
+	for _, named := range append([]string{""}, d.Pipeline.Traits().Tables...) {
+		if attributes := d.Pipeline.ExpiryAttributes(named); len(attributes) > 0 {
+			expiring[cmp.Or(named, d.Table)] = attributes[0] // A table has one TTL. If the pipeline needs more, doctor says so.
+		}
+	}
+	for table, attribute := range expiring {
+		_, tableErr := d.DynamoDB.UpdateTimeToLive(ctx, &dynamodb.UpdateTimeToLiveInput{
+			TableName:               &table,
+			TimeToLiveSpecification: &types.TimeToLiveSpecification{AttributeName: &attribute, Enabled: new(true)},
+		})
+		err = errors.Join(err, tableErr)
+	}
 	const retention, fourteenDays = "MessageRetentionPeriod", "1209600"
 	for queue, attributes := range map[string]map[string]string{
 		d.QueueURL:     {retention: fourteenDays},

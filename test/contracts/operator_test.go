@@ -7,15 +7,20 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
+	alarmtypes "github.com/aws/aws-sdk-go-v2/service/cloudwatch/types"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/secretsmanager"
 
 	"github.com/sluice/sluice/internal/deployment"
 	"github.com/sluice/sluice/internal/emulator"
+	"github.com/sluice/sluice/internal/emulator/account"
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/record"
 	. "github.com/sluice/sluice/internal/testbed"
@@ -23,7 +28,7 @@ import (
 )
 
 func TestPolicyGrantsExactlyTheOperatorsCalls(t *testing.T) {
-	policy := stackOf(t, parameters{"SecretArns": "secrets", "EventBusName": bus}).Policies()["OperatorPolicy"]
+	policy := stackOf(t, parameters{"SecretArns": "secrets", "EventBusName": bus, "AlarmTopicArn": topic}).Policies()["OperatorPolicy"]
 	calls := callLog{needed: map[string]bool{}}
 	calls.operate(t)
 	calls.work(t) // A redrive makes the worker's calls, with the operator's permissions.
@@ -36,23 +41,8 @@ func TestPolicyGrantsExactlyTheOperatorsCalls(t *testing.T) {
 func (l *callLog) operate(t *testing.T) {
 	b := Live(t, Options{Parking: true})
 	b.EventBus = bus
-	lambda := &emulator.Lambda{Others: withStack(b)}
-	lambda.Deploy("worker", b.Settings, 640)
-	cloud := emulator.New(lambda)
-	cloud.Set(front.Conditions{Script: l.script(func(call front.Call) []string { return operatorNeeds(b, call) })})
-	Check(t, cloud.Listen(t.Context(), 0))
-	binary := Must(function.Build(t.Context(), "sluice", t.TempDir()))(t)
-	sluice := func(stdin, arguments string) string {
-		command := exec.CommandContext(t.Context(), binary, strings.Fields(arguments+" --stack sluice")...)
-		var stderr strings.Builder
-		command.Env = function.Environment(cloud.Environment(deployment.Settings{}))
-		command.Stdin, command.Stderr = strings.NewReader(stdin), &stderr
-		out, _ := command.Output()
-		if code := command.ProcessState.ExitCode(); code != 0 && code != 3 {
-			t.Fatalf("sluice %s: exit code %d: %s", arguments, code, &stderr)
-		}
-		return string(out)
-	}
+	var asked askedOfRole
+	sluice := l.command(t, b, &asked)
 	sluice("", "top")
 	sluice(`{"pk":"a","unsorted":"s"}`+"\n"+strings.Repeat("!", 900<<10), "send - --job j")
 	sluice(`{"pk":"b","sk":"s"}`, "send - --job j --reuse")
@@ -77,10 +67,93 @@ func (l *callLog) operate(t *testing.T) {
 	Contains(t, sluice("", "pause --json"), `"done": true`, `"state": "Disabled"`, `"retentionHours": 24`)
 	Contains(t, sluice("", "resume"), "Resumed.")
 	leaveUnfinished(b)
-	sluice("", "doctor")
+	Contains(t, sluice("", "doctor --pipeline "+pipelineWithSecret(b)), "every alarm (1) goes to topic", "its value was not read")
+	asked.matchesTheTemplate(t)
 	Contains(t, sluice("", "write-off --parcels --yes"), "Left open: 1 parcel")
 	Contains(t, sluice("", "write-off --parcels --before 0s --yes"), "Wrote off 1 parcel")
 	Contains(t, sluice("", "write-off --yes --debts-to "+b.Table), "Wrote off 1 debt")
+}
+
+// command deploys the bed's worker, with a role and an alarm, and returns what runs the built command on that.
+func (l *callLog) command(t *testing.T, b *Bed, asked *askedOfRole) func(stdin, arguments string) string {
+	const role = "arn:aws:iam::000000000000:role/worker"
+	alarm := alarmtypes.MetricAlarm{
+		AlarmName: new("errors"), Dimensions: []alarmtypes.Dimension{{Name: new("FunctionName"), Value: new("worker")}},
+		ActionsEnabled: new(true), AlarmActions: []string{topic},
+	}
+	lambda := &emulator.Lambda{Role: new(role), Others: &account.Account{
+		Others: withStack(b), Role: role, Decide: asked.allow,
+		Alarms: []alarmtypes.MetricAlarm{alarm}, Topics: map[string]map[string]string{topic: {"SubscriptionsConfirmed": "1"}},
+	}}
+	settings := b.Settings
+	settings.PipelineFile = "pipeline/p.yaml" // The function has no zip, so doctor takes the names of secrets from the operator's copy.
+	lambda.Deploy("worker", settings, 640)
+	cloud := emulator.New(lambda)
+	cloud.Set(front.Conditions{Script: l.script(func(call front.Call) []string { return operatorNeeds(b, call) })})
+	Check(t, cloud.Listen(t.Context(), 0))
+	binary := Must(function.Build(t.Context(), "sluice", t.TempDir()))(t)
+	return func(stdin, arguments string) string {
+		command := exec.CommandContext(t.Context(), binary, strings.Fields(arguments+" --stack sluice")...)
+		var stderr strings.Builder
+		command.Env = function.Environment(cloud.Environment(deployment.Settings{}))
+		command.Stdin, command.Stderr = strings.NewReader(stdin), &stderr
+		out, _ := command.Output()
+		if code := command.ProcessState.ExitCode(); code != 0 && code != 3 {
+			t.Fatalf("sluice %s: exit code %d: %s", arguments, code, &stderr)
+		}
+		return string(out)
+	}
+}
+
+const topic = "arn:aws:sns:us-east-1:000000000000:alarms"
+
+func pipelineWithSecret(b *Bed) (file string) {
+	secret := Name()
+	request := &secretsmanager.CreateSecretInput{Name: &secret, SecretString: &secret}
+	Must(secretsmanager.NewFromConfig(b.AWS).CreateSecret(b.T.Context(), request))(b.T)
+	file = filepath.Join(b.T.TempDir(), "p.yaml")
+	Check(b.T, os.WriteFile(file, []byte(`service: {url: "http://127.0.0.1/", headers: {A: "${secret:`+secret+`}"}}`), 0o600))
+	return file
+}
+
+// askedOfRole is what doctor has asked the policy simulator.
+type askedOfRole struct {
+	mu        sync.Mutex
+	questions []account.Question
+}
+
+func (a *askedOfRole) allow(q account.Question) account.Decision {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.questions = append(a.questions, q)
+	return account.Decision{Allowed: true}
+}
+
+// matchesTheTemplate checks that doctor asks for every call of the worker's own, and for none that the template's role lacks.
+func (a *askedOfRole) matchesTheTemplate(t *testing.T) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	policies := stackOf(t, parameters{"EventBusName": bus, "OtherTableNames": "other", "SubnetIds": "subnet"}).Policies()
+	asked, granted := map[string]bool{}, map[string]bool{}
+	for _, q := range a.questions {
+		asked[q.Action] = true
+	}
+	for _, name := range []string{"worker", "platform"} {
+		for _, statement := range policies[name].Statement {
+			for _, action := range statement.Action {
+				granted[action] = true
+				Equal(t, "doctor asks about "+action, asked[action] || name == "platform", true)
+			}
+			for _, condition := range statement.Condition {
+				for key := range condition {
+					Equal(t, "doctor gives the simulator "+key, a.questions[0].Context[key] != "", true)
+				}
+			}
+		}
+	}
+	for action := range asked {
+		Equal(t, "the template grants "+action, granted[action], true)
+	}
 }
 
 // undo replays a pipeline that has put a wrong item, added to a counter, and deleted an item.
@@ -134,6 +207,12 @@ func operatorNeeds(b *Bed, call front.Call) []string {
 	switch {
 	case call.Service == "cloudformation":
 		return []string{"cloudformation:" + Must(url.ParseQuery(string(call.Body)))(b.T).Get("Action") + " on ${AWS::StackId}"}
+	case call.Service == "iam":
+		return []string{"iam:" + Must(url.ParseQuery(string(call.Body)))(b.T).Get("Action") + " on ${Role.Arn}"}
+	case call.Service == "sns":
+		return []string{"sns:" + Must(url.ParseQuery(string(call.Body)))(b.T).Get("Action") + " on " + topic}
+	case call.Service == "monitoring":
+		return []string{"cloudwatch:" + path.Base(call.Path) + " on *"}
 	case call.Service == "kinesis":
 		return []string{"kinesis:" + call.Operation + " on stream"}
 	case call.Service == "s3" && call.Operation == "":

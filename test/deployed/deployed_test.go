@@ -39,8 +39,7 @@ func TestStack(t *testing.T) {
 		t.Skip("make test-aws and make test-localstack run this")
 	}
 	s := newCommand(t, os.Environ(), "--stack", *stackName)
-	// A new mapping takes minutes to start.
-	t.Log(s.run(0, "", "doctor --probe --timeout 10m"))
+	t.Log(s.run(0, "", "doctor --probe"))
 	const hotItems = 6000 // A partition needs six seconds for these.
 	keepsThePromises(t, s, dynamodb.NewFromConfig(Must(deployment.LoadAWS(t.Context()))(t)), *tableName, hotItems)
 }

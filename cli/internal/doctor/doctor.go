@@ -1,170 +1,97 @@
 // Package doctor reads a deployment, however it was made, and names its faults. Only Probe changes anything.
+//
+// Two rules hold for every check. A finding is ok only for what was read, and says what that was. A remedy that could
+// lose or delete data says so, and is not offered at all while it is unclear which resource it would change.
 package doctor
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"time"
-
-	"github.com/aws/smithy-go"
 
 	"github.com/sluice/sluice/cli/internal/mappings"
 	"github.com/sluice/sluice/internal/deployment"
-	"github.com/sluice/sluice/internal/retry"
 )
-
-// Verdict is what a check found.
-type Verdict string
-
-// The verdicts.
-const (
-	OK         Verdict = "ok"
-	Warning    Verdict = "warning"
-	Fault      Verdict = "fault"
-	NotChecked Verdict = "not_checked"
-)
-
-// Finding is the result of one check.
-type Finding struct {
-	Check   string  `json:"check"`
-	Verdict Verdict `json:"verdict"`
-	Detail  string  `json:"detail"`
-	Remedy  string  `json:"remedy,omitempty"`
-}
-
-// Report is all that was found.
-type Report struct {
-	Findings []Finding `json:"findings"`
-	// paused says that the stream's mapping is disabled.
-	paused bool
-}
-
-// Count is the number of findings with a verdict.
-func (r Report) Count(verdict Verdict) (count int) {
-	for _, f := range r.Findings {
-		if f.Verdict == verdict {
-			count++
-		}
-	}
-	return count
-}
-
-// Examine needs only the deployment's table: it fills in the other settings from the worker that writes
-// there. d.PipelineFile is the local copy of the pipeline. scanTime bounds the scan of the status table, which may be large.
-func Examine(ctx context.Context, d *deployment.Deployment, scanTime time.Duration) Report {
-	e := &examination{Deployment: d}
-	w, found := e.findWorker(ctx)
-	e.add("one mapping", found)
-	if w != nil {
-		e.add("settings", e.adoptSettings(w))
-		e.paused = w.paused()
-	}
-	addOfWorker := func(check string, judge func(*worker) Finding) {
-		if w == nil {
-			e.add(check, unchecked("the mapping was not found"))
-		} else {
-			e.add(check, judge(w))
-		}
-	}
-	for _, check := range mappingChecks {
-		addOfWorker(check.name, check.judge)
-	}
-	e.checkStream(ctx, w)
-	e.checkStatusTable(ctx)
-	e.add("dead-letter queue", e.judgeDeadLetters(ctx))
-	addOfWorker("parking", func(w *worker) Finding { return e.judgeParking(ctx, w) })
-	addOfWorker("job events", func(w *worker) Finding { return e.judgeEvents(ctx, w) })
-	e.checkPipeline(ctx, w)
-	e.checkUnfinished(ctx, w, scanTime)
-	return e.Report
-}
 
 type examination struct {
 	*deployment.Deployment
 	Report
+	reads
+
+	// worker is nil if its function was not found.
+	worker *worker
+	// allMappings are those of the region, and nil if they were not listed.
+	allMappings []mapping
+	// pipeline is the deployed one or, if that cannot be read, the user's copy. It is nil without either.
+	pipeline *edition
+	// notStatusTable says that the table named as the status table is some other table, which doctor must leave alone.
+	notStatusTable bool
 }
 
-func (r *Report) add(check string, f Finding) {
-	f.Check = check
-	r.Findings = append(r.Findings, f)
+// Examine needs only the deployment's table: it takes the other settings from the worker that writes there, and stores them
+// in d. d.PipelineFile is the user's copy of the pipeline. scanTime bounds the scan of the status table, which may be large.
+func Examine(ctx context.Context, d *deployment.Deployment, scanTime time.Duration) Report {
+	e := &examination{Deployment: d}
+	e.add("one mapping", e.findWorker(ctx))
+	e.addOfWorker("settings", e.adoptSettings)
+	e.checkMapping(ctx)
+	e.add("other readers", e.judgeOtherReaders(ctx)...)
+	e.checkFunction(ctx)
+	e.checkPipeline()
+	e.checkStream(ctx)
+	e.checkTables(ctx)
+	e.checkStatusTable(ctx)
+	e.add("bucket", e.judgeBucket(ctx))
+	e.add("dead-letter queue", e.judgeDeadLetters(ctx))
+	e.addOneOfWorker("parking", func(w *worker) Finding { return e.judgeParking(ctx, w) })
+	e.addOneOfWorker("job events", func(w *worker) Finding { return e.judgeEvents(ctx, w) })
+	e.add("secrets", e.judgeSecrets(ctx)...)
+	e.addOfWorker("role", func(w *worker) []Finding { return e.judgeRole(ctx, w) })
+	e.addOfWorker("encryption keys", func(w *worker) []Finding { return e.judgeEncryption(ctx, w) })
+	e.addOfWorker("alarms", func(w *worker) []Finding { return e.judgeAlarms(ctx, w) })
+	e.checkUnfinished(ctx, scanTime)
+	return e.Report
 }
 
-func ok(format string, args ...any) Finding {
-	return Finding{Verdict: OK, Detail: fmt.Sprintf(format, args...)}
-}
+var noWorker = unchecked("the worker's function was not found")
 
-func warning(format string, args ...any) Finding {
-	return Finding{Verdict: Warning, Detail: fmt.Sprintf(format, args...)}
-}
-
-func fault(format string, args ...any) Finding {
-	return Finding{Verdict: Fault, Detail: fmt.Sprintf(format, args...)}
-}
-
-func unchecked(format string, args ...any) Finding {
-	return Finding{Verdict: NotChecked, Detail: fmt.Sprintf(format, args...)}
-}
-
-func (f Finding) mend(format string, args ...any) Finding {
-	f.Remedy = fmt.Sprintf(format, args...)
-	return f
-}
-
-func unnamed(setting deployment.Setting) Finding {
-	return unchecked("%s is not known", setting.Variable).mend("give %s", setting.Flag)
-}
-
-var missingCodes = []string{"ResourceNotFoundException", "QueueDoesNotExist", "AWS.SimpleQueueService.NonExistentQueue"}
-
-// unread is the finding of a check whose call failed. Only a resource that is missing is the deployment's fault.
-func unread(resource, action string, err error) Finding {
-	if refusal, ok := errors.AsType[smithy.APIError](err); ok && slices.Contains(missingCodes, refusal.ErrorCode()) {
-		return fault("%s does not exist in this account and region", resource).mend("create it, or correct the setting that names it")
+func (e *examination) addOfWorker(check string, judge func(*worker) []Finding) {
+	if e.worker == nil {
+		e.add(check, noWorker)
+		return
 	}
-	return notRead(resource, action, err)
+	e.add(check, judge(e.worker)...)
 }
 
-func notRead(resource, action string, err error) Finding {
-	return unchecked("%s: %s", resource, retry.Message(err)).mend("run this with credentials that reach AWS and allow %s", action)
+func (e *examination) addOneOfWorker(check string, judge func(*worker) Finding) {
+	e.addOfWorker(check, func(w *worker) []Finding { return []Finding{judge(w)} })
 }
 
-// briefRetry gives up sooner than other commands: there are many calls, and each may fail alone.
-func briefRetry() retry.Policy {
-	policy := retry.ForAWS()
-	policy.Attempts = 4
-	return policy
-}
-
-// fetch makes a call of the SDK.
-func fetch[In, Out, Options any](
-	ctx context.Context,
-	call func(context.Context, *In, ...func(*Options)) (*Out, error),
-	in *In,
-) (*Out, error) {
-	return retry.Fetch(ctx, briefRetry(), func(ctx context.Context) (*Out, error) { return call(ctx, in) })
-}
-
-// adoptSettings takes from the worker what the command was not given.
-func (e *examination) adoptSettings(w *worker) Finding {
-	e.Stream = cmp.Or(e.Stream, w.stream())
-	result := ok("the worker has this command's tables, queue and bucket")
+// adoptSettings replaces the command's settings by the worker's, because the later checks are about what the worker uses.
+func (e *examination) adoptSettings(w *worker) (complaints []Finding) {
+	differs := func(setting deployment.Setting, theirs string) {
+		e.noProbe = "this command and the worker have different settings"
+		complaints = append(complaints,
+			fault("this command has the %s %s, but the worker uses %s", setting.Variable, *setting.Field(&e.Settings), theirs).
+				fix("give this command %s %s, as the checks below do. Do not change the worker to match", setting.Flag, theirs))
+	}
 	for _, setting := range []deployment.Setting{deployment.StatusTable, deployment.Queue, deployment.Bucket} {
-		switch ours, theirs := setting.Field(&e.Settings), w.variables[setting.Variable]; {
-		case theirs == "":
-			result = fault("function %s has no %s, so as Sluice's worker it cannot start", w.name, setting.Variable).
-				mend("set that variable on the function")
-		case *ours == "":
-			*ours = theirs
-		case *ours != theirs:
-			result = fault("the worker's %s is %s, and this command's is %s", setting.Variable, theirs, *ours).mend("give both the same")
+		ours, theirs := setting.Field(&e.Settings), w.variables[setting.Variable]
+		if theirs == "" {
+			complaints = append(complaints, fault("function %s has no %s, so the worker cannot start", w.name, setting.Variable).
+				fix("set that variable on the function, and keep its other variables"))
+			continue
 		}
+		if *ours != "" && *ours != theirs {
+			differs(setting, theirs)
+		}
+		*ours = theirs
 	}
-	if !mappings.Mapping(w.mapping).ReadsStream(e.Stream) {
-		return fault("the worker reads %s, and this command sends to %s", w.stream(), e.Stream).
-			mend("give %s the mapping's stream", deployment.Stream.Flag)
+	e.ParkQueueURL = w.variables[deployment.ParkQueue.Variable]
+	if e.mapping != nil && !mappings.Mapping(*e.mapping).ReadsStream(e.Stream) {
+		if e.Stream != "" {
+			differs(deployment.Stream, e.mapping.stream())
+		}
+		e.Stream = e.mapping.stream()
 	}
-	return result
+	return orElse(complaints, ok("the worker has the variables that it needs, and this command's settings agree with them"))
 }

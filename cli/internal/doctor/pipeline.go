@@ -2,135 +2,168 @@ package doctor
 
 import (
 	"bytes"
-	"cmp"
-	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/goccy/go-yaml"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/sluice/sluice/internal/deployment"
 	"github.com/sluice/sluice/internal/pipeline"
+	"github.com/sluice/sluice/internal/service"
 )
 
 // edition is a pipeline as one side has it.
 type edition struct {
 	*pipeline.Pipeline
 	text []byte
+	// deployed is false for the user's copy.
+	deployed bool
+	// secrets and headerVariables are those that the service's headers name.
+	secrets, headerVariables []string
 }
 
-// checkPipeline compares the tables with the deployed pipeline or, if that cannot be read, with the local one.
-func (e *examination) checkPipeline(ctx context.Context, w *worker) {
-	deployed, found := e.deployedPipeline(ctx, w)
+func (p *edition) name() string {
+	if p.deployed {
+		return "the deployed pipeline"
+	}
+	return "your copy of the pipeline"
+}
+
+// checkPipeline sets e.pipeline.
+func (e *examination) checkPipeline() {
+	deployed, found := deployedPipeline(e.worker)
 	e.add("deployed pipeline", found)
-	local, err := load(e.PipelineFile, nil)
+	local, err := load(e.PipelineFile)
 	e.add("local pipeline", e.compare(local, err, deployed))
-	if deployed == nil && e.PipelineFile == "" {
-		local = nil
-	}
-	p := cmp.Or(deployed, local)
-	if p == nil {
-		e.add("table key", unchecked("there is no pipeline to compare it with"))
-		e.add("table TTL", unchecked("there is no pipeline to compare it with"))
-		return
-	}
-	for _, named := range append([]string{""}, p.Traits().Tables...) {
-		table := cmp.Or(named, e.Table)
-		e.add("table key", e.judgeKey(ctx, p.Pipeline, named))
-		if attributes := p.ExpiryAttributes(named); len(attributes) > 0 {
-			e.add("table TTL", e.judgeExpiry(ctx, table, attributes...))
-		}
+	e.pipeline = deployed
+	if deployed == nil && e.PipelineFile != "" {
+		e.pipeline = local
 	}
 }
 
-func (e *examination) deployedPipeline(ctx context.Context, w *worker) (*edition, Finding) {
+func deployedPipeline(w *worker) (*edition, Finding) {
 	if w == nil {
-		return nil, unchecked("the mapping was not found")
+		return nil, noWorker
 	}
-	if err := (deployment.Settings{Variables: w.variables[deployment.Variables.Variable]}).ExportVariables(); err != nil {
-		return nil, fault("the worker cannot start: %v", err).mend("correct that variable")
+	if err := exportPipelineVariables(w); err != nil {
+		return nil, fault("the worker cannot start: %v", err).fix("correct that variable")
 	}
 	file := strings.TrimPrefix(w.variables[deployment.PipelineFile.Variable], "/var/task/")
-	if file == "" {
-		none, _ := load("", nil) // Loading no file cannot fail.
+	switch {
+	case file == "":
+		none, _ := load("") // Loading no file cannot fail.
+		none.deployed = true
 		return none, ok("the worker has no pipeline file")
-	}
-	if !filepath.IsLocal(file) {
+	case w.isLocal():
+		return nil, notOnLocal("zip to read it from")
+	case !filepath.IsLocal(file):
 		return nil, unchecked("%s lies outside the function's zip", file)
+	case w.code == nil:
+		return nil, unchecked("the function's zip was not read")
 	}
 	dir, err := os.MkdirTemp("", "sluice-doctor-")
 	if err == nil {
 		defer func() { _ = os.RemoveAll(dir) }()
-		err = e.unpackCode(ctx, w, dir)
+		err = os.CopyFS(dir, w.code)
 	}
 	if err != nil {
-		return nil, unchecked("the function's code was not read: %v", err)
+		return nil, unchecked("the function's zip could not be unpacked: %v", err)
 	}
-	deployed, err := load(filepath.Join(dir, file), w.variables)
+	deployed, err := loadAsWorker(filepath.Join(dir, file), w)
 	if err != nil {
 		problem := strings.ReplaceAll(err.Error(), dir+string(filepath.Separator), "")
-		return nil, fault("this version of Sluice cannot load it: %s", problem).
-			mend("correct the file or its variables, then build and deploy again")
+		return nil, fault("a worker of this version of Sluice cannot start with it: %s", problem).
+			fix("correct the file or its variables, then build and deploy again")
 	}
-	return deployed, ok("%s, with the hash %s", file, deployed.Hash)
+	return deployed, ok("%s loads, and has the hash %s", file, deployed.Hash)
 }
 
-var variableReference = regexp.MustCompile(`\$\{env:([^}]+)\}`)
+func exportPipelineVariables(w *worker) error {
+	return deployment.Settings{Variables: w.variables[deployment.Variables.Variable]}.ExportVariables()
+}
 
-// load compiles a pipeline, after it has exported those of a function's variables that the file names.
-func load(file string, variables map[string]string) (*edition, error) {
-	text, _ := os.ReadFile(file) //nolint:gosec // The user names it, and Load reports the error.
-	for _, reference := range variableReference.FindAllSubmatch(text, -1) {
-		if value, has := variables[string(reference[1])]; has {
-			_ = os.Setenv(string(reference[1]), value) // Setenv accepts any name and value that Lambda has accepted.
+// loadAsWorker gives the variables that the file names the function's values, so that one which only the user's shell has
+// cannot hide a fault. They keep those values, so that the user's copy is compiled with the same.
+func loadAsWorker(file string, w *worker) (*edition, error) {
+	// Lambda sets these itself, and does not list them.
+	isLambdas := func(variable string) bool { return strings.HasPrefix(variable, "AWS_") }
+	for _, variable := range slices.DeleteFunc(references("env", string(readText(file))), isLambdas) {
+		_ = os.Setenv(variable, w.variables[variable]) // A name that Setenv refuses stays unset, and Load reports that.
+	}
+	if err := exportPipelineVariables(w); err != nil {
+		return nil, err
+	}
+	p, err := load(file)
+	if err != nil {
+		return nil, err
+	}
+	for _, variable := range p.headerVariables {
+		if !isLambdas(variable) && strings.TrimSpace(os.Getenv(variable)) == "" {
+			return nil, errors.New("a header of the service needs the variable " + variable + ", which the function does not have")
 		}
 	}
+	p.deployed = true
+	return p, nil
+}
+
+func load(file string) (*edition, error) {
 	p, err := pipeline.Load(file)
 	if err != nil {
 		return nil, err
 	}
-	return &edition{p, bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))}, nil
+	loaded := &edition{Pipeline: p, text: readText(file)}
+	var parts struct {
+		Service struct{ Headers map[string]string }
+	}
+	if err := yaml.Unmarshal(loaded.text, &parts); err != nil {
+		return nil, err
+	}
+	headers := strings.Join(slices.Collect(maps.Values(parts.Service.Headers)), "\n")
+	loaded.secrets, loaded.headerVariables = references("secret", headers), references("env", headers)
+	return loaded, nil
+}
+
+// readText is a file as UTF-8 with plain line ends. It ignores errors, because pipeline.Load reports them.
+func readText(file string) []byte {
+	raw, _ := os.ReadFile(file) //nolint:gosec // The user names it.
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+}
+
+// references lists the names in text's ${kind:NAME}, each once.
+func references(kind, text string) (names []string) {
+	for _, reference := range service.HeaderReference.FindAllStringSubmatch(text, -1) {
+		if reference[1] == kind {
+			names = append(names, reference[2])
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 func (e *examination) compare(local *edition, err error, deployed *edition) Finding {
-	const give = "give --pipeline your copy of the worker's"
+	const give = "give --pipeline the file that the worker was built with"
+	const giveOrDeploy = give + "; or, if your file is the one that you want, try it with sluice check and deploy it"
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return unchecked("there is no %s here", e.PipelineFile).mend(give)
+		return unchecked("there is no %s here", e.PipelineFile).fix(give)
 	case err != nil:
-		return fault("%v", err).mend("correct the file")
+		return fault("%v", err).fix("correct the file")
 	case deployed == nil:
-		return unchecked("the deployed pipeline was not read")
+		return unchecked("there is no deployed pipeline to compare it with")
 	case e.PipelineFile == "" && len(deployed.text) > 0:
-		return unchecked("none is named").mend(give)
+		return unchecked("this command was given no pipeline file").fix(give)
 	case local.Hash != deployed.Hash:
 		return fault("%s makes other items than the deployed pipeline, so send, check and redrive disagree with the worker", e.PipelineFile).
-			mend("deploy it, or %s", give)
+			fix(giveOrDeploy)
 	case !bytes.Equal(local.text, deployed.text):
-		return warning("%s makes the same items as the deployed pipeline, but its text differs", e.PipelineFile).mend("deploy it, or %s", give)
+		return warning("%s makes the same items as the deployed pipeline, but its text differs", e.PipelineFile).fix(giveOrDeploy)
 	}
 	return ok("the same as the deployed one; Go code is not compared")
-}
-
-func (e *examination) judgeKey(ctx context.Context, p *pipeline.Pipeline, named string) Finding {
-	table := cmp.Or(named, e.Table)
-	schema, err := e.schemaOf(ctx, table)
-	if err != nil {
-		return unread("table "+table, "dynamodb:DescribeTable", err)
-	}
-	const sample = "sluice check FILE tries a sample"
-	switch fit := p.Fit(named, schema); {
-	case fit.Impossible != nil:
-		return fault("table %s has the key %s, and %v", table, describeKey(schema), fit.Impossible).mend("correct the pipeline; %s", sample)
-	case len(fit.Unused) > 0 && len(fit.FromDocuments) > 0:
-		return warning("table %s has the key %s, but the pipeline sets %s and leaves %s to the documents",
-			table, describeKey(schema), strings.Join(fit.Unused, " and "), strings.Join(fit.FromDocuments, " and ")).
-			mend("set the table's own key; %s", sample)
-	case len(fit.FromDocuments) > 0:
-		return ok("table %s has the key %s; %s must come from the documents",
-			table, describeKey(schema), strings.Join(fit.FromDocuments, " and "))
-	}
-	return ok("the pipeline fits the key %s of table %s", describeKey(schema), table)
 }

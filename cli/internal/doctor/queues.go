@@ -5,8 +5,6 @@ import (
 	"strconv"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/sqs"
-	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/sluice/sluice/internal/deployment"
 )
@@ -31,19 +29,16 @@ func (q queue) update(attribute string, value int) string {
 	return "aws sqs set-queue-attributes --queue-url " + q.url + " --attributes " + attribute + "=" + strconv.Itoa(value)
 }
 
-// readQueue reads a queue's attributes, and checks the settings that the dead-letter and parking queues both need.
-func (e *examination) readQueue(ctx context.Context, url string) (queue, Finding) {
-	request := &sqs.GetQueueAttributesInput{QueueUrl: &url, AttributeNames: []types.QueueAttributeName{types.QueueAttributeNameAll}}
-	out, err := fetch(ctx, e.SQS.GetQueueAttributes, request)
-	if err != nil {
-		return queue{}, unread("queue "+url, "sqs:GetQueueAttributes", err)
-	}
-	switch q := (queue{url, out.Attributes}); {
+// judgeQueue checks the settings that the dead-letter and parking queues both need.
+func (e *examination) judgeQueue(ctx context.Context, url string) (queue, Finding) {
+	switch q, err := e.readQueue(ctx, url); {
+	case err != nil:
+		return q, unread("queue "+url, "sqs:GetQueueAttributes", err)
 	case q.attributes["FifoQueue"] == "true":
-		return q, fault("it is a FIFO queue, which refuses the worker's messages").mend("give the worker a standard queue")
+		return q, fault("it is a FIFO queue, which refuses the worker's messages").fix("give the worker a standard queue")
 	case q.attributes["RedrivePolicy"] != "":
-		return q, fault("the queue has a redrive policy, which moves a message away once it has been read a few times").
-			mend("remove the queue's RedrivePolicy")
+		return q, fault("the queue has a redrive policy, which moves a message out of Sluice's sight once it has been read a few times").
+			fix("remove the queue's RedrivePolicy, and move back the messages that it has taken")
 	default:
 		return q, ok("a standard queue")
 	}
@@ -53,43 +48,43 @@ func (e *examination) judgeDeadLetters(ctx context.Context) Finding {
 	if e.QueueURL == "" {
 		return unnamed(deployment.Queue)
 	}
-	q, found := e.readQueue(ctx, e.QueueURL)
+	q, found := e.judgeQueue(ctx, e.QueueURL)
 	switch seconds, bytes := q.number("MessageRetentionPeriod"), q.number("MaximumMessageSize"); {
 	case found.Verdict != OK:
 		return found
 	case seconds < queueRetention:
 		return warning("dead letters expire after %d hours, and could be kept for 14 days", seconds/3600).
-			mend("%s", q.update("MessageRetentionPeriod", queueRetention))
+			fix("%s", q.update("MessageRetentionPeriod", queueRetention))
 	case bytes < maxMessageBytes:
-		return warning("it takes messages of only %d bytes, so larger letters cost a refused call", bytes).
-			mend("%s", q.update("MaximumMessageSize", maxMessageBytes))
+		return warning("the queue takes messages of only %d bytes, so each larger dead letter costs an extra call", bytes).
+			fix("%s", q.update("MaximumMessageSize", maxMessageBytes))
 	}
-	return ok("a standard queue that keeps letters for 14 days")
+	return ok("a standard queue that keeps dead letters for 14 days")
 }
 
 func (e *examination) judgeParking(ctx context.Context, w *worker) Finding {
 	url := w.variables[deployment.ParkQueue.Variable]
 	switch url {
 	case "":
-		return ok("off, without %s: a hot key delays its shard", deployment.ParkQueue.Variable)
+		return ok("parking is off, because the worker has no %s; a hot key then delays its whole shard", deployment.ParkQueue.Variable)
 	case e.QueueURL:
-		return fault("parcels go to the dead-letter queue").mend("give %s a queue of its own", deployment.ParkQueue.Variable)
+		return fault("the parking queue is the dead-letter queue, so parcels and dead letters get mixed").fix("give %s a queue of its own", deployment.ParkQueue.Variable)
 	}
-	q, found := e.readQueue(ctx, url)
+	q, found := e.judgeQueue(ctx, url)
 	if found.Verdict != OK {
 		return found
 	}
-	switch m := w.mappingFrom(q.attributes["QueueArn"]); {
+	switch m := e.mappingFrom(q.attributes["QueueArn"]); {
 	case m == nil:
-		return fault("no mapping takes parcels from %s to function %s, so what is parked is never written", url, w.name).
-			mend("aws lambda create-event-source-mapping --function-name %s --event-source-arn %s --batch-size 1 %s %s",
-				w.name, q.attributes["QueueArn"], reportFailures, fewWorkers)
+		return fault("no mapping takes parcels from %s to function %s, so parked documents are never written", url, w.name).
+			fix("aws lambda create-event-source-mapping --function-name %s --event-source-arn %s --batch-size 1 %s %s",
+				w.arn, q.attributes["QueueArn"], reportFailures, fewWorkers)
 	case q.number("MessageRetentionPeriod") < queueRetention:
 		return fault("the queue drops a parcel after %d hours, and the worker counts on 14 days", q.number("MessageRetentionPeriod")/3600).
-			mend("%s", q.update("MessageRetentionPeriod", queueRetention))
-	case q.number("VisibilityTimeout") < int(w.timeoutSeconds):
-		return warning("the queue shows a parcel again after %d s, while a worker may still be draining it", q.number("VisibilityTimeout")).
-			mend("%s", q.update("VisibilityTimeout", int(w.timeoutSeconds)))
+			fix("%s", q.update("MessageRetentionPeriod", queueRetention))
+	case q.number("VisibilityTimeout") < w.timeoutSeconds():
+		return warning("the queue shows a parcel again after %d s, while the worker may still be writing it", q.number("VisibilityTimeout")).
+			fix("%s", q.update("VisibilityTimeout", w.timeoutSeconds()))
 	default:
 		return judgeParkMapping(m)
 	}
@@ -100,17 +95,18 @@ const fewWorkers = "--scaling-config MaximumConcurrency=4"
 func judgeParkMapping(m *mapping) Finding {
 	switch {
 	case m.paused():
-		return fault("paused: the queue's mapping is disabled, and what is parked is ageing").mend("%s", m.howToResume())
+		return fault("paused: the queue's mapping is disabled, so parked documents are not written").fix("%s", m.howToResume())
 	case !m.takesPartialResponses():
-		return fault("without ReportBatchItemFailures, parcels that the worker hands back are lost").mend("%s", m.update(reportFailures))
+		return fault("ReportBatchItemFailures is off, so Lambda deletes the parcels that the worker could not finish").
+			fix("%s", m.update(reportFailures))
 	case m.filters():
 		return fault("the queue's mapping has a filter, and Lambda deletes each parcel that does not match").
-			mend("%s", m.update("--filter-criteria {}"))
+			fix("%s", m.update("--filter-criteria {}"))
 	case aws.ToInt32(m.BatchSize) > 1:
-		return warning("an invocation gets up to %d parcels, and may have time for only one", *m.BatchSize).mend("%s", m.update("--batch-size 1"))
+		return warning("an invocation gets up to %d parcels, and may have time for only one", *m.BatchSize).fix("%s", m.update("--batch-size 1"))
 	case m.ScalingConfig == nil || m.ScalingConfig.MaximumConcurrency == nil:
-		return warning("the queue's mapping has no maximum concurrency, so many workers may press on one hot key").
-			mend("%s", m.update(fewWorkers))
+		return warning("the queue's mapping has no maximum concurrency, so many invocations may write to one hot key at once").
+			fix("%s", m.update(fewWorkers))
 	}
-	return ok("up to %d invocations drain the queue", *m.ScalingConfig.MaximumConcurrency)
+	return ok("up to %d invocations at once write the parked documents", *m.ScalingConfig.MaximumConcurrency)
 }

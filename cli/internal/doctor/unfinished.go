@@ -31,17 +31,20 @@ type unfinished struct {
 	debtsUnread, parcelsUnread *Finding
 }
 
-func (e *examination) checkUnfinished(ctx context.Context, w *worker, scanTime time.Duration) {
+func (e *examination) checkUnfinished(ctx context.Context, scanTime time.Duration) {
 	u := e.readUnfinished(ctx, scanTime)
 	e.add("open debts", u.judgeDebts())
-	e.add("open parcels", e.judgeParcels(ctx, u, w))
-	e.add("going back", e.judgeGoingBack(ctx, u, w))
+	e.add("open parcels", e.judgeParcels(ctx, u))
+	e.add("going back", e.judgeGoingBack(ctx, u))
 }
 
 func (e *examination) readUnfinished(ctx context.Context, scanTime time.Duration) (u unfinished) {
 	if e.StatusTable == "" {
 		unknown := unnamed(deployment.StatusTable)
 		return unfinished{debtsUnread: &unknown, parcelsUnread: &unknown}
+	}
+	if e.notStatusTable { // It may be the user's data, which a scan would read in full.
+		return unfinished{debtsUnread: &noStatusTable, parcelsUnread: &noStatusTable}
 	}
 	store := ledger.Store{Jobs: jobstatus.New(e.DynamoDB, e.StatusTable, briefRetry()), Target: e.Table}
 	var err error
@@ -56,7 +59,7 @@ func (e *examination) readUnfinished(ctx context.Context, scanTime time.Duration
 	case err == nil:
 	case scanning.Err() != nil || errors.Is(err, retry.ErrOutOfTime):
 		u.debtsUnread = new(unchecked("the scan of table %s did not end within %s", e.StatusTable, scanTime).
-			mend("give a longer --scan-timeout"))
+			fix("give a longer --scan-timeout"))
 	default:
 		u.debtsUnread = new(notRead("table "+e.StatusTable, "dynamodb:Scan", err))
 	}
@@ -64,8 +67,8 @@ func (e *examination) readUnfinished(ctx context.Context, scanTime time.Duration
 }
 
 // howDebtsArePaid covers each kind of ledger, because a debt does not say whose it is.
-const howDebtsArePaid = "a debt is paid by its shard's next delivery, which needs the mapping enabled, " +
-	"by its parcel's drain, or by sluice redrive if its batch is in the bucket or a redrive was killed"
+const howDebtsArePaid = "the worker makes a debt's changes when it next gets that shard's batch or that parcel, " +
+	"so keep the mappings enabled. If the batch was abandoned, or a redrive was killed, run sluice redrive"
 
 func (u unfinished) judgeDebts() Finding {
 	if u.debtsUnread != nil {
@@ -85,20 +88,20 @@ func (u unfinished) judgeDebts() Finding {
 		}
 	}
 	if stuck == 0 {
-		return ok("no counter update has been owed for over %.0f minutes", stuckDebtAge.Minutes())
+		return ok("no change to a counter has waited for over %.0f minutes", stuckDebtAge.Minutes())
 	}
 	remedy := howDebtsArePaid
 	for _, table := range slices.Compact(slices.Sorted(slices.Values(tables))) {
-		remedy += fmt.Sprintf("; if table %s is gone for good: sluice write-off --debts-to %[1]s", table)
+		remedy += fmt.Sprintf(". Only if table %s is gone for good, give its changes up: sluice write-off --debts-to %[1]s", table)
 	}
-	owed := "counter updates"
+	owed := "changes to counters"
 	if len(tables) == 0 {
-		owed = "counts and dead letters"
+		owed = "job counts and dead letters"
 	}
-	return warning("%s of %s, open for up to %s", terminal.Some(stuck, "debt"), owed, oldest.Round(time.Second)).mend("%s", remedy)
+	return warning("%s have waited for up to %s, in %s", owed, oldest.Round(time.Second), terminal.Some(stuck, "debt")).fix("%s", remedy)
 }
 
-func (e *examination) judgeParcels(ctx context.Context, u unfinished, w *worker) Finding {
+func (e *examination) judgeParcels(ctx context.Context, u unfinished) Finding {
 	if u.parcelsUnread != nil {
 		return *u.parcelsUnread
 	}
@@ -109,32 +112,30 @@ func (e *examination) judgeParcels(ctx context.Context, u unfinished, w *worker)
 		}
 	}
 	if old == 0 {
-		return ok("none has been open for over %.0f minutes", lostParcelAge.Minutes())
+		return ok("no parcel has waited for over %.0f minutes", lostParcelAge.Minutes())
 	}
-	found := fmt.Sprintf("%s open for over %.0f minutes", terminal.Some(old, "parcel"), lostParcelAge.Minutes())
+	found := fmt.Sprintf("%s unfinished after over %.0f minutes", terminal.Some(old, "parcel"), lostParcelAge.Minutes())
 	url := e.ParkQueueURL
-	if w != nil {
-		url = w.variables[deployment.ParkQueue.Variable]
-	}
 	switch {
-	case url == "" && w == nil:
-		return unchecked("%s, and the parking queue is not known", found).mend("give --stack, or set %s", deployment.ParkQueue.Variable)
+	case url == "" && e.worker == nil:
+		return unchecked("%s, and the parking queue is not known", found).fix("give --stack, or set %s", deployment.ParkQueue.Variable)
 	case url == "":
-		return warning("%s, and the worker has no parking queue to drain", found).
-			mend("give the worker its queue back; if that is gone: sluice write-off --parcels --before TIME")
+		return warning("%s, and the worker has no parking queue to read them from", found).
+			fix("give the worker its queue back; only if that is gone, give the parked documents up: sluice write-off --parcels --before TIME")
 	}
 	switch q, _ := e.readQueue(ctx, url); {
 	case q.attributes == nil:
 		return unchecked("%s, and the parking queue was not read", found)
 	case writeoff.Depth(q.attributes) == 0:
-		return warning("%s while the parking queue is empty, as after a purge", found).mend("sluice write-off --parcels")
+		return warning("%s while the parking queue is empty, as after a purge", found).
+			fix("give the parked documents up, which counts them as failed: sluice write-off --parcels")
 	}
 	return ok("%s, and the parking queue still has messages", found)
 }
 
 // judgeGoingBack says whether an earlier release may be deployed. Its verdict is ok either way, because a healthy worker
 // opens debts and parcels all the time.
-func (e *examination) judgeGoingBack(ctx context.Context, u unfinished, w *worker) Finding {
+func (e *examination) judgeGoingBack(ctx context.Context, u unfinished) Finding {
 	const steps = "disable the stream's mapping, wait until its last invocation has ended, and run doctor again"
 	if u.debtsUnread != nil {
 		return unchecked("the list of open debts was not read")
@@ -147,11 +148,11 @@ func (e *examination) judgeGoingBack(ctx context.Context, u unfinished, w *worke
 		return unchecked("the list of open parcels was not read")
 	}
 	if slices.ContainsFunc(u.parcels, func(p ledger.Parcel) bool { return p.Footprint != nil }) {
-		return ok("not safe now, because an earlier release could not drain %s. To go back, %s, with the parking queue's mapping enabled",
+		return ok("not safe now, because an earlier release could not read %s. To go back, %s, with the parking queue's mapping enabled",
 			terminal.Some(len(u.parcels), "open parcel"), steps)
 	}
 	found := e.judgeFormat1(ctx, u)
-	if w == nil || !w.paused() {
+	if e.mapping == nil || !e.mapping.paused() {
 		found.Detail += ". A running worker can change that at any moment, so first " + steps
 	}
 	return found
@@ -159,14 +160,14 @@ func (e *examination) judgeGoingBack(ctx context.Context, u unfinished, w *worke
 
 // judgeFormat1 is for a deployment with no open debt, and no parcel of a later format than 2.
 func (e *examination) judgeFormat1(ctx context.Context, u unfinished) Finding {
-	const format2 = "safe to a release of format 2, as no debt is open"
+	const format2 = "safe to go back to a release of format 2, as no debt is open"
 	var letters queue
 	if e.QueueURL != "" {
 		letters, _ = e.readQueue(ctx, e.QueueURL) // The check of the dead-letter queue reports what is wrong with it.
 	}
 	var obstacles []string
 	if len(u.parcels) > 0 {
-		obstacles = append(obstacles, terminal.Some(len(u.parcels), "parcel")+" must drain")
+		obstacles = append(obstacles, terminal.Some(len(u.parcels), "parcel")+" must be written")
 	}
 	messages := writeoff.Depth(letters.attributes)
 	var newLettersUnread error
@@ -182,5 +183,5 @@ func (e *examination) judgeFormat1(ctx context.Context, u unfinished) Finding {
 	case letters.attributes == nil || newLettersUnread != nil:
 		return unchecked("%s. For format 1, the dead-letter queue was not read", format2)
 	}
-	return ok("safe to a release of format 1 or 2, as no debt or parcel is open and the dead-letter queue is empty")
+	return ok("safe to go back to a release of format 1 or 2, as no debt or parcel is open and the dead-letter queue is empty")
 }

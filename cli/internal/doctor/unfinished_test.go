@@ -29,10 +29,10 @@ func (p *patient) park(age time.Duration) {
 
 func TestGoingBackIsExplainedAndIsNoComplaint(t *testing.T) {
 	for want, prepare := range map[string]func(*patient){
-		"safe to a release of format 1 or 2 | first disable the stream's mapping":  func(*patient) {},
-		"not safe now, because | 1 open debt | run doctor again | mapping enabled": func(p *patient) { p.owe(14 * time.Minute) },
-		"not safe now, because | could not drain 1 open parcel":                    func(p *patient) { p.park(time.Hour) },
-		"safe to a release of format 2 | not safe now, because 1 dead letter":      func(p *patient) { p.Deliver("{") },
+		"safe to go back to a release of format 1 or 2 | first disable the stream's mapping": func(*patient) {},
+		"not safe now, because | 1 open debt | run doctor again | mappings enabled":          func(p *patient) { p.owe(14 * time.Minute) },
+		"not safe now, because | could not read 1 open parcel":                               func(p *patient) { p.park(time.Hour) },
+		"safe to go back to a release of format 2 | not safe now, because 1 dead letter":     func(p *patient) { p.Deliver("{") },
 	} {
 		report := examine(t, prepare)
 		Equal(t, want, complaints(report), nil)
@@ -46,7 +46,7 @@ func TestStuckWorkIsAWarningThatNamesTheWriteOff(t *testing.T) {
 		table = p.Table
 		p.owe(16 * time.Minute)
 	}))
-	Contains(t, fmt.Sprint(len(got), got), "1 [warning: open debts", "open for up to 16m", "sluice write-off --debts-to "+table)
+	Contains(t, fmt.Sprint(len(got), got), "1 [warning: open debts", "waited for up to 16m", "sluice write-off --debts-to "+table)
 
 	purged := func(age time.Duration) []string {
 		return complaints(examine(t, func(p *patient) {

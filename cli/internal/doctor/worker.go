@@ -1,83 +1,153 @@
 package doctor
 
 import (
+	"archive/zip"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/service/lambda"
 	"github.com/aws/aws-sdk-go-v2/service/lambda/types"
 
 	"github.com/sluice/sluice/cli/internal/mappings"
 	"github.com/sluice/sluice/internal/deployment"
+	"github.com/sluice/sluice/internal/emulator"
 )
 
-// worker is a mapping from Kinesis, with its function.
+// worker is a function that may be Sluice's.
 type worker struct {
-	mapping
-	// others are the function's mappings from anything else.
-	others         []mapping
-	name, codeURL  string
-	variables      map[string]string
-	timeoutSeconds int32
+	types.FunctionConfiguration
+	// arn is the function as its mappings name it, perhaps with an alias.
+	arn           arn.ARN
+	name, codeURL string
+	variables     map[string]string
+	// code is nil until the zip has been downloaded.
+	code *zip.Reader
 }
 
-// stream is the ARN of the stream, also where the mapping reads it through a consumer.
-func (w *worker) stream() string { return mappings.Mapping(w.mapping).StreamARN() }
+func (w *worker) isLocal() bool { return w.Runtime == emulator.InProcess }
 
-// mappingFrom finds the function's mapping from an event source, and prefers one that is running.
-func (w *worker) mappingFrom(arn string) (found *mapping) {
-	for _, m := range w.others {
-		if aws.ToString(m.EventSourceArn) == arn && (found == nil || found.paused()) {
+func (w *worker) timeoutSeconds() int { return int(aws.ToInt32(w.Timeout)) }
+
+// unqualified is the function's ARN without an alias or a version.
+func (w *worker) unqualified() string { return w.arnOf("lambda", "function:"+w.name) }
+
+// arnOf names a resource in the worker's account and region.
+func (w *worker) arnOf(service, resource string) string {
+	of := w.arn
+	of.Service, of.Resource = service, resource
+	return of.String()
+}
+
+// isSluice tells Sluice's worker from an older handler of the same table, whose variables and mapping doctor must not correct.
+// Two of the other variables are enough, so that a worker that has lost one of them is still found.
+func (w *worker) isSluice() bool {
+	has := func(setting deployment.Setting) bool { return w.variables[setting.Variable] != "" }
+	return has(deployment.StatusTable) || has(deployment.Queue) && has(deployment.Bucket)
+}
+
+// mappingFrom finds the worker's mapping from an event source, and prefers one that is running.
+func (e *examination) mappingFrom(source string) (found *mapping) {
+	for _, m := range e.allMappings {
+		if e.worker.isTargetOf(m) && m.source() == source && (found == nil || found.paused()) {
 			found = &m
 		}
 	}
 	return found
 }
 
-// findWorker looks among all the region's mappings for those whose function names the table.
-func (e *examination) findWorker(ctx context.Context) (*worker, Finding) {
-	client := lambda.NewFromConfig(e.AWS)
-	fromKinesis, others, err := listMappings(ctx, client)
+// writer is a mapping from Kinesis whose function has the table in TABLE_NAME.
+type writer struct {
+	mapping *mapping
+	worker  *worker
+}
+
+// findWorker looks among all the region's mappings for those whose function names the table. It sets e.worker and e.mapping.
+func (e *examination) findWorker(ctx context.Context) Finding {
+	listed, err := mappings.List(ctx, lambda.NewFromConfig(e.AWS), briefRetry(), nil)
 	if err != nil {
-		return nil, unread("the list of mappings", "lambda:ListEventSourceMappings", err)
+		return notRead("the list of mappings", "lambda:ListEventSourceMappings", err)
 	}
-	var writers []*worker
-	var running []string
-	result := ok("no other function on a Kinesis stream has %s=%s", deployment.Table.Variable, e.Table)
-	for _, m := range fromKinesis {
-		w, err := describe(ctx, client, m, others)
-		_, deleted := errors.AsType[*types.ResourceNotFoundException](err)
-		switch {
-		case err != nil && !deleted:
-			result = unread("function "+aws.ToString(m.FunctionArn), "lambda:GetFunction", err)
-		case err == nil && w.variables[deployment.Table.Variable] == e.Table:
-			writers = append(writers, w)
-			if !w.paused() {
-				running = append(running, w.name+" ("+aws.ToString(w.UUID)+")")
-			}
+	e.allMappings = make([]mapping, len(listed))
+	for i, m := range listed {
+		e.allMappings[i] = mapping(m)
+	}
+	writers, unreadFunction := e.findWriters(ctx)
+	ours := slices.DeleteFunc(slices.Clone(writers), func(w writer) bool { return !w.worker.isSluice() })
+	if len(ours) == 0 {
+		return e.findWorkerWithoutMapping(ctx, unreadFunction)
+	}
+	best := slices.MaxFunc(ours, func(a, b writer) int { return e.likeness(a) - e.likeness(b) })
+	e.worker, e.mapping = best.worker, best.mapping
+	var rivals []string
+	for _, w := range writers {
+		if w != best && !w.mapping.paused() {
+			rivals = append(rivals, w.mapping.describe())
 		}
 	}
 	switch {
-	case len(running) > 1:
-		result = fault("%d mappings write to table %s: %s", len(running), e.Table, strings.Join(running, ", ")).
-			mend("disable all but one: Sluice orders and counts the records of one stream, through one mapping")
-	case len(writers) == 0 && result.Verdict == OK:
-		result = fault("no function on a Kinesis stream has %s=%s", deployment.Table.Variable, e.Table).
-			mend("check the region and the table's name, or create the mapping")
+	case len(rivals) > 0 && !e.mapping.paused():
+		return fault("beside the worker, %s has %s=%s. The two can overwrite each other's items, and count a record twice",
+			strings.Join(rivals, " and "), deployment.Table.Variable, e.Table).
+			fix("decide which should write to the table, and disable the other's mapping. Its stream is then no longer written there")
+	case len(rivals) > 0:
+		return warning("the worker is paused, and %s has %s=%s", strings.Join(rivals, " and "), deployment.Table.Variable, e.Table).
+			fix("disable that mapping before you resume the worker, or both will write to the table")
+	case unreadFunction != nil:
+		return *unreadFunction
 	}
-	if len(writers) == 0 {
-		return nil, result
-	}
-	return slices.MaxFunc(writers, func(a, b *worker) int { return e.likeness(a) - e.likeness(b) }), result
+	return ok("of the enabled mappings from Kinesis, none but the worker's has a function with %s=%s", deployment.Table.Variable, e.Table)
 }
 
-// likeness ranks Sluice's worker above an older handler of the same table.
-func (e *examination) likeness(w *worker) (rank int) {
-	status := w.variables[deployment.StatusTable.Variable]
-	for _, sign := range []bool{status != "" && status == e.StatusTable, status != "", !w.paused()} {
+// findWriters also returns the finding for a function that it could not read, if there is one.
+func (e *examination) findWriters(ctx context.Context) (writers []writer, unreadFunction *Finding) {
+	for i, m := range e.allMappings {
+		if !m.readsKinesis() {
+			continue
+		}
+		switch w, err := e.describe(ctx, m); {
+		case err == nil && w.variables[deployment.Table.Variable] == e.Table:
+			writers = append(writers, writer{&e.allMappings[i], w})
+		case err != nil && !isMissing(err): // A mapping outlives its function.
+			unreadFunction = new(notRead("function "+m.functionName()+", which may write to the table,", "lambda:GetFunction", err))
+		}
+	}
+	return writers, unreadFunction
+}
+
+// findWorkerWithoutMapping finds the function by the parking queue's mapping, so that it can be checked before it reads a stream.
+func (e *examination) findWorkerWithoutMapping(ctx context.Context, unreadFunction *Finding) Finding {
+	const create = "if the stack has CreateMapping=false, check its StartingPosition, and deploy it with CreateMapping=true. " +
+		"A new mapping reads from that position, and counters count again what an earlier mapping has read"
+	for _, m := range e.allMappings {
+		if !mappings.Mapping(m).ReadsQueue(e.ParkQueueURL) {
+			continue
+		}
+		if w, err := e.describe(ctx, m); err == nil && w.isSluice() && w.variables[deployment.Table.Variable] == e.Table {
+			e.worker = w
+		}
+	}
+	// A mapping may name the worker with an alias that the credentials cannot read.
+	mayBeOurs := func(m mapping) bool { return m.readsKinesis() && (e.worker == nil || e.worker.isTargetOf(m)) }
+	if unreadFunction != nil && slices.ContainsFunc(e.allMappings, mayBeOurs) {
+		return *unreadFunction
+	}
+	e.noProbe = "no mapping would give it to the worker"
+	if e.worker != nil {
+		return fault("function %s has no mapping from a Kinesis stream, so it gets no records", e.worker.name).fix(create)
+	}
+	return fault("no mapping from Kinesis leads to a Sluice worker with %s=%s", deployment.Table.Variable, e.Table).
+		fix("check the region and the table's name; " + create)
+}
+
+// likeness ranks the workers of one table by how well they match what the command was given.
+func (e *examination) likeness(w writer) (rank int) {
+	status := w.worker.variables[deployment.StatusTable.Variable]
+	for _, sign := range []bool{status != "" && status == e.StatusTable, status != "", !w.mapping.paused()} {
 		rank *= 2
 		if sign {
 			rank++
@@ -86,36 +156,25 @@ func (e *examination) likeness(w *worker) (rank int) {
 	return rank
 }
 
-func listMappings(ctx context.Context, client *lambda.Client) (fromKinesis, others []mapping, _ error) {
-	all, err := mappings.List(ctx, client, briefRetry(), nil)
-	for _, m := range all {
-		if strings.Contains(aws.ToString(m.EventSourceArn), ":kinesis:") {
-			fromKinesis = append(fromKinesis, mapping(m))
-		} else {
-			others = append(others, mapping(m))
-		}
-	}
-	return fromKinesis, others, err
-}
-
-func describe(ctx context.Context, client *lambda.Client, m mapping, others []mapping) (*worker, error) {
-	out, err := fetch(ctx, client.GetFunction, &lambda.GetFunctionInput{FunctionName: m.FunctionArn})
+// describe reads a mapping's function.
+func (e *examination) describe(ctx context.Context, m mapping) (*worker, error) {
+	out, err := e.readFunction(ctx, m.function())
 	if err != nil {
 		return nil, err
 	}
-	function := out.Configuration
-	w := &worker{mapping: m, name: aws.ToString(function.FunctionName), timeoutSeconds: aws.ToInt32(function.Timeout)}
-	w.others = slices.DeleteFunc(slices.Clone(others), func(other mapping) bool {
-		return aws.ToString(other.FunctionArn) != aws.ToString(m.FunctionArn)
-	})
-	if out.Code != nil {
-		w.codeURL = aws.ToString(out.Code.Location)
-	}
-	if environment := function.Environment; environment != nil {
-		w.variables = environment.Variables
-		if environment.Error != nil {
-			return nil, errors.New(aws.ToString(environment.Error.Message))
+	w := &worker{FunctionConfiguration: *out.Configuration, name: aws.ToString(out.Configuration.FunctionName)}
+	w.codeURL = aws.ToString(cmp.Or(out.Code, new(types.FunctionCodeLocation)).Location)
+	if w.Environment != nil {
+		if w.Environment.Error != nil {
+			return nil, errors.New(aws.ToString(w.Environment.Error.Message))
 		}
+		w.variables = w.Environment.Variables
 	}
-	return w, nil
+	w.arn, err = arn.Parse(m.function())
+	return w, err
+}
+
+// isTargetOf reports whether a mapping leads to the worker's function, under any alias or version.
+func (w *worker) isTargetOf(m mapping) bool {
+	return strings.HasPrefix(m.function()+":", w.unqualified()+":")
 }

@@ -50,7 +50,7 @@ func (c Client) Find(ctx context.Context) ([]Mapping, error) {
 		}
 		found = append(found, m)
 		for _, other := range all {
-			drains := aws.ToString(other.FunctionArn) == aws.ToString(m.FunctionArn) && other.readsQueue(variables[deployment.ParkQueue.Variable])
+			drains := aws.ToString(other.FunctionArn) == aws.ToString(m.FunctionArn) && other.ReadsQueue(variables[deployment.ParkQueue.Variable])
 			if drains && !slices.ContainsFunc(found, other.is) {
 				found = append(found, other)
 			}

@@ -61,8 +61,8 @@ func (m Mapping) ReadsStream(stream string) bool {
 	return m.StreamARN() == stream || strings.HasSuffix(m.StreamARN(), ":stream/"+stream)
 }
 
-// readsQueue compares the account and the name, which are the path of a queue's URL and the end of its ARN.
-func (m Mapping) readsQueue(queueURL string) bool {
+// ReadsQueue compares the account and the name, which are the path of a queue's URL and the end of its ARN.
+func (m Mapping) ReadsQueue(queueURL string) bool {
 	address, err := url.Parse(queueURL)
 	return err == nil && address.Path != "" && m.Source() == ParkQueue &&
 		strings.HasSuffix(aws.ToString(m.EventSourceArn), strings.ReplaceAll(address.Path, "/", ":"))

@@ -9,7 +9,7 @@ import (
 
 // newCloud returns an embedded AWS whose Lambda can describe the worker and pause its mappings.
 func newCloud() (*emulator.Cloud, *emulator.Lambda) {
-	lambda := &emulator.Lambda{Others: emulator.Embedded()}
+	lambda := &emulator.Lambda{Others: emulator.Embedded(), Runtime: emulator.InProcess}
 	return emulator.New(lambda), lambda
 }
 
@@ -18,7 +18,6 @@ func deployAsTemplate(ctx context.Context, lambda *emulator.Lambda, d *deploymen
 	if err := emulator.RetainAsTemplate(ctx, d); err != nil {
 		return err
 	}
-	// The function is described without its event bus, because the status table's stream has no mapping here for doctor to find.
 	lambda.Deploy("sluice-worker", d.Settings, attemptsBeforeBucket)
 	return nil
 }
