@@ -61,6 +61,8 @@ func (e *examination) judgeKey(ctx context.Context, named string) Finding {
 	}
 	const sample = "try it on some records with sluice check FILE"
 	switch fit := e.pipeline.Fit(named, schema); {
+	case fit.Impossible != nil && e.worker != nil && e.worker.isLocal():
+		return fault("%s, and %v", has, fit.Impossible).fix("start sluice local with the --key that the pipeline sets, or correct the pipeline")
 	case fit.Impossible != nil:
 		return fault("%s, and %v", has, fit.Impossible).fix("correct %s, and %s", e.pipeline.name(), sample)
 	case len(fit.Unused) > 0 && len(fit.FromDocuments) > 0:
