@@ -67,7 +67,7 @@ func (l *callLog) operate(t *testing.T) {
 	Contains(t, sluice("", "pause --json"), `"done": true`, `"state": "Disabled"`, `"retentionHours": 24`)
 	Contains(t, sluice("", "resume"), "Resumed.")
 	leaveUnfinished(b)
-	Contains(t, sluice("", "doctor --pipeline "+pipelineWithSecret(b)), "every alarm (1) goes to topic", "its value was not read")
+	Contains(t, sluice("", "doctor --pipeline "+pipelineWithSecret(b)), "alarm errors goes to topic", "its value was not read")
 	asked.matchesTheTemplate(t)
 	Contains(t, sluice("", "write-off --parcels --yes"), "Left open: 1 parcel")
 	Contains(t, sluice("", "write-off --parcels --before 0s --yes"), "Wrote off 1 parcel")

@@ -29,7 +29,7 @@ func (e *examination) judgeAlarms(ctx context.Context, w *worker) (found []Findi
 	}
 	if len(alarms) == 0 {
 		return []Finding{warning("no alarm watches the worker, its mappings or its queues, so nobody is told if it stalls").
-			fix("create the alarms of Sluice's template, which docs/alarms.md lists, or check that another monitor has them")}
+			fix("create the alarms of Sluice's template, which its docs/alarms.md lists, or check that another monitor has them")}
 	}
 	// Alarms mostly share their actions, so those with the same result share a finding.
 	var firing []string
@@ -42,9 +42,12 @@ func (e *examination) judgeAlarms(ctx context.Context, w *worker) (found []Findi
 		}
 	}
 	for _, result := range slices.SortedFunc(maps.Keys(byResult), func(a, b Finding) int { return strings.Compare(a.Detail, b.Detail) }) {
-		which := "alarm " + strings.Join(byResult[result], ", ")
-		if len(byResult) == 1 {
-			which = "every alarm (" + terminal.Count(len(alarms)) + ")"
+		which := "each of the alarms " + strings.Join(byResult[result], ", ")
+		switch {
+		case len(byResult[result]) == 1:
+			which = "alarm " + byResult[result][0]
+		case len(byResult) == 1:
+			which = "each of the " + terminal.Some(len(alarms), "alarm")
 		}
 		result.Detail = which + " " + result.Detail
 		found = append(found, result)
@@ -114,7 +117,8 @@ func (e *examination) judgeAlarm(ctx context.Context, alarm types.MetricAlarm, c
 	}
 	for _, composite := range composites {
 		if strings.Contains(aws.ToString(composite.AlarmRule), aws.ToString(alarm.AlarmName)) {
-			results = append(results, unchecked("is part of the composite alarm %s, which doctor does not follow", aws.ToString(composite.AlarmName)))
+			name := aws.ToString(composite.AlarmName)
+			results = append(results, unchecked("is part of the composite alarm %s, which doctor does not follow", name))
 		}
 	}
 	bestFirst := []Verdict{OK, NotChecked, Warning}
@@ -141,7 +145,6 @@ func (e *examination) judgeAction(ctx context.Context, action string) Finding {
 	case confirmed == "0":
 		return warning("reaches nobody, because topic %s has no confirmed subscription", action).
 			fix("subscribe to the topic, and follow the link in the message that SNS sends. SNS may take some minutes to count it")
-	default:
-		return ok("goes to topic %s, with confirmed subscriptions: %s; the topic's own policy was not checked", action, confirmed)
 	}
+	return ok("goes to topic %s, which has a confirmed subscription; the topic's own policy was not checked", action)
 }

@@ -109,7 +109,8 @@ var brokenMappings = []broken{
 		func(p *patient) { p.parked.State = new("Disabled") }),
 	breaks("parking has no partial responses", "fault: parking | uuid-parked --function-response-types", listMappings,
 		func(p *patient) { p.parked.FunctionResponseTypes = nil }),
-	breaks("parking has a filter", "fault: parking | deletes each parcel", listMappings, func(p *patient) { p.parked.FilterCriteria = aFilter }),
+	breaks("parking has a filter", "fault: parking | deletes each parcel", listMappings,
+		func(p *patient) { p.parked.FilterCriteria = aFilter }),
 	breaks("parking has batches", "warning: parking | --batch-size 1", listMappings, func(p *patient) { p.parked.BatchSize = new(int32(10)) }),
 	breaks("parking has no bound", "warning: parking | MaximumConcurrency=4", listMappings, func(p *patient) { p.parked.ScalingConfig = nil }),
 
@@ -154,7 +155,8 @@ var brokenNeighbours = []broken{
 var brokenFunctions = []broken{
 	breaks("a lost variable", "fault: settings | has no STATUS_TABLE_NAME", getWorker,
 		func(p *patient) { delete(p.variables, "STATUS_TABLE_NAME") }),
-	breaks("a timeout of 1 s", "fault: function | the timeout is 1 s | --timeout 60", getWorker, func(p *patient) { p.Timeout = new(int32(1)) }),
+	breaks("a timeout of 1 s", "fault: function | the timeout is 1 s | --timeout 60", getWorker,
+		func(p *patient) { p.Timeout = new(int32(1)) }),
 	breaks("a timeout of 10 s", "warning: function | the timeout is 10 s", getWorker, func(p *patient) { p.Timeout = new(int32(10)) }),
 	breaks("little memory", "warning: function | 128 MB", getWorker, func(p *patient) { p.MemorySize = new(int32(128)) }),
 	breaks("another runtime", "fault: function | python3.12", getWorker, func(p *patient) { p.Runtime = types.RuntimePython312 }),
@@ -178,7 +180,8 @@ var brokenFunctions = []broken{
 	}),
 	breaks("bootstrap for x86", "fault: worker code | runs on arm64 | built for x86_64 | WORKER_ARCH=arm64", download,
 		func(p *patient) { p.files["bootstrap"] = program(elf.EM_X86_64) }),
-	breaks("bootstrap for ARM", "fault: worker code | runs on x86_64 | WORKER_ARCH=amd64", download, func(p *patient) { p.Architectures = nil }),
+	breaks("bootstrap for ARM", "fault: worker code | runs on x86_64 | WORKER_ARCH=amd64", download,
+		func(p *patient) { p.Architectures = nil }),
 	breaks("bootstrap for macOS", "fault: worker code | not a Linux program", download,
 		func(p *patient) { p.files["bootstrap"] = "\xcf\xfa\xed\xfe" }),
 	breaks("bootstrap is not executable", "warning: worker code | chmod", download, func(p *patient) { p.mode = 0o644 }),
@@ -204,7 +207,8 @@ var brokenPipelines = []broken{
 			p.callWith("${env:DOCTORS_TOKEN}")
 			Check(p.T, os.Setenv("DOCTORS_TOKEN", "t"))
 		}),
-	breaks("the copy differs", "fault: local pipeline | makes other items", download, func(p *patient) { p.edit(`set: {pk: "B#{id}", sk: S}`) }),
+	breaks("the copy differs", "fault: local pipeline | makes other items", download,
+		func(p *patient) { p.edit(`set: {pk: "B#{id}", sk: S}`) }),
 	breaks("the copy's text differs", "warning: local pipeline | its text differs", download,
 		func(p *patient) { p.edit(p.files["pipeline/p.yaml"] + "\nretry: {attempts: 3}") }),
 	breaks("there is no copy", "not_checked: local pipeline | give --pipeline", download, func(p *patient) { p.PipelineFile = "" }),
@@ -303,7 +307,8 @@ var brokenRoles = []broken{
 		p.deploy(toOther + "set: {id: 1}")
 		p.forbid("table/"+p.other, account.Decision{})
 	}),
-	breaks("the role lacks one action", "fault: role | may not call dynamodb:BatchWriteItem on table", simulateRole, forbidding("BatchWriteItem")),
+	breaks("the role lacks one action", "fault: role | may not call dynamodb:BatchWriteItem on table", simulateRole,
+		forbidding("BatchWriteItem")),
 	breaks("the role lacks a secret", "fault: role | secretsmanager:GetSecretValue | SecretArns", describeSecret,
 		func(p *patient) { p.forbid(":secret:"+p.useSecret(), account.Decision{}) }),
 	breaks("the role lacks the destination", "fault: role | abandoned batches", simulateRole, forbidding("/aws/lambda/*")),
@@ -311,6 +316,7 @@ var brokenRoles = []broken{
 		*p.mapping.EventSourceArn += "/consumer/c:1"
 		p.forbid("/consumer/c:1", account.Decision{})
 	}).and("warning: delivery"),
+	breaks("the role lacks the status stream", "fault: role | the status table's stream", simulateRole, forbidding(statusStream)),
 	breaks("the role lacks the log", "warning: role | log-group:/aws/lambda/worker:", simulateRole, forbidding("logs:")),
 	breaks("a condition that doctor cannot meet", "not_checked: role | aws:SourceVpce", simulateRole,
 		func(p *patient) { p.forbid("sqs:", account.Decision{Missing: []string{"aws:SourceVpce"}}) }),
@@ -324,7 +330,7 @@ var brokenRoles = []broken{
 		p.described[p.Stream] = members{"KeyId": "ours"}
 		p.forbid(customerKey, account.Decision{})
 	}),
-	breaks("the role lacks a queue's key", "warning: encryption keys | kms:GenerateDataKey | dead-letter queue", simulateRole, func(p *patient) {
+	breaks("the role lacks a queue's key", "warning: encryption keys | GenerateDataKey | dead-letter", simulateRole, func(p *patient) {
 		p.setQueue(p.QueueURL, "KmsMasterKeyId", customerKey)
 		p.forbid("GenerateDataKey", account.Decision{})
 	}),
@@ -342,9 +348,9 @@ func inEachAlarm(change func(*alarmtypes.MetricAlarm)) func(*patient) {
 
 var brokenAlarms = []broken{
 	breaks("no alarms", "warning: alarms | no alarm watches", describeAlarms, func(p *patient) { p.account.Alarms = p.account.Alarms[:1] }),
-	breaks("no actions", "warning: alarms | every alarm (3) reaches nobody | no action | AlarmTopicArn", describeAlarms,
+	breaks("no actions", "warning: alarms | each of the 3 alarms reaches nobody | no action | AlarmTopicArn", describeAlarms,
 		inEachAlarm(func(a *alarmtypes.MetricAlarm) { a.AlarmActions = nil })),
-	breaks("disabled actions", "warning: alarms | every alarm (3) reaches nobody | are disabled", describeAlarms,
+	breaks("disabled actions", "warning: alarms | each of the 3 alarms reaches nobody | are disabled", describeAlarms,
 		inEachAlarm(func(a *alarmtypes.MetricAlarm) { a.ActionsEnabled = new(false) })),
 	breaks("a silent alarm with metric math", "warning: alarms | alarm stalled reaches nobody", describeAlarms,
 		func(p *patient) { p.account.Alarms[3].AlarmActions = nil }).amongOthers(),
@@ -359,7 +365,8 @@ var brokenAlarms = []broken{
 		inEachAlarm(func(a *alarmtypes.MetricAlarm) { a.AlarmActions = []string{functionARN + "pager"} })),
 	breaks("only a composite alarm", "not_checked: alarms | composite alarm all", describeAlarms, func(p *patient) {
 		p.eachAlarm(func(a *alarmtypes.MetricAlarm) { a.AlarmActions = nil })
-		p.account.Composites = []alarmtypes.CompositeAlarm{{AlarmName: new("all"), AlarmRule: new("ALARM(errors) OR ALARM(dead) OR ALARM(stalled)")}}
+		rule := "ALARM(errors) OR ALARM(dead) OR ALARM(stalled)"
+		p.account.Composites = []alarmtypes.CompositeAlarm{{AlarmName: new("all"), AlarmRule: &rule}}
 	}),
 	breaks("an alarm is ringing", "warning: alarms | ALARM now: errors", describeAlarms,
 		func(p *patient) { p.account.Alarms[1].StateValue = alarmtypes.StateValueAlarm }).amongOthers(),

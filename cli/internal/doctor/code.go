@@ -92,7 +92,7 @@ func readBootstrap(code *zip.Reader) ([]byte, error) {
 func (e *examination) download(ctx context.Context, w *worker) (*zip.Reader, error) {
 	const patience = 2 * time.Minute
 	if w.codeURL == "" {
-		return nil, errors.New("Lambda names no zip, as for a container image")
+		return nil, errors.New("there is none, as for a container image")
 	}
 	// An emulator may name a host of AWS's, which a trial must not reach.
 	endpoint := lambda.NewFromConfig(e.AWS).Options().BaseEndpoint

@@ -55,7 +55,8 @@ func TestSoundDeploymentsGetNoComplaint(t *testing.T) {
 
 // TestBrokenDeployments examines each deployment twice: once with every permission, and once without the read that shows the fault.
 func TestBrokenDeployments(t *testing.T) {
-	for _, c := range slices.Concat(brokenMappings, brokenNeighbours, brokenFunctions, brokenPipelines, brokenStorage, brokenRoles, brokenAlarms) {
+	all := slices.Concat(brokenMappings, brokenNeighbours, brokenFunctions, brokenPipelines, brokenStorage, brokenRoles, brokenAlarms)
+	for _, c := range all {
 		t.Run(c.name, func(t *testing.T) {
 			parts := strings.Split(c.want, " | ")
 			_, check, _ := strings.Cut(parts[0], ": ")

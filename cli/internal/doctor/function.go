@@ -54,7 +54,8 @@ func judgeFunction(w *worker) (complaints []Finding) {
 			fix("%s --memory-size %d , or more", configure, leastMemory))
 	}
 	if w.PackageType != types.PackageTypeImage && !w.isLocal() && !strings.HasPrefix(string(w.Runtime), "provided") {
-		complain(fault("the runtime is %s, which does not start the worker's bootstrap", w.Runtime).fix("%s --runtime provided.al2023", configure))
+		complain(fault("the runtime is %s, which does not start the worker's bootstrap", w.Runtime).
+			fix("%s --runtime provided.al2023", configure))
 	}
 	return orElse(complaints, ok("function %s has a timeout of %d s, and Lambda reports no problem", w.name, w.timeoutSeconds()))
 }

@@ -333,7 +333,8 @@ func (p *patient) callWith(header string) {
 // useSecret creates a secret, and deploys a pipeline that names it.
 func (p *patient) useSecret() (name string) {
 	name = Name()
-	Must(secretsmanager.NewFromConfig(p.AWS).CreateSecret(p.T.Context(), &secretsmanager.CreateSecretInput{Name: &name, SecretString: &name}))(p.T)
+	request := &secretsmanager.CreateSecretInput{Name: &name, SecretString: &name}
+	Must(secretsmanager.NewFromConfig(p.AWS).CreateSecret(p.T.Context(), request))(p.T)
 	p.callWith("Bearer ${secret:" + name + "#token}")
 	return name
 }

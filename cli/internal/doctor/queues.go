@@ -68,7 +68,8 @@ func (e *examination) judgeParking(ctx context.Context, w *worker) Finding {
 	case "":
 		return ok("parking is off, because the worker has no %s; a hot key then delays its whole shard", deployment.ParkQueue.Variable)
 	case e.QueueURL:
-		return fault("the parking queue is the dead-letter queue, so parcels and dead letters get mixed").fix("give %s a queue of its own", deployment.ParkQueue.Variable)
+		return fault("the parking queue is the dead-letter queue, so parcels and dead letters get mixed").
+			fix("give %s a queue of its own", deployment.ParkQueue.Variable)
 	}
 	q, found := e.judgeQueue(ctx, url)
 	if found.Verdict != OK {

@@ -28,6 +28,8 @@ func (e *examination) judgeOtherReaders(ctx context.Context) (found []Finding) {
 	for _, m := range e.allMappings {
 		switch listed := mappings.Mapping(m); {
 		case e.mapping != nil && aws.ToString(m.UUID) == aws.ToString(e.mapping.UUID):
+		case e.mapping == nil && m.readsKinesis() && e.worker.isTargetOf(m):
+			found = append(found, unchecked("%s could not be read, and may be the worker", m.describe()))
 		case e.readsOurStream(m):
 			found = append(found, e.judgeStreamReader(ctx, m))
 		case listed.ReadsQueue(e.QueueURL):
@@ -51,7 +53,7 @@ func (e *examination) judgeStreamReader(ctx context.Context, m mapping) Finding 
 	if m.paused() {
 		return ok("%s also reads the stream, but is disabled", m.describe())
 	}
-	remedy := "if it is the handler that Sluice replaces, follow docs/cutover.md, which disables it: " + m.update("--no-enabled") +
+	remedy := "if it is the handler that Sluice replaces, disable it as Sluice's docs/cutover.md says: " + m.update("--no-enabled") +
 		" ; if it has another purpose, leave it"
 	other, err := e.describe(ctx, m)
 	if isMissing(err) {

@@ -53,7 +53,9 @@ func fetchOnce[In, Out, Options any](
 }
 
 // fetch makes a call of the SDK.
-func fetch[In, Out, Options any](ctx context.Context, call func(context.Context, *In, ...func(*Options)) (*Out, error), in *In) (*Out, error) {
+func fetch[In, Out, Options any](
+	ctx context.Context, call func(context.Context, *In, ...func(*Options)) (*Out, error), in *In,
+) (*Out, error) {
 	return retry.Fetch(ctx, briefRetry(), func(ctx context.Context) (*Out, error) { return call(ctx, in) })
 }
 
@@ -102,5 +104,6 @@ func (e *examination) reachBucket(ctx context.Context) error {
 }
 
 func (e *examination) readSecret(ctx context.Context, id string) (*secretsmanager.DescribeSecretOutput, error) {
-	return fetchOnce(ctx, &e.secrets, id, secretsmanager.NewFromConfig(e.AWS).DescribeSecret, &secretsmanager.DescribeSecretInput{SecretId: &id})
+	request := &secretsmanager.DescribeSecretInput{SecretId: &id}
+	return fetchOnce(ctx, &e.secrets, id, secretsmanager.NewFromConfig(e.AWS).DescribeSecret, request)
 }

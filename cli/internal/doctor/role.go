@@ -46,7 +46,7 @@ func (e *examination) judgeRole(ctx context.Context, w *worker) []Finding {
 	if w.isLocal() {
 		return []Finding{notOnLocal("IAM: its worker may do anything")}
 	}
-	needs, complaints := e.needsOfPipeline(ctx, w)
+	needs, complaints := e.needsOfPipeline(ctx)
 	needs = append(needs, e.needsOfPlatform(w)...)
 	for _, n := range needs {
 		if w.isInOtherAccount(n.resource) {
@@ -86,7 +86,7 @@ func (n need) refused(w *worker, denied []string) Finding {
 }
 
 // needsOfPipeline also returns a finding for each thing that it cannot name.
-func (e *examination) needsOfPipeline(ctx context.Context, w *worker) (needs []need, unknown []Finding) {
+func (e *examination) needsOfPipeline(ctx context.Context) (needs []need, unknown []Finding) {
 	for _, table := range e.dataTables() {
 		n := need{what: "table " + table, resource: e.tableARN(table), actions: actionsOf("dynamodb",
 			"DescribeTable", "GetItem", "PutItem", "UpdateItem", "DeleteItem", "ConditionCheckItem", "BatchGetItem", "BatchWriteItem")}
@@ -146,6 +146,11 @@ func (e *examination) needsOfPlatform(w *worker) (needs []need) {
 			bus = w.arnOf("events", "event-bus/"+bus)
 		}
 		add("the event bus", bus, "events", "PutEvents")
+	}
+	for _, m := range e.allMappings {
+		if w.isTargetOf(m) && strings.Contains(m.source(), ":dynamodb:") && !m.paused() {
+			add("the status table's stream", m.source(), "dynamodb", "DescribeStream", "GetShardIterator", "GetRecords")
+		}
 	}
 	group := "/aws/lambda/" + w.name
 	if w.LoggingConfig != nil && w.LoggingConfig.LogGroup != nil {

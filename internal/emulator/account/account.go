@@ -56,7 +56,7 @@ func serviceOf(r *http.Request) string {
 func Action(r *http.Request) string {
 	switch service := serviceOf(r); service {
 	case "iam", "sns":
-		return service + ":" + r.FormValue("Action") //nolint:gosec // The requests are a test's own.
+		return service + ":" + r.FormValue("Action")
 	case "monitoring":
 		return "cloudwatch:" + path.Base(r.URL.Path)
 	default:
