@@ -28,6 +28,9 @@ type strategy func(context.Context, *dynamodb.Client, []events.KinesisEventRecor
 func baseline(write strategy, options ...func(*dynamodb.Options)) func(site) (emulator.Handler, error) {
 	return func(s site) (emulator.Handler, error) {
 		client := dynamodb.NewFromConfig(emulator.Untuned(s.cloud.Endpoint), options...)
+		if s.cloud.Endpoint == "" { // A test under virtual time has no socket.
+			client = s.DynamoDB
+		}
 		return func(ctx context.Context, payload []byte) (response events.KinesisEventResponse, err error) {
 			var event events.KinesisEvent
 			err = json.Unmarshal(payload, &event)

@@ -28,6 +28,9 @@ func TestPublishingThePagesOwnTablesChangesNeitherItNorItsChart(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, p := range parts {
+		if p.name == costHeading {
+			continue
+		}
 		start, end, err := findTable(text, p.name)
 		if err == nil {
 			err = publish(file, p.name, parseTable(text[start:end]))

@@ -9,6 +9,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"runtime/pprof"
@@ -21,7 +22,7 @@ var (
 	rounds         = flag.Int("rounds", 7, "the runs of which a median is taken")
 	watch          = flag.Duration("watch", 3*time.Second, "the longest that a memory case runs")
 	profile        = flag.String("cpuprofile", "", "write the handlers' CPU profile here")
-	page           = flag.String("page", "", "put each table in this Markdown `file`, and draw its chart beside it")
+	page           = flag.String("page", "", "put each table in this Markdown `file`, and the chart and the costs beside it")
 	serving        = flag.String("serve", "", "internal: be the AWS, under these conditions")
 )
 
@@ -56,6 +57,7 @@ var parts = []part{
 	{"Redrive", redrive, false},
 	{"Replay and verify", replay, false},
 	{"Send", send, false},
+	{costHeading, batchCosts, false},
 }
 
 func main() {
@@ -106,6 +108,10 @@ func (p part) run(ctx context.Context) error {
 	log.Printf("%s took %.0f s", p.name, time.Since(started).Seconds())
 	if *page == "" {
 		return nil
+	}
+	if p.name == costHeading {
+		_, err := replaceTable(filepath.Join(filepath.Dir(*page), costPage), p.name, results)
+		return err
 	}
 	return publish(*page, p.name, results)
 }

@@ -54,7 +54,7 @@ func noisyNeighbour(ctx context.Context) (table, error) {
 		}
 	}
 	err := runSideBySide(ctx, runs)
-	t := newTable("Handler | Seconds of lag for quiet keys, p99 | In the hot key's partition | Reasons | Drain rate, of the limit | " +
+	t := newTable("Handler | Seconds of lag for quiet keys, p99 | In the hot key's partition | Reasons | Catching up, of the limit | " +
 		"Write units | Throttled | Dead letters | Wrong items | Quiet keys named hot")
 	for _, n := range runs {
 		t.add("%s | %.1f | %.1f | %s | %.0f%% | %.0f | %.1f%% | %d | %d | %d", n.contestant.name, n.quietLag(anyKey), n.quietLag(besideHotKey),

@@ -26,7 +26,7 @@ func redrive(ctx context.Context) (table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := newTable("Dead letters | Peak resident MiB | Seconds | Writes | Letters left")
+	t := newTable("Dead letters | Peak resident MiB | Seconds | Writes | Dead letters left")
 	err = withSite(ctx, conditions{ForgetPuts: true}, "version: absent", func(s site) error {
 		handler, err := startSluice(s)
 		if err == nil {

@@ -57,6 +57,7 @@ type conditions struct {
 // meter is what the tables have served so far.
 type meter struct {
 	Table, Status front.Usage
+	Requests      requests
 	Conflicts     int
 	// WrittenAt has each partition key's last write, in any table. It is filled only under Live.
 	WrittenAt map[string]time.Time
@@ -92,6 +93,7 @@ type server struct {
 	mu        sync.Mutex
 	writtenAt map[string]time.Time
 	commits   commits
+	requests  requests
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -107,6 +109,7 @@ func newServer(c conditions, backend http.Handler) *server {
 		Latency: latency, Table: targetTable, OtherTables: []string{otherTable}, ShardLimits: !c.UnlimitedStream,
 		PartitionUnits: c.PartitionUnits, TableUnits: c.TableUnits, Partitions: c.Partitions, HideReasons: c.HideReasons,
 		Script: func(ctx context.Context, call front.Call) (fault front.Fault) {
+			s.noteRequest(call)
 			switch conflicting := s.overlaps.note(call, time.Now()); {
 			case len(conflicting) == 0 || c.AllowConflicts:
 			case c.CancelConflicts && call.Operation == "TransactWriteItems":
@@ -132,6 +135,12 @@ func newServer(c conditions, backend http.Handler) *server {
 	return s
 }
 
+func (s *server) noteRequest(call front.Call) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.requests.note(call)
+}
+
 func (s *server) noteWrite(action front.Action) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -147,5 +156,5 @@ func (s *server) noteCommit(action front.Action) {
 func (s *server) meter() meter {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return meter{s.Usage(targetTable), s.Usage(statusTable), s.overlaps.total(), maps.Clone(s.writtenAt), maps.Clone(s.commits)}
+	return meter{s.Usage(targetTable), s.Usage(statusTable), s.requests, s.overlaps.total(), maps.Clone(s.writtenAt), maps.Clone(s.commits)}
 }

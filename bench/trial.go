@@ -145,7 +145,7 @@ func invoke(ctx context.Context, handler emulator.Handler, event []byte) error {
 	defer cancel()
 	response, err := handler(ctx, event)
 	if err == nil && len(response.BatchItemFailures) > 0 {
-		return fmt.Errorf("a batch was handed back from %s", response.BatchItemFailures[0].ItemIdentifier)
+		return fmt.Errorf("the handler did not finish its batch, and stopped at %s", response.BatchItemFailures[0].ItemIdentifier)
 	}
 	return err
 }
