@@ -29,8 +29,9 @@ type checkCommand struct {
 	Key string `placeholder:"NAME[,NAME]" help:"${check_key_help}"`
 	trialFlags
 	Show   uint16 `default:"3" help:"How many writes to show."`
-	Strict bool   `help:"Exit with 3 if there is any warning or refusal."`
+	Strict bool   `help:"Exit with 3 if there is a warning, or a document is refused."`
 	jsonFlag
+	forecastFlags
 	deploymentFlags
 }
 
@@ -40,7 +41,7 @@ type trialFlags struct {
 	Index      []string `placeholder:"NAME" help:"${index_help}"`
 	TableIndex []string `sep:"none" placeholder:"TABLE=NAME" help:"Give another table indexes, as --index does. It can be repeated."`
 	itemFlags
-	ServiceReply string `placeholder:"JSON" help:"Take this for the service's reply to every document, and make no call."`
+	ServiceReply string `placeholder:"JSON" help:"Use this as the service's reply to every document, and do not call the service."`
 }
 
 func (f trialFlags) keys(own string) (check.Keys, error) {
@@ -72,25 +73,31 @@ func (f trialFlags) stub(p *pipeline.Pipeline) (_ *pipeline.Pipeline, err error)
 }
 
 func (checkCommand) Help() string {
-	return `Given a stack or a table, it checks against the real key and index types. It never calls the service.
-It reads no items from a table: transactions find those of --items, and what earlier documents wrote.
-With --since in place of a file, it reads the stream's own records.
-Refusals are a result, so they exit with 0 unless --strict is given.
+	return `Shows what the pipeline would write for each record, and which documents would become dead letters.
+It writes nothing, and never calls the pipeline's service. With --since in place of a file, it reads the stream's own records.
+
+With --stack or --table, it checks against the real table's key and indexes. It reads none of that table's items:
+a transaction sees only the items of --items, and what earlier documents wrote.
+
+With --rate, it also forecasts a month's write units and invocations, and says whether a longer batching window would cost less.
+
+It exits with 0 even if documents are refused, unless you give --strict.
 
 Example:
 
   sluice check orders.jsonl --pipeline pipeline/pipeline.yaml
+  sluice check orders.jsonl --pipeline pipeline/pipeline.yaml --rate 10
   sluice check --since 10m --pipeline pipeline/new.yaml --stack sluice`
 }
 
-const ignoresKeys = "the stream's record distribution is AUTO, which ignores partition keys: " +
-	"an item's records have no order unless the pipeline names a version"
+const ignoresKeys = "the stream's record distribution is AUTO, which ignores partition keys, so an older record can overwrite a newer one; " +
+	"name a version in the pipeline"
 
 func (c checkCommand) Validate() error {
 	if hasRange := !c.Since.at.IsZero() || !c.Until.at.IsZero(); hasRange == (c.File != "") {
 		return errors.New("give either a file, or --since to read the stream")
 	}
-	return nil
+	return c.validate()
 }
 
 // open gives the file's records, or the stream's.
@@ -137,8 +144,14 @@ func (c checkCommand) Run(ctx context.Context) error {
 		return err
 	}
 	var warnings []string
-	if c.Key == "" && settings.Table != "" {
+	if c.inspects(settings) {
 		warnings, err = c.inspect(ctx, settings, &trial)
+		if err != nil {
+			return err
+		}
+	}
+	if c.Rate > 0 {
+		trial.Traffic, err = c.traffic(ctx, settings)
 		if err != nil {
 			return err
 		}
@@ -168,6 +181,11 @@ func (c checkCommand) Run(ctx context.Context) error {
 		return exitFailures
 	}
 	return err
+}
+
+// inspects reports whether the tables' keys come from a deployment.
+func (c checkCommand) inspects(settings deployment.Settings) bool {
+	return c.Key == "" && settings.Table != ""
 }
 
 // inspect lets trial read the deployed tables' keys, and looks at the stream if one is named.

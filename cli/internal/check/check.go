@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sluice/sluice/cli/internal/check/forecast"
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/pipeline"
 	"github.com/sluice/sluice/internal/preload"
@@ -29,6 +30,8 @@ type Check struct {
 	// Show is the number of writes to return.
 	Show     int
 	Progress func(documents int)
+	// Traffic asks for a forecast, unless its rate is zero.
+	Traffic forecast.Traffic
 }
 
 // Run reads the whole file. Its memory grows with the number of distinct keys, and with transactions it keeps their items too.
@@ -50,7 +53,14 @@ func (c Check) Run(ctx context.Context, lines record.Lines) (Result, error) {
 	if err := t.add(ctx, sample); err != nil {
 		return Result{}, err
 	}
-	return t.finish(), nil
+	result := t.finish()
+	if t.sample == nil {
+		return result, nil
+	}
+	var err error
+	t.sample.Tables = t.keys
+	result.Forecast, err = t.sample.Forecast(ctx, c.Traffic)
+	return result, err
 }
 
 // fileShard stands for the shard of a line that is not from a stream.
@@ -63,19 +73,23 @@ type splitter struct {
 	sequence int
 }
 
-// documentsOf gives a sequence number as long as a real one, which the guard stores.
 func (s *splitter) documentsOf(line record.Line) []record.Document {
+	return s.contentsOf(line).Documents
+}
+
+// contentsOf gives a sequence number as long as a real one, which the guard stores.
+func (s *splitter) contentsOf(line record.Line) record.Contents {
 	const digits = "49600000000000000000000000000000000000000000000000000000"
 	s.sequence = max(s.sequence+1, line.Number)
 	number := strconv.Itoa(s.sequence)
 	position := record.Position{Shard: fileShard, Sequence: digits[:len(digits)-len(number)] + number, Arrival: time.Now()}
 	position = *cmp.Or(line.Position, &position)
-	documents := s.pipeline.Split(record.Record{Position: position, PartitionKey: line.PartitionKey, Data: line.Data}).Documents
+	contents := s.pipeline.Split(record.Record{Position: position, PartitionKey: line.PartitionKey, Data: line.Data})
 	if line.Refusal != "" {
-		documents = []record.Document{{Position: position, Data: line.Data, Err: errors.New(line.Refusal)}}
+		contents.Documents = []record.Document{{Position: position, Data: line.Data, Err: errors.New(line.Refusal)}}
 	}
-	for i := range documents {
-		documents[i].Line = line.Number
+	for i := range contents.Documents {
+		contents.Documents[i].Line = line.Number
 	}
-	return documents
+	return contents
 }

@@ -131,7 +131,7 @@ func (g *growth) warnings() (warnings []string) {
 		case warned[s.inAnyItem()]:
 			continue
 		case itemBytes[s.Target] > item.MaxBytes:
-			risk = fmt.Sprintf("outgrows its item: this file alone gives the item's sets %d KB, and an item holds 400", itemBytes[s.Target]>>10)
+			risk = fmt.Sprintf("outgrows its item: this file alone gives the item's sets %d KB, and the limit is 400", itemBytes[s.Target]>>10)
 			itemBytes[s.Target] = 0 // Its smaller sets are not the cause.
 		// Where a set of about this size has ended, as yesterday's has, the key moves on in time and this one will end too.
 		case s.isGrowing() && !g.hasEnded(s) && s.bytes > 2*ended[s.inAnyItem()]:

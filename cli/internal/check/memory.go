@@ -14,8 +14,8 @@ import (
 // mostWaitingBytes bounds what is kept for Go code that has made no transaction yet, and may never make one.
 const mostWaitingBytes = 16 << 20
 
-const forgotWrites = "the first transaction came after more writes than check keeps for one, so transactions did not see " +
-	"those before it; sluice run has the whole table"
+const forgotWrites = "over 16 MB of writes came before the first transaction, and check keeps no more, so transactions did not see " +
+	"those before it and their results may be wrong; use sluice run, which keeps the whole table"
 
 // memory is the tables that transactions run against. It keeps no write of a pipeline file that makes none.
 type memory struct {

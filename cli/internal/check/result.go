@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/cli/internal/check/forecast"
 	"github.com/sluice/sluice/cli/internal/report"
 	"github.com/sluice/sluice/cli/internal/terminal"
 	"github.com/sluice/sluice/internal/change"
@@ -47,6 +48,8 @@ type Result struct {
 	WriteUnits      int      `json:"writeUnits"`
 	LeastWriteUnits int      `json:"leastWriteUnits"`
 	Warnings        []string `json:"warnings"`
+	// Forecast is nil unless a rate was given.
+	Forecast *forecast.Forecast `json:"forecast,omitempty"`
 }
 
 // Table is what the documents were checked against. The deployment's own has no name.
@@ -176,18 +179,24 @@ func (r Result) Print(page *terminal.Page) {
 	page.RowIfAny(r.Missed, "skipped by an if")
 	page.Row(r.Refused, "refused")
 	page.RowIfAny(r.Transactions, "transactions, which pay twice the write units for each item that they read or write")
-	page.RowIfAny(r.Updates, "updates, summed into "+terminal.Some(r.UpdatedItems, "item"))
-	page.Row(r.WriteUnits, "write units, or as few as "+terminal.Count(r.LeastWriteUnits)+" with coalescing; indexes add their own")
+	page.RowIfAny(r.Updates, "updates of counters, summed into "+terminal.Some(r.UpdatedItems, "item"))
+	page.Row(r.WriteUnits, "write units, or as few as "+terminal.Count(r.LeastWriteUnits)+" if each item's writes share a batch. "+
+		"Indexes and the status table add more")
 	for _, c := range r.Causes {
 		c.Print(page)
 	}
 	printKeys(page, "Hottest partition keys, in write units:", r.HotKeys)
 	if len(r.HotKeys) > 0 && r.HotKeys[0].Count > partitionUnits {
-		page.Line("At a partition's 1,000 units a second, the hottest takes up to %.1f s.", float64(r.HotKeys[0].Count)/partitionUnits)
+		page.Line("A partition takes 1,000 write units a second, so the hottest key needs up to %.1f s for these records.",
+			float64(r.HotKeys[0].Count)/partitionUnits)
 	}
 	printKeys(page, "Written more than once: "+terminal.Some(r.OverwrittenItems, "item")+". Most often:", r.Overwritten)
 	if r.OverwrittenItems == 0 {
 		page.Line("No document overwrites another.")
+	}
+	if r.Forecast != nil {
+		page.Line("")
+		r.Forecast.Print(page)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/sluice/sluice/cli/internal/check/forecast"
 	"github.com/sluice/sluice/cli/internal/report"
 	"github.com/sluice/sluice/internal/apply"
 	"github.com/sluice/sluice/internal/change"
@@ -27,6 +28,8 @@ type tally struct {
 	split  splitter
 	memory *memory
 	growth *growth
+	// sample is nil unless a forecast is wanted.
+	sample *forecast.Sample
 
 	result     Result
 	failures   report.Builder
@@ -45,11 +48,15 @@ type owner struct {
 type writes struct{ replacing, updates, lastUnits int }
 
 func newTally(c Check) *tally {
-	return &tally{
+	t := &tally{
 		split: splitter{pipeline: c.Pipeline}, growth: newGrowth(),
 		Check: c, traits: c.Pipeline.Traits(), result: Result{First: []Write{}},
 		identities: map[string]owner{}, partitions: map[string]int{}, items: map[change.Target]writes{},
 	}
+	if c.Traffic.Rate > 0 {
+		t.sample = &forecast.Sample{Pipeline: c.Pipeline, Items: c.Items}
+	}
+	return t
 }
 
 func (t *tally) add(ctx context.Context, lines []record.Line) error {
@@ -63,15 +70,23 @@ func (t *tally) add(ctx context.Context, lines []record.Line) error {
 	}
 	watched := t.survey.documents.Watched()
 	for _, line := range lines {
-		documents := t.split.documentsOf(line)
-		for _, d := range documents {
+		contents := t.split.contentsOf(line)
+		var plans []transform.Plan
+		for _, d := range contents.Documents {
 			t.survey.documents.Add(d)
-			if err := t.count(ctx, d, transform.Preview(ctx, watched, d)); err != nil {
+			plan := transform.Preview(ctx, watched, d)
+			if err := t.count(ctx, d, plan); err != nil {
 				return err
 			}
+			if t.sample != nil {
+				plans = append(plans, plan)
+			}
+		}
+		if t.sample != nil {
+			t.sample.Add(line, contents, plans)
 		}
 		if t.Progress != nil {
-			t.Progress(len(documents))
+			t.Progress(len(contents.Documents))
 		}
 	}
 	return nil
@@ -300,8 +315,8 @@ func (t *tally) finish() Result {
 	r.Warnings = append(t.survey.Warnings(), slices.Concat(t.growth.warnings(), t.memory.warnings())...)
 	if t.traits.Calls != nil && !t.traits.Code {
 		r.Warnings = append(r.Warnings,
-			"the service was not called, so its replies are in neither the items nor the write units; "+
-				"--service-reply gives one")
+			"the service was not called, so the items and the write units leave out its replies; "+
+				"give an example reply with --service-reply")
 	}
 	return r
 }
