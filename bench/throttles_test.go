@@ -18,10 +18,10 @@ import (
 
 func virtually(t *testing.T, name string, test func(*testing.T, siteMaker)) {
 	t.Run(name, func(t *testing.T) {
-		backend := emulator.Private() // Its own goroutines must start outside the bubble.
+		emulator.Embedded() // The goroutines that all emulators share must start outside the bubble.
 		synctest.Test(t, func(t *testing.T) {
 			test(t, func(_ context.Context, c conditions, pipelineText string, use func(site) error) error {
-				local := newServer(c, backend)
+				local := newServer(c, emulator.Private())
 				return use(siteOf(t, local, &emulator.Cloud{Front: local.Front}, c, pipelineText))
 			})
 		})

@@ -54,7 +54,7 @@ type Month struct {
 	StatusUnits int64 `json:"statusWriteUnits"`
 	// Dollars is the price of the write units and of Lambda's requests.
 	Dollars float64 `json:"dollars"`
-	// SampleTooSmall says that the sample is less than one batch. The units are then those of smaller batches, which cost more.
+	// SampleTooSmall says that the sample is less than one batch. The units are then worked out from smaller batches.
 	SampleTooSmall bool `json:"sampleTooSmall"`
 }
 
@@ -76,8 +76,8 @@ func (s *Sample) Forecast(ctx context.Context, t Traffic) (*Forecast, error) {
 		t.Shards = max(defaultShards, t.leastShards(s.recordBytes()))
 	}
 	f := &Forecast{Traffic: t, SampleRecords: len(s.records), Longer: []Month{}}
-	rehearsed := map[float64]units{}
-	last, err := s.month(ctx, t, rehearsed)
+	rehearsed := rehearsals{Sample: s, shards: t.Shards, costs: map[float64]units{}}
+	last, err := rehearsed.month(ctx, t)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +87,7 @@ func (s *Sample) Forecast(ctx context.Context, t Traffic) (*Forecast, error) {
 			continue
 		}
 		t.Window = window
-		last, err = s.month(ctx, t, rehearsed)
+		last, err = rehearsed.month(ctx, t)
 		if err != nil {
 			return nil, err
 		}
@@ -97,23 +97,17 @@ func (s *Sample) Forecast(ctx context.Context, t Traffic) (*Forecast, error) {
 	return f, nil
 }
 
-// month adds to rehearsed, which has the cost of a record for each size of batch that has been tried.
-func (s *Sample) month(ctx context.Context, t Traffic, rehearsed map[float64]units) (_ Month, err error) {
-	b := t.batching(s.recordBytes())
-	size := min(b.records, float64(len(s.records)))
-	cost, known := rehearsed[size]
-	if !known {
-		cost, err = s.rehearse(ctx, size, t.Shards)
-		if err != nil {
-			return Month{}, err
-		}
-		rehearsed[size] = cost
+func (r rehearsals) month(ctx context.Context, t Traffic) (Month, error) {
+	b := t.batching(r.recordBytes())
+	cost, err := r.costAt(ctx, b.records)
+	if err != nil {
+		return Month{}, err
 	}
 	records := t.Rate * monthSeconds
 	m := Month{
 		Window: t.Window, BatchRecords: hundredths(b.records), FullBatches: b.full, Wait: hundredths(b.wait),
 		Invocations: whole(records / b.records), TableUnits: whole(records * cost.tables), StatusUnits: whole(records * cost.status),
-		SampleTooSmall: whole(b.records) > int64(len(s.records)),
+		SampleTooSmall: whole(b.records) > int64(len(r.records)),
 	}
 	m.Dollars = hundredths(float64(m.units())*dollarsPerWriteUnit + float64(m.Invocations)*dollarsPerInvocation)
 	return m, nil
@@ -153,7 +147,7 @@ func (s *Sample) notes(f *Forecast) []string {
 	}
 	months := append([]Month{f.Month}, f.Longer...)
 	if at := slices.IndexFunc(months, func(m Month) bool { return m.SampleTooSmall }); at >= 0 {
-		note := fmt.Sprintf("With a window of %d s or more, one batch is larger than the sample of %s, so those write units are too high.",
+		note := fmt.Sprintf("With a window of %d s or more, one batch is larger than the sample of %s, so those write units are rough.",
 			months[at].Window, terminal.Some(len(s.records), "record"))
 		if !s.isFull() {
 			note += fmt.Sprintf(" Give a sample of %s.", terminal.Some(whole(months[len(months)-1].BatchRecords), "record"))

@@ -173,8 +173,16 @@ func TestSmallSampleIsNotRepeatedAndSaysSo(t *testing.T) {
 		last := f.Longer[len(f.Longer)-1]
 		Equal(t, "too small", []bool{f.Month.SampleTooSmall, f.Longer[0].SampleTooSmall, last.SampleTooSmall}, []bool{false, false, true})
 		Equal(t, "table units, status units and invocations",
-			[]int64{last.TableUnits, last.StatusUnits, last.Invocations}, []int64{10 * month, 10 * month * 4 / 20, month / 60})
+			[]int64{last.TableUnits, last.StatusUnits, last.Invocations}, []int64{10 * month, 4 * month / 60, month / 60})
 		Contains(t, fmt.Sprint(f.Notes), "window of 5 s or more", "Give a sample of 600 records")
+		Equal(t, "the better window", f.Better.Window, 5)
+	})
+}
+
+func TestSmallSampleSharesOnlyWhatABatchCosts(t *testing.T) {
+	Virtual(t, Options{Pipeline: `dedupe: {by: "{id}"}`}, func(t *testing.T, b *Bed) {
+		f := forecastOf(t, b.Pipeline, forecast.Traffic{Rate: 10, Shards: 1, Window: 60, BatchSize: 1000}, among(1<<30, 0).sample(5))
+		Equal(t, "status units, with one for each id", f.Month.StatusUnits, 10*month+4*month/60)
 	})
 }
 

@@ -57,6 +57,8 @@ func (f *Forecast) printAdvice(page *terminal.Page) {
 		page.Line("Keep this window. A batch reaches the batch size, or Lambda's 6 MB, before the window ends, so a longer one changes nothing.")
 	case len(f.Longer) == 0:
 		page.Line("No longer window was tried, because there is little left to save past %d s.", windows[len(windows)-1])
+	case f.Longer[0].SampleTooSmall:
+		page.Line("The sample is too small to show whether a longer window is worth its delay.")
 	default:
 		page.Line("Keep this window. No longer one saves both %.0f%% and %s a month.", 100*leastShare, dollars(leastDollars))
 	}

@@ -26,6 +26,40 @@ const usualRecords = 1000
 // units is the write units that one record costs, on average.
 type units struct{ tables, status float64 }
 
+// rehearsals remembers the cost of a record for each size of batch that has been tried.
+type rehearsals struct {
+	*Sample
+	shards int
+	costs  map[float64]units
+}
+
+// costAt is the cost of a record in batches of a mean size.
+func (r rehearsals) costAt(ctx context.Context, batchRecords float64) (_ units, err error) {
+	if batchRecords > float64(len(r.records)) {
+		return r.costBeyondSample(ctx, batchRecords)
+	}
+	cost, known := r.costs[batchRecords]
+	if !known {
+		cost, err = r.rehearse(ctx, batchRecords, r.shards)
+		r.costs[batchRecords] = cost
+	}
+	return cost, err
+}
+
+// costBeyondSample is for batches that are larger than the sample. Cutting the sample in two shows what one more batch costs in the
+// status table, and a larger batch shares that among more records. The sample cannot show which writes such a batch would combine.
+func (r rehearsals) costBeyondSample(ctx context.Context, batchRecords float64) (units, error) {
+	all := float64(len(r.records))
+	cost, err := r.costAt(ctx, all)
+	if err != nil {
+		return cost, err
+	}
+	halved, err := r.costAt(ctx, max(all/2, 1))
+	perBatch := min(max(halved.status-cost.status, 0), cost.status) * all
+	cost.status -= perBatch * (1/all - 1/batchRecords)
+	return cost, err
+}
+
 // rehearse has the real worker write the sample to embedded tables, in batches of a mean size. The sample must have one such batch.
 // No record is used twice: a repeat would be combined with its original or skipped, and so cost too little.
 func (s *Sample) rehearse(ctx context.Context, batchRecords float64, shards int) (units, error) {
