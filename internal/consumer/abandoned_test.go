@@ -46,6 +46,19 @@ func TestShardWithCountersRemembersACommitThatHadNoUpdate(t *testing.T) {
 	})
 }
 
+// This is what the span in each commit of transactions pays for.
+func TestRedriveDoesNotRepeatATransactionThatTheShardHasMovedPast(t *testing.T) {
+	const pipeline = `{write: merge, pick: [pk, sk], append: {log: "{n}"}}`
+	Virtual(t, Options{Pipeline: pipeline}, func(_ *testing.T, b *Bed) {
+		records := b.Records(`{"pk":"a","sk":"s","n":1}`, `{"pk":"b","sk":"s","n":2}`)
+		b.Process(records[:1])
+		b.Deliver(`{"pk":"c","sk":"s","n":3}`)
+		redriveAbandoned(b, records)
+		b.WantItems(`{"log":[1],"pk":"a","sk":"s"}`, `{"log":[2],"pk":"b","sk":"s"}`, `{"log":[3],"pk":"c","sk":"s"}`)
+		b.WantCounts(record.Unassigned, 3, 0)
+	})
+}
+
 func TestGoCodeRemembersItsCommitsOnlyOnceItMayHaveCounters(t *testing.T) {
 	code := &pipeline.Code{Writes: func(_ context.Context, d record.Document) ([]change.Write, error) {
 		w := change.Write{Fields: item.Item{"pk": item.String(string(d.Data)), "sk": item.String("s")}}
