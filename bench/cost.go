@@ -115,7 +115,8 @@ func batchCostsOn(ctx context.Context, with siteMaker) (table, error) {
 	return t, nil
 }
 
-// billOf gives the cheapest of a warm handler's batches. On a busy machine a batch can take over a second, and then stores its progress too.
+// billOf gives the cheapest of a warm handler's batches.
+// On a busy machine a batch can take over a second, and then stores its progress too.
 func (w workload) billOf(ctx context.Context, with siteMaker, c contestant) (cheapest bill, _ error) {
 	shards, err := w.events()
 	if err != nil {

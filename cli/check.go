@@ -90,8 +90,8 @@ Example:
   sluice check --since 10m --pipeline pipeline/new.yaml --stack sluice`
 }
 
-const ignoresKeys = "the stream's record distribution is AUTO, which ignores partition keys, so an older record can overwrite a newer one; " +
-	"name a version in the pipeline"
+const ignoresKeys = "the stream's record distribution is AUTO, which ignores partition keys, " +
+	"so an older record can overwrite a newer one; name a version in the pipeline"
 
 func (c checkCommand) Validate() error {
 	if hasRange := !c.Since.at.IsZero() || !c.Until.at.IsZero(); hasRange == (c.File != "") {

@@ -37,8 +37,8 @@ type producer func(draw *rand.Rand) (key, document string)
 
 func among(items, padding int) producer {
 	return func(draw *rand.Rand) (string, string) {
-		key := fmt.Sprint("item-", draw.IntN(items))
-		return key, fmt.Sprintf(`{"pk":%q,"sk":"a","id":%d,"cents":%d,"note":%q}`, key, draw.Int32(), draw.IntN(100), strings.Repeat("x", padding))
+		key, note := fmt.Sprint("item-", draw.IntN(items)), strings.Repeat("x", padding)
+		return key, fmt.Sprintf(`{"pk":%q,"sk":"a","id":%d,"cents":%d,"note":%q}`, key, draw.Int32(), draw.IntN(100), note)
 	}
 }
 
