@@ -78,7 +78,7 @@ func putAndTotal(ctx context.Context, client *dynamodb.Client, records []events.
 }
 
 // billedBatches is how many batches a handler gets. The first also pays for starting its shard, and is left out.
-const billedBatches = 3
+const billedBatches = 2
 
 func batchCosts(ctx context.Context) (table, error) { return batchCostsOn(ctx, withSite) }
 
@@ -98,7 +98,7 @@ func batchCostsOn(ctx context.Context, with siteMaker) (table, error) {
 	} {
 		for _, size := range []int{1, 10, 100, 1000} {
 			w := kind.workload(billedBatches * size)
-			w.batch = size
+			w.batch, w.conditions.NoProgress = size, true
 			ours, err := w.billOf(ctx, with, kind.sluice)
 			if err != nil {
 				return nil, err
@@ -115,12 +115,11 @@ func batchCostsOn(ctx context.Context, with siteMaker) (table, error) {
 	return t, nil
 }
 
-// billOf gives the cheapest of a warm handler's batches.
-// On a busy machine a batch can take over a second, and then stores its progress too.
-func (w workload) billOf(ctx context.Context, with siteMaker, c contestant) (cheapest bill, _ error) {
+// billOf gives the cost of a workload's last batch.
+func (w workload) billOf(ctx context.Context, with siteMaker, c contestant) (last bill, _ error) {
 	shards, err := w.events()
 	if err != nil {
-		return cheapest, err
+		return last, err
 	}
 	err = with(ctx, w.conditions, c.pipeline, func(s site) error {
 		if _, err := w.accounts.open(ctx, s); err != nil {
@@ -131,7 +130,7 @@ func (w workload) billOf(ctx context.Context, with siteMaker, c contestant) (che
 			return err
 		}
 		var before meter
-		for i, event := range shards[0] {
+		for _, event := range shards[0] {
 			if err := invoke(ctx, handler, event); err != nil {
 				return err
 			}
@@ -139,10 +138,7 @@ func (w workload) billOf(ctx context.Context, with siteMaker, c contestant) (che
 			if err != nil {
 				return err
 			}
-			if next := billBetween(before, after); i == 1 || i > 1 && next.Calls < cheapest.Calls {
-				cheapest = next
-			}
-			before = after
+			last, before = billBetween(before, after), after
 		}
 		stored, err := emulator.Items(ctx, s.Deployment)
 		if wrong := w.wrong(stored, nil); err == nil && wrong > 0 {
@@ -150,5 +146,5 @@ func (w workload) billOf(ctx context.Context, with siteMaker, c contestant) (che
 		}
 		return err
 	})
-	return cheapest, err
+	return last, err
 }

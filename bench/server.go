@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"time"
 
@@ -52,6 +53,9 @@ type conditions struct {
 	// CancelConflicts has a transaction that conflicts cancelled with a reason for each action, and charged for.
 	// Without it, the call is refused whole and costs nothing.
 	CancelConflicts bool
+	// NoProgress refuses the read with which a batch that takes over a second begins to store its progress.
+	// Otherwise a busy machine would count more calls than an idle one.
+	NoProgress bool
 }
 
 // meter is what the tables have served so far.
@@ -109,6 +113,9 @@ func newServer(c conditions, backend http.Handler) *server {
 		Latency: latency, Table: targetTable, OtherTables: []string{otherTable}, ShardLimits: !c.UnlimitedStream,
 		PartitionUnits: c.PartitionUnits, TableUnits: c.TableUnits, Partitions: c.Partitions, HideReasons: c.HideReasons,
 		Script: func(ctx context.Context, call front.Call) (fault front.Fault) {
+			if c.NoProgress && call.Operation == "GetItem" && strings.HasPrefix(call.Actions[0].Partition, "job#") {
+				return front.Fault{Code: "InternalServerError"}
+			}
 			s.noteRequest(call)
 			switch conflicting := s.overlaps.note(call, time.Now()); {
 			case len(conflicting) == 0 || c.AllowConflicts:
