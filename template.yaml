@@ -458,7 +458,7 @@ Resources:
                   Action: [secretsmanager:GetSecretValue]
                   Resource: !Ref SecretArns
                 - !Ref AWS::NoValue
-        # The calls that AWS makes in the worker's name.
+        # The calls that AWS makes in the worker's name. With fan-out the worker also reads single records of the stream.
         - PolicyName: platform
           PolicyDocument:
             Version: "2012-10-17"

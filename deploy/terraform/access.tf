@@ -58,7 +58,7 @@ locals {
       },
     ]
 
-    # The calls that AWS makes in the worker's name.
+    # The calls that AWS makes in the worker's name. With fan-out the worker also reads single records of the stream.
     platform = [
       {
         Sid      = "Mapping"

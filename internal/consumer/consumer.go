@@ -25,6 +25,8 @@ type Consumer struct {
 	Log      *slog.Logger
 	// Parking is nil without a parking queue.
 	Parking *parking.Queue
+	// WholeRecord reads from the stream a record of which Lambda may have delivered only a part.
+	WholeRecord func(ctx context.Context, part record.Record) (record.Record, error)
 	// WindowDocuments is the most documents that are in memory together. Zero means the default.
 	WindowDocuments int
 	// LongestHold, if not zero, bounds every wait for a dependency: a person may be waiting too.
@@ -43,7 +45,9 @@ type Summary struct {
 	// Outcomes has the number of settled documents with each outcome. One that is parked gets another outcome in its drain.
 	Outcomes map[change.Outcome]int
 	// Missed is the number of writes that were skipped because their item had to exist.
-	Missed             int
+	Missed int
+	// Unmatched is the number of documents that were skipped because no route matches them.
+	Unmatched          int
 	Retries, Throttles int
 	// Waited says that a dependency was down.
 	Waited bool

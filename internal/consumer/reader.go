@@ -113,6 +113,14 @@ func (r *reader) openNext(ctx context.Context, w *window) error {
 	next := r.records[r.opened]
 	var contents decodedRecord
 	switch mark := r.settledThrough; {
+	case next.MayBePart && mark != nil && next.Position.Sequence == mark.Sequence:
+		// Lambda may be giving the same documents again, or the rest of an aggregate whose first documents were in the batch before.
+		// The event does not say which. The record on the stream has all of them, and the mark tells which are settled.
+		whole, err := r.consumer.WholeRecord(ctx, next)
+		if err != nil {
+			return err
+		}
+		contents.Contents = r.applier.Transform.Split(whole)
 	case r.opened < len(r.decoded):
 		contents, r.decoded[r.opened] = r.decoded[r.opened], decodedRecord{}
 	// The record that the mark lies in may be settled only in part.

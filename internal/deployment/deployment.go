@@ -70,7 +70,9 @@ func (d *Deployment) Consumer(log *slog.Logger) (*consumer.Consumer, error) {
 		return nil, err
 	}
 	ledgers := d.Ledgers()
-	worker := &consumer.Consumer{Appliers: &apply.Pool{Transform: connected, Ledgers: ledgers}, Queue: d.Queue(), Ledgers: ledgers, Log: log}
+	worker := &consumer.Consumer{
+		Appliers: &apply.Pool{Transform: connected, Ledgers: ledgers}, Queue: d.Queue(), Ledgers: ledgers, Log: log, WholeRecord: d.wholeRecord,
+	}
 	if d.ParkQueueURL != "" {
 		worker.Parking = &parking.Queue{URL: d.ParkQueueURL, Letters: worker.Queue}
 	}

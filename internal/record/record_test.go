@@ -223,7 +223,8 @@ func TestParseEvent(t *testing.T) {
 		Sequence: "49",
 		Arrival:  time.UnixMilli(1545084650477),
 	}
-	Equal(t, "records", Must(record.ParseEvent([]byte(event)))(t), []record.Record{{Position: position, Data: []byte("{}")}})
+	want := record.Record{Position: position, Data: []byte("{}"), MayBePart: true} // It came through a fan-out consumer.
+	Equal(t, "records", Must(record.ParseEvent([]byte(event)))(t), []record.Record{want})
 	for other, cause := range map[string]string{
 		`{"deliveryStreamArn":"arn","records":[]}`: "Firehose",
 		`{"Records":[{"eventSource":"aws:sqs"}]}`:  "aws:sqs",
