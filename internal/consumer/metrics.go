@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"time"
 
@@ -39,10 +40,15 @@ func (s Summary) WriteMetrics(out io.Writer, function string) error {
 	once := map[bool]int{true: 1}
 	add("DeploymentFaults", once[retry.Classify(s.Cause) == retry.Deployment])
 	add("Outages", once[s.Waited])
-	// Each metric is billed, so these appear only once a key is parked.
-	if parked := s.Outcomes[change.Parked]; parked > 0 {
-		add("Parked", parked)
+	// Each metric is billed, so these appear only when they have something to count.
+	addIfAny := func(name string, value int) {
+		if value > 0 {
+			add(name, value)
+		}
 	}
+	addIfAny("Unmatched", s.Unmatched)
+	addIfAny("Parked", s.Outcomes[change.Parked])
+	addIfAny("ParcelsFailed", once[s.parcelFailed()])
 	if s.Drain {
 		add("Drained", s.Finished())
 		line["BacklogAge"] = int(s.BacklogAge.Seconds())
@@ -50,4 +56,10 @@ func (s Summary) WriteMetrics(out io.Writer, function string) error {
 	}
 	line["_aws"] = metadata{Timestamp: time.Now().UnixMilli(), CloudWatchMetrics: []directive{metrics}}
 	return json.NewEncoder(out).Encode(line)
+}
+
+// parcelFailed reports whether a parcel went back to its queue with none of its documents finished. Waiting for its turn is no failure.
+func (s Summary) parcelFailed() bool {
+	_, waits := errors.AsType[*notYetError](s.Cause)
+	return s.Drain && s.Cause != nil && !waits && s.Finished() == 0
 }

@@ -79,6 +79,9 @@ func (d *delivery) summarise(c chunk, tasks []apply.Task) {
 	}
 	for i := range tasks {
 		d.summary.Missed += tasks[i].Missed()
+		if tasks[i].Skip == change.Unmatched {
+			d.summary.Unmatched++
+		}
 		if d.failingLetters != nil {
 			tasks[i].NoteFailing(d.failingLetters)
 		}
