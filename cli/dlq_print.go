@@ -23,6 +23,8 @@ func queueToRead(d *deployment.Deployment) *dlq.Queue {
 type redriveResult struct {
 	redrive.Result
 	Causes []report.Cause `json:"causes"`
+	// BeforeStart is the number of records that --before-start has found.
+	BeforeStart *int `json:"beforeStart,omitempty"`
 }
 
 func (r redriveResult) print(page *terminal.Page) {
@@ -30,6 +32,9 @@ func (r redriveResult) print(page *terminal.Page) {
 	if r.DryRun {
 		page.Line("A dry run: nothing was written, and no service was called.")
 		redriven, batches = "would be redriven", "abandoned batches would be redriven"
+	}
+	if r.BeforeStart != nil {
+		page.Row(*r.BeforeStart, "records found from before the worker's start")
 	}
 	page.Row(r.Redriven, redriven)
 	page.Row(r.StillFailing, "still fail, and stay in the queue")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -36,7 +37,7 @@ func TestStepByStep(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "outage": outage, "items": items,
-			"worker": worker, "deliver": deliver, "give-up": giveUp, "log": printLog,
+			"worker": worker, "deliver": deliver, "give-up": giveUp, "log": printLog, "start-after": startAfter,
 			"delete-table": deleteTable, "deny": deny, "park": park, "purge": purge, "foreign": foreign,
 		},
 	})
@@ -70,6 +71,14 @@ func deliver(ts *testscript.TestScript, blocked bool, arguments []string) {
 	if blocked != (summary.HandedBack > 0) {
 		ts.Fatalf("%d records were handed back: %v", summary.HandedBack, summary.Cause)
 	}
+}
+
+// start-after N FILE puts the file's lines on the stream, and delivers all but the first N, as a mapping that starts late does.
+func startAfter(ts *testscript.TestScript, _ bool, arguments []string) {
+	unread, err := strconv.Atoi(arguments[0])
+	ts.Check(err)
+	*batchOf(ts) = bedOf(ts).Put("key", strings.Fields(ts.ReadFile(arguments[1]))...)[unread:]
+	deliver(ts, false, nil)
 }
 
 // give-up puts what was handed back in the on-failure bucket.

@@ -11,8 +11,6 @@ var longHelp = kong.Vars{
 		"Only --partitions limits an index.",
 	"items_help":  "The items that the table starts with, such as a --dump or a table's export. It can be repeated.",
 	"output_help": "Write the dead letters here, and the summary to stdout (default: stdout and stderr).",
-	"probe_help": "Also send a test record through each shard, and time it. It writes nothing to your tables, " +
-		"but the stream's other readers get it too, and it is not JSON.",
 	"force_help": "Redrive even if the dead letters or abandoned batches failed under a different pipeline, " +
 		"if the pipeline has guard: false, or if it merges and part of the queue could not be read. " +
 		"If a dead letter's batch still has counter updates to make, wait 15 s for the worker, and then make them.",
@@ -20,10 +18,11 @@ var longHelp = kong.Vars{
 		"a later merge or update has changed the dead letter's item, or the item's own version cannot be compared.",
 	"reason_help": "Only those that are invalid (Sluice refused the document), " +
 		"rejected (DynamoDB, the service or the stored item refused it) or exhausted (it ran out of attempts).",
-	"file_help":       "JSON Lines, a JSON array, CSV, TSV or .xlsx, compressed or not; - for stdin; or an s3:// object or prefix.",
-	"read_limit_help": "The share of each shard's read limits to use, in calls and in bytes (default: 50%). The worker needs the rest.",
-	"lag_help":        "How far your own handler may be behind the stream (default: 30s). It is not used once Sluice's worker has run.",
-	"was_help":        "The pipeline file that was wrong, or for Go code the earlier build of this command.",
+	"before_start_help": "Also apply the stream's records from --since on that the worker never got, because its mapping started after them.",
+	"file_help":         "JSON Lines, a JSON array, CSV, TSV or .xlsx, compressed or not; - for stdin; or an s3:// object or prefix.",
+	"read_limit_help":   "The share of each shard's read limits to use, in calls and in bytes (default: 50%). The worker needs the rest.",
+	"lag_help":          "How far your own handler may be behind the stream (default: 30s). It is not used once Sluice's worker has run.",
+	"was_help":          "The pipeline file that was wrong, or for Go code the earlier build of this command.",
 	"assume_new_help": "Assume that the items and attributes did not exist before the old pipeline wrote them. " +
 		"The replay then reads no earlier records, and removes those items and attributes instead of listing them as not exact.",
 	"since_help": "Only records that arrived from then on: a time such as 2026-03-01T09:30:00Z, or how long ago, such as 90m or 2d.",

@@ -22,11 +22,12 @@ import (
 
 type redriveCommand struct {
 	filterFlags
-	From       string `placeholder:"FILE" help:"Redrive this edited file from sluice dlq export, in place of the queue; - for stdin."`
-	DryRun     bool   `help:"Say what would happen. Writes nothing and calls no service."`
-	Rate       uint32 `placeholder:"N" help:"Apply at most N documents a second."`
-	Force      bool   `help:"${force_help}"`
-	OnConflict string `enum:",keep,overwrite" default:"" placeholder:"keep|overwrite" help:"${on_conflict_help}"`
+	From        string `placeholder:"FILE" help:"Redrive this edited file from sluice dlq export, in place of the queue; - for stdin."`
+	DryRun      bool   `help:"Say what would happen. Writes nothing and calls no service."`
+	Rate        uint32 `placeholder:"N" help:"Apply at most N documents a second."`
+	Force       bool   `help:"${force_help}"`
+	OnConflict  string `enum:",keep,overwrite" default:"" placeholder:"keep|overwrite" help:"${on_conflict_help}"`
+	BeforeStart bool   `help:"${before_start_help}"`
 	jsonFlag
 	input.Options
 	deploymentFlags
@@ -45,9 +46,19 @@ func (c redriveCommand) Run(ctx context.Context) error {
 	if c.From == "" && c.filter().CoversBucket() {
 		needed = append(needed, deployment.Bucket)
 	}
+	if c.BeforeStart {
+		needed = append(needed, deployment.Stream)
+	}
 	d, err := c.connect(ctx, needed...)
 	if err != nil {
 		return err
+	}
+	var beforeStart *int
+	if c.BeforeStart {
+		beforeStart, err = c.saveBeforeStart(ctx, d)
+		if err != nil {
+			return err
+		}
 	}
 	pass := redrive.Redrive{Filter: c.filter(), DryRun: c.DryRun, Force: c.Force, Rate: int(c.Rate)}
 	pass.OnConflict = map[string]change.OnConflict{"keep": change.Keep, "overwrite": change.Overwrite}[c.OnConflict]
@@ -70,7 +81,7 @@ func (c redriveCommand) Run(ctx context.Context) error {
 	var causes report.Builder
 	pass.Failing = causes.Add
 	counts, err := pass.Run(ctx)
-	result := redriveResult{counts, causes.Causes()}
+	result := redriveResult{counts, causes.Causes(), beforeStart}
 	progress.Close()
 	if errors.Is(err, redrive.ErrNeedsForce) || err != nil && result.Redriven+result.Batches.Redriven == 0 {
 		return err

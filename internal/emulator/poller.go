@@ -5,21 +5,16 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-lambda-go/events"
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
-	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/internal/deployment"
-	"github.com/sluice/sluice/internal/dlq"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
 )
@@ -190,23 +185,5 @@ func Invoke(ctx context.Context, handler Handler, batch []record.Record, timeout
 
 // Abandon puts a batch in the on-failure bucket, as Lambda does when it gives up.
 func Abandon(ctx context.Context, d *deployment.Deployment, batch []record.Record) error {
-	event, err := record.EncodeEvent(batch)
-	if err != nil {
-		return err
-	}
-	document, err := json.Marshal(map[string]string{
-		"version":   "1.0",
-		"timestamp": time.Now().UTC().Format(time.RFC3339),
-		"payload":   string(event),
-	})
-	if err != nil {
-		return err
-	}
-	first := batch[0].Position
-	date := time.Now().UTC().Format("2006/01/02/2006-01-02T15.04.05")
-	key := fmt.Sprintf("%slocal/%s/%s-%s", dlq.AbandonedPrefix, first.Shard, date, first.Sequence)
-	return retry.ForAWS().Do(ctx, func(ctx context.Context) error {
-		_, err := d.S3.PutObject(ctx, &s3.PutObjectInput{Bucket: &d.Bucket, Key: &key, Body: strings.NewReader(string(document))})
-		return err
-	})
+	return d.Queue().Abandon(ctx, "local", batch)
 }
