@@ -69,7 +69,7 @@ func (l *callLog) operate(t *testing.T) {
 	leaveUnfinished(b)
 	Contains(t, sluice("", "doctor --pipeline "+pipelineWithSecret(b)), "alarm errors goes to topic", "its value was not read")
 	asked.matchesTheTemplate(t)
-	Contains(t, sluice("", "write-off --parcels --yes"), "Left open: 1 parcel")
+	Contains(t, sluice("", "write-off --parcels --yes"), "Not written off: 1 parcel")
 	Contains(t, sluice("", "write-off --parcels --before 0s --yes"), "Wrote off 1 parcel")
 	Contains(t, sluice("", "write-off --yes --debts-to "+b.Table), "Wrote off 1 debt")
 }

@@ -46,7 +46,7 @@ func TestTerraformWithDefaults(t *testing.T) {
 	Must(r.S3.DeleteBucketPolicy(t.Context(), &s3.DeleteBucketPolicyInput{Bucket: &r.Bucket}))(t)
 	poll(t, r.Bed)
 	sluice := newCommand(t, r.environment, "--terraform", r.write("outputs.json", r.tofu("output", "-json")))
-	t.Log(sluice.run(0, "", "doctor --probe --strict"))
+	t.Log(sluice.run(0, "", "doctor --probe")) // moto cannot show the zip, the role or the alarms, so --strict would fail.
 	keepsThePromises(t, sluice, r.DynamoDB, r.Table, 100)
 }
 

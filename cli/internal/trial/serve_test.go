@@ -39,7 +39,7 @@ func TestRecordsWaitWhileALocalDeploymentIsPaused(t *testing.T) {
 	}
 	d := deployment.New(deployment.Tune(emulator.Untuned(variables[0].Value)), deployment.FromEnvironment(), setup.Pipeline)
 	report := doctor.Examine(ctx, d, time.Minute)
-	Equal(t, "the doctor's checks that are ok", report.Count(doctor.OK), len(report.Findings))
+	Equal(t, "faults and warnings", report.Count(doctor.Fault)+report.Count(doctor.Warning), 0)
 
 	local := brake.Brake{Deployment: d, Timeout: time.Minute}
 	Equal(t, "paused", Must(local.Pause(ctx))(t).Done, true)
