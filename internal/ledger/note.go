@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
@@ -49,6 +50,30 @@ func (l *Ledger) Fence(ctx context.Context, last record.Position) error {
 type waiting struct {
 	Outages []retry.Outage `dynamodbav:"outages"`
 	Through place          `dynamodbav:"through"`
+	// At is when a worker last found them. It is zero if an older worker stored them.
+	At time.Time `dynamodbav:"at"`
+}
+
+// A worker that still waits stores that again after renewWaitingAfter, as soon as an invocation begins or ends. So outages that
+// are older than waitingLapsesAfter are those of a worker that Lambda no longer invokes, and nobody knows whether they last.
+const renewWaitingAfter, waitingLapsesAfter = 30 * time.Second, 2 * time.Minute
+
+// current gives the outages, unless they have lapsed.
+func (w *waiting) current() []retry.Outage {
+	if w == nil || !w.At.IsZero() && time.Since(w.At) > waitingLapsesAfter {
+		return nil
+	}
+	return w.Outages
+}
+
+// FailingSince is when an outage began that this batch or the one before it has stored. It is zero if there is none.
+func (l *Ledger) FailingSince(dependency string) time.Time {
+	for _, outage := range l.mark.Waiting.current() {
+		if outage.Dependency == dependency {
+			return outage.FailingSince
+		}
+	}
+	return time.Time{}
 }
 
 // Waiting gives the outages that earlier deliveries met, if the batch that starts at first is still the one that met them.
@@ -59,18 +84,27 @@ func (l *Ledger) Waiting(first record.Position) []retry.Outage {
 	return nil
 }
 
-// SetWaiting has the next commit store the outages of the batch from first to last. It reports whether they have changed.
+// SetWaiting has the next commit store the outages of the batch from first to last. It reports whether they are worth a write:
+// they have changed, or were stored some time ago.
 func (l *Ledger) SetWaiting(outages []retry.Outage, first, last record.Position) bool {
 	known := l.Waiting(first)
-	switch {
-	case len(outages) == 0:
+	same := slices.EqualFunc(known, outages, func(a, b retry.Outage) bool {
+		return a.Dependency == b.Dependency && a.Since.Equal(b.Since) && a.FailingSince.Equal(b.FailingSince)
+	})
+	if len(outages) == 0 {
 		l.mark.Waiting = nil
-	case len(known) > 0:
-		l.mark.Waiting = &waiting{Outages: outages, Through: l.mark.Waiting.Through}
-	default:
-		l.mark.Waiting = &waiting{Outages: outages, Through: placeOf(last)}
+		return !same
 	}
-	return !slices.EqualFunc(known, outages, func(a, b retry.Outage) bool { return a.Dependency == b.Dependency && a.Since.Equal(b.Since) })
+	next := &waiting{Outages: outages, Through: placeOf(last), At: time.Now().UTC().Truncate(time.Second)}
+	if len(known) > 0 {
+		next.Through = l.mark.Waiting.Through
+	}
+	fresh := same && time.Since(l.mark.Waiting.At) < renewWaitingAfter
+	if fresh {
+		next.At = l.mark.Waiting.At
+	}
+	l.mark.Waiting = next
+	return !fresh
 }
 
 // StoreWaiting stores them now, in one attempt. If that fails, the next delivery only starts the hold again.

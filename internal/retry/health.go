@@ -36,6 +36,10 @@ type Health struct {
 	// started numbers the calls. served is the highest number of one that succeeded.
 	started, served uint64
 	servedAt        time.Time
+	// results counts the calls whose end it has heard of, and successes those that were served.
+	results, successes uint64
+	// unservedSince is when calls began to go unanswered or to fail. It is zero if no call has been under way since the last answer.
+	unservedSince time.Time
 	// answered says that a call has succeeded or been refused. streak is how many different calls have failed since.
 	answered  bool
 	streak    int
@@ -122,6 +126,7 @@ func (h *Health) begin(subject string) (number uint64, recovered <-chan struct{}
 	}
 	h.witnesses = slices.DeleteFunc(h.witnesses, func(w witness) bool { return subject != "" && w.subject == subject })
 	h.started++
+	h.unservedSince = cmp.Or(h.unservedSince, time.Now())
 	if h.recovered == nil {
 		h.recovered = make(chan struct{})
 	}
@@ -147,6 +152,7 @@ func (h *Health) noteServed(number uint64, w witness) {
 	}
 	h.served, h.servedAt, h.outage = max(h.served, number), time.Now(), nil
 	h.confirmed, h.announced = false, false
+	h.successes++
 	h.reopen()
 }
 
@@ -157,7 +163,13 @@ func (h *Health) noteRefusal() {
 	h.reopen()
 }
 
+// reopen takes in an answer.
 func (h *Health) reopen() {
+	h.results++
+	h.unservedSince = time.Time{}
+	if h.results < h.started { // If the calls that are under way all hang, nothing has been served since now.
+		h.unservedSince = time.Now()
+	}
 	h.answered, h.streak, h.stoppedAt = true, 0, time.Time{}
 	h.dismiss()
 }
@@ -165,6 +177,8 @@ func (h *Health) reopen() {
 // noteFailure takes in a listed error.
 func (h *Health) noteFailure(err error, first bool) {
 	h.mu.Lock()
+	h.results++
+	h.unservedSince = cmp.Or(h.unservedSince, time.Now())
 	if first {
 		h.streak++
 	}
@@ -186,7 +200,8 @@ func (h *Health) stop(cause error) {
 		return
 	}
 	if h.outage == nil {
-		h.outage, h.probes = &Outage{Dependency: h.name, Since: cmp.Or(h.waitingSince, time.Now())}, 0
+		h.outage = &Outage{Dependency: h.name, Since: cmp.Or(h.waitingSince, time.Now()), FailingSince: cmp.Or(h.unservedSince, time.Now())}
+		h.probes = 0
 	}
 	h.outage.Cause = Message(cause)
 	if h.stoppedAt.IsZero() {

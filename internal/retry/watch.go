@@ -10,8 +10,14 @@ import (
 
 // Outage is a dependency that serves nothing. As an error, it is why a call was not made.
 type Outage struct {
-	Dependency string    `dynamodbav:"dependency"`
-	Since      time.Time `dynamodbav:"since"`
+	Dependency string `dynamodbav:"dependency"`
+	// Since is when the batch began to wait, and so when its hold began.
+	Since time.Time `dynamodbav:"since"`
+	// FailingSince is when the first call began that was not served. Calls that hang can take half a minute to show an outage, and
+	// each batch has a hold of its own, so it can be long before Since. It is zero if an older worker stored the outage.
+	FailingSince time.Time `dynamodbav:"failingSince"`
+	// HoldEnded says that the batch waits no longer, and makes dead letters of what still fails.
+	HoldEnded bool `dynamodbav:"holdEnded,omitempty"`
 	// Cause is the latest error. It may quote a record, so it is not stored.
 	Cause string `dynamodbav:"-"`
 }
@@ -69,12 +75,28 @@ func (w *Watch) Outages() (outages []Outage) {
 	for _, h := range w.healths {
 		h.mu.Lock()
 		if h.outage != nil {
+			if called := h.announce != nil; called { // Only a call brings the policy's hold.
+				h.outage.HoldEnded = !h.patient()
+			}
 			outages = append(outages, *h.outage)
 		}
 		h.mu.Unlock()
 	}
 	slices.SortFunc(outages, func(a, b Outage) int { return cmp.Compare(a.Dependency, b.Dependency) })
 	return outages
+}
+
+// Served is the number of calls that a dependency has served.
+func (w *Watch) Served(dependency string) uint64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	h := w.healths[dependency]
+	if h == nil {
+		return 0
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.successes
 }
 
 // healthOf returns the health of a policy's dependency. Outside a watch it is one that never waits.
