@@ -72,7 +72,11 @@ func (c *Consumer) Drain(ctx context.Context, body string) Summary {
 	if err == nil {
 		d := &delivery{consumer: c, applier: applier, first: p.First, last: p.First, version: p.Pipeline, summary: &summary, log: log}
 		d.origin, d.otherPipeline = change.Origin{Kind: change.FromParcel, Name: p.Name}, p.Pipeline != applier.Traits.Version
-		_, err = d.process(ctx, func(ctx context.Context) (windows, error) { return d.openParcel(ctx, p) })
+		var rate drainRate
+		_, err = d.process(ctx, func(work context.Context) (windows, error) {
+			return d.openParcel(work, p, func() { rate.start(ctx, d, meter) })
+		})
+		rate.stop()
 		if err == nil && d.ledger != nil {
 			err = d.ledger.CloseParcel(ctx)
 		}
@@ -92,7 +96,8 @@ func (r *parcelReader) nextWindow(context.Context) (w window, _ error) {
 
 func (*parcelReader) settledRecords(window) int { return 0 }
 
-func (d *delivery) openParcel(ctx context.Context, p parking.Parcel) (*parcelReader, error) {
+// openParcel calls writing before the parcel's first write, which may be for a debt that an earlier drain left.
+func (d *delivery) openParcel(ctx context.Context, p parking.Parcel, writing func()) (*parcelReader, error) {
 	r := new(parcelReader)
 	own, err := d.awaitTurn(ctx, p)
 	if err != nil || own.Parcel() == nil {
@@ -102,6 +107,7 @@ func (d *delivery) openParcel(ctx context.Context, p parking.Parcel) (*parcelRea
 	d.watch.Resume(own.Waiting(d.first))
 	d.drained, err = d.consumer.Parking.Open(ctx, p)
 	if err == nil {
+		writing()
 		err = d.finishDebt(ctx, own)
 	}
 	if err != nil {

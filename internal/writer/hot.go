@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/pace"
+	"github.com/sluice/sluice/internal/retry"
 )
 
 // Recall has the writer start from a pace that another has learnt, unless it has one of its own.
@@ -19,6 +20,13 @@ func (w *Writer) Recall(hot change.HotKey) {
 	} else if known, _ := w.paces.Peek(name); known.Current() == nil {
 		w.paces.Add(name, pace.ForKey().From(float64(hot.Pace), hot.ThrottledAt))
 	}
+}
+
+// WritesTaken is the number of writes that a table has admitted under a watch. It may be called while they go on.
+// A write in a transaction with its tombstone counts twice, as it costs twice the units.
+func WritesTaken(watch *retry.Watch, table string) uint64 {
+	w := New(Config{}, table) // It names the dependencies.
+	return watch.Served(w.writes.Dependency) + 2*watch.Served(w.transactions.Dependency)
 }
 
 func (w *Writer) hotKey(name scopeName, p *pace.Pace) change.HotKey {
