@@ -21,7 +21,11 @@ type topCommand struct {
 }
 
 func (topCommand) Help() string {
-	return `It only reads. A single reading exits with 1 if any part of it could not be read.
+	return `Shows each shard's lag and speed, hot keys, outages, dead letters, abandoned batches and running jobs.
+It changes nothing. A ? stands for a number that cannot be known now. docs/top.md says how late
+each number can be.
+
+A single reading exits with 1 if the stream, the status table or the dead-letter queue could not be read.
 
 Example:
 
@@ -30,7 +34,7 @@ Example:
 
 func (c topCommand) Validate() error {
 	if c.Interval < time.Second {
-		return errors.New("--interval must be 1s or more, because the worker shares each shard's read quota")
+		return errors.New("--interval must be 1s or more, because top and the worker share each shard's five reads a second")
 	}
 	return nil
 }

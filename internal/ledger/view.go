@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -17,17 +18,35 @@ type Backlog struct {
 	Documents int
 	// Oldest is the arrival of the first of them.
 	Oldest time.Time
+	// Outages are what its drains have lately waited for. OutagesAt is when one of them last stored that.
+	Outages   []retry.Outage
+	OutagesAt time.Time
 }
 
 // ShardView is what the status table says about a shard.
 type ShardView struct {
-	// Mark is the last position settled, or nil.
+	// Mark is the last position that Lambda will not deliver again, or nil.
 	Mark *record.Position
 	// Activity is zero for a mark of format 1.
 	Activity
 	// Outages are what its next batch waits for.
 	Outages  []retry.Outage
 	Backlogs []Backlog
+
+	// waitingThrough ends the batch that met the outages.
+	waitingThrough record.Position
+}
+
+// PassOver takes in that Lambda has abandoned a batch, and so has gone past its last record.
+func (v *ShardView) PassOver(last record.Position) {
+	last.Index = record.MaxDocuments
+	if v.Mark != nil && last.CompareSequence(*v.Mark) < 0 {
+		return
+	}
+	v.Mark = &last
+	if last.CompareSequence(v.waitingThrough) >= 0 {
+		v.Outages = nil
+	}
 }
 
 // View reads what is stored about the shard that a position is in.
@@ -36,36 +55,45 @@ func (s Store) View(ctx context.Context, shard record.Position) (ShardView, erro
 	if err != nil {
 		return ShardView{}, err
 	}
-	view := ShardView{Mark: l.Mark()}
+	view := ShardView{Mark: l.Mark(), Outages: l.mark.Waiting.current()}
 	if l.mark.Activity != nil {
 		view.Activity = *l.mark.Activity
 	}
 	if l.mark.Waiting != nil {
-		view.Outages = l.mark.Waiting.Outages
+		view.waitingThrough = l.mark.Waiting.Through.in(shard)
+	}
+	if l.mark.RedrivenThrough != nil {
+		view.PassOver(l.mark.RedrivenThrough.in(shard))
 	}
 	if l.HasParked() {
-		view.Backlogs, err = s.backlogs(ctx, shard.ShardKey())
+		key := shard.ShardKey()
+		view.Backlogs, err = s.Backlogs(ctx, func(shardKey string) bool { return shardKey == key })
 	}
 	return view, err
 }
 
-func (s Store) backlogs(ctx context.Context, shardKey string) (backlogs []Backlog, _ error) {
-	open, err := s.OpenParcels(ctx)
+// Backlogs adds up, for each key, the open parcels of the shards that are wanted.
+func (s Store) Backlogs(ctx context.Context, wanted func(shardKey string) bool) (backlogs []Backlog, _ error) {
+	marks, err := s.parcelMarks(ctx, parcelPrefix, math.MaxInt)
 	if err != nil {
 		return nil, err
 	}
-	for _, p := range open {
-		if p.ShardKey != shardKey {
+	for _, m := range marks {
+		p := m.Parcel
+		if p == nil || !wanted(p.ShardKey) {
 			continue
 		}
 		at := slices.IndexFunc(backlogs, func(b Backlog) bool { return b.Table == p.Hot.Table && b.Index == p.Hot.Index && b.Key == p.Hot.Key })
 		if at < 0 {
 			at, backlogs = len(backlogs), append(backlogs, Backlog{Table: p.Hot.Table, Index: p.Hot.Index, Key: p.Hot.Key, Oldest: p.Oldest})
 		}
-		backlogs[at].Hot = backlogs[at].Hot || p.Hot.Pace > 0
-		backlogs[at].Documents += p.Left
-		if p.Oldest.Before(backlogs[at].Oldest) {
-			backlogs[at].Oldest = p.Oldest
+		b := &backlogs[at]
+		b.Hot, b.Documents = b.Hot || p.Hot.Pace > 0, b.Documents+p.Left
+		if p.Oldest.Before(b.Oldest) {
+			b.Oldest = p.Oldest
+		}
+		if outages := m.Waiting.current(); len(outages) > 0 && m.Waiting.At.After(b.OutagesAt) {
+			b.Outages, b.OutagesAt = outages, m.Waiting.At
 		}
 	}
 	return backlogs, nil

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/record"
 )
 
 // Only a scan finds jobs, and a scan's cost grows with the status table. So the longer a scan takes, the longer
@@ -31,20 +32,21 @@ type jobs struct {
 
 // running lists the jobs that have not ended. Those that had changed most recently at the last scan come first.
 // The job of the records that name none never ends, so it is among them.
-func (j *jobs) running(ctx context.Context) (_ []jobstatus.Status, err error) {
-	if time.Now().Before(j.nextScan) {
-		err = j.follow(ctx)
-	} else {
+func (j *jobs) running(ctx context.Context) ([]jobstatus.Status, error) {
+	scans := !time.Now().Before(j.nextScan)
+	if scans {
 		j.scanErr = j.scan(ctx)
 	}
+	if !scans || j.scanErr != nil {
+		if err := j.follow(ctx); err != nil {
+			return nil, fmt.Errorf("reading jobs: %w", err) // The counts that are known are out of date.
+		}
+	}
 	j.known = slices.DeleteFunc(j.known, func(s jobstatus.Status) bool { return s.State != jobstatus.Running })
-	if err == nil {
-		err = j.scanErr
+	if j.scanErr != nil {
+		return j.known, fmt.Errorf("finding jobs: %w", j.scanErr)
 	}
-	if err != nil {
-		err = fmt.Errorf("finding jobs: %w", err)
-	}
-	return j.known, err
+	return j.known, nil
 }
 
 func (j *jobs) scan(ctx context.Context) error {
@@ -65,7 +67,10 @@ func (j *jobs) scan(ctx context.Context) error {
 }
 
 func (j *jobs) follow(ctx context.Context) error {
-	for i := range min(len(j.known), followedJobs) {
+	for i := range j.known {
+		if i >= followedJobs && j.known[i].Job != record.Unassigned {
+			continue
+		}
 		status, err := j.status.Status(ctx, j.known[i].Job)
 		if err != nil && !errors.Is(err, jobstatus.ErrNoJob) {
 			return err

@@ -5,19 +5,19 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
-	"github.com/aws/aws-sdk-go-v2/service/sqs"
-	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/cli/internal/mappings"
 	"github.com/sluice/sluice/cli/internal/terminal"
 	"github.com/sluice/sluice/internal/deployment"
+	"github.com/sluice/sluice/internal/dlq"
 	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/retry"
 )
 
@@ -30,18 +30,24 @@ const (
 // Monitor reads a deployment again and again. It keeps what it has learnt, so that later reads need fewer calls.
 type Monitor struct {
 	deployment *deployment.Deployment
-	status     *jobstatus.Table
+	store      ledger.Store
+	queue      *dlq.Queue
+	bucket     *bucket
 	stream     *stream
 	jobs       *jobs
 	pause      pause
 	shards     map[string]*follower
+	// nextExpiredRead is when to look for the parcels of shards that are no longer listed.
+	nextExpiredRead time.Time
 }
 
 // NewMonitor fails if the stream cannot be read. Whatever fails later is a problem in a snapshot.
 func NewMonitor(ctx context.Context, d *deployment.Deployment) (*Monitor, error) {
 	status := jobstatus.New(d.DynamoDB, d.StatusTable, brief())
+	queue := &dlq.Queue{SQS: d.SQS, S3: d.S3, URL: d.QueueURL, Bucket: d.Bucket, Retry: brief()}
 	m := &Monitor{
-		deployment: d, status: status, jobs: &jobs{status: status}, shards: map[string]*follower{},
+		deployment: d, store: ledger.Store{Jobs: status, Target: d.Table}, queue: queue, bucket: &bucket{queue: queue},
+		jobs: &jobs{status: status}, shards: map[string]*follower{},
 		stream: &stream{client: kinesis.NewFromConfig(d.AWS), name: d.Stream},
 	}
 	return m, m.stream.refresh(ctx)
@@ -73,15 +79,18 @@ func (m *Monitor) Read(ctx context.Context) Snapshot {
 	var running []jobstatus.Status
 	others.Go(func() { running, jobsErr = m.jobs.running(ctx) })
 	others.Go(func() { s.Paused = m.pause.read(ctx, m.deployment) })
+	m.bucket.refresh(ctx)
+	s.Abandoned = m.bucket.Abandoned
 	streamErr := m.stream.refresh(ctx)
 	readings, shardsErr := m.readShards(ctx, false)
+	parked, parkedErr := m.readParked(ctx, readings)
 	others.Wait()
 	if slices.Contains(s.Paused, mappings.Stream) {
 		markPaused(readings)
 	}
-	s.gather(readings)
+	s.gather(readings, parked)
 	s.setJobs(running)
-	for _, err := range []error{streamErr, shardsErr, queueErr, jobsErr} {
+	for _, err := range []error{streamErr, shardsErr, parkedErr, queueErr, jobsErr} {
 		if err != nil {
 			s.Problems = append(s.Problems, retry.Message(err))
 		}
@@ -100,10 +109,10 @@ func (m *Monitor) readShards(ctx context.Context, exact bool) ([]reading, error)
 	var group errgroup.Group
 	group.SetLimit(shardsAtOnce)
 	for i, id := range m.stream.shards {
-		f := cmp.Or(m.shards[id], &follower{stream: m.stream, id: id})
+		f := cmp.Or(m.shards[id], &follower{stream: m.stream, bucket: m.bucket, id: id})
 		present[id], f.exact = f, exact
 		group.Go(func() error {
-			readings[i] = f.read(ctx, m.status, m.deployment.Table)
+			readings[i] = f.read(ctx, m.store)
 			return readings[i].err
 		})
 	}
@@ -118,19 +127,35 @@ func (m *Monitor) readShards(ctx context.Context, exact bool) ([]reading, error)
 
 // deadLetters returns the queue's depth. It includes the letters that a running command has received and so hidden.
 func (m *Monitor) deadLetters(ctx context.Context) (*int, error) {
-	names := []types.QueueAttributeName{
-		types.QueueAttributeNameApproximateNumberOfMessages,
-		types.QueueAttributeNameApproximateNumberOfMessagesNotVisible,
-	}
-	request := &sqs.GetQueueAttributesInput{QueueUrl: &m.deployment.QueueURL, AttributeNames: names}
-	out, err := fetch(ctx, m.deployment.SQS.GetQueueAttributes, request)
+	visible, hidden, err := m.queue.Depth(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("reading the dead-letter queue: %w", err)
+		return nil, err
 	}
-	depth := 0
-	for _, name := range names {
-		count, _ := strconv.Atoi(out.Attributes[string(name)]) // SQS gives a number for each attribute that is asked for.
-		depth += count
+	return new(visible + hidden), nil
+}
+
+// readParked reads what no shard's mark leads to. It looks for the parcels of expired shards only now and then, until it finds some.
+func (m *Monitor) readParked(ctx context.Context, readings []reading) (p parked, err error) {
+	if !time.Now().Before(m.nextExpiredRead) {
+		known := map[string]bool{}
+		for _, id := range m.stream.shards {
+			known[record.Position{Stream: m.stream.arn, Shard: id}.ShardKey()] = true
+		}
+		p.ofExpiredShards, err = m.store.Backlogs(ctx, func(shardKey string) bool { return !known[shardKey] })
+		if err != nil {
+			return p, fmt.Errorf("counting parked documents: %w", err)
+		}
+		if len(p.ofExpiredShards) == 0 {
+			m.nextExpiredRead = time.Now().Add(listEvery)
+		}
 	}
-	return &depth, nil
+	if len(p.backlogs(readings)) == 0 && !slices.ContainsFunc(readings, func(r reading) bool { return len(r.stored.HotKeys) > 0 }) {
+		return p, nil
+	}
+	drained, err := m.store.Drained(ctx)
+	if err != nil {
+		return p, fmt.Errorf("finding how fast parked documents are written: %w", err)
+	}
+	p.drained = &drained
+	return p, nil
 }

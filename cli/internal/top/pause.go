@@ -48,7 +48,7 @@ func (p *pause) read(ctx context.Context, d *deployment.Deployment) []mappings.S
 func markPaused(readings []reading) {
 	for i := range readings {
 		if r := &readings[i]; r.State != Idle && r.State != Unknown {
-			r.State, r.Rate, r.stored.Activity, r.stored.Outages = Paused, 0, ledger.Activity{}, nil
+			r.State, r.Rate, r.RateUnknown, r.stored.Activity, r.stored.Outages = Paused, 0, false, ledger.Activity{}, nil
 		}
 	}
 }

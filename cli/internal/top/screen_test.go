@@ -48,7 +48,7 @@ func onScreen(t *testing.T, read func(context.Context) Snapshot, test func(t *te
 func TestTheScreenRefreshesAndScrolls(t *testing.T) {
 	var s Snapshot
 	onScreen(t, func(context.Context) Snapshot {
-		s.Shards = append(s.Shards, Shard{ID: shardID(len(s.Shards)), State: Idle})
+		s.Shards = append(s.Shards, Shard{ID: shardID(len(s.Shards)), State: Idle, Lag: new(Seconds(0))})
 		return s
 	}, func(t *testing.T, look func(...tcell.Key) string) {
 		Contains(t, look(), "1 shard: 1 idle")
@@ -76,7 +76,7 @@ func TestAProblemIsShownToItsEnd(t *testing.T) {
 
 func TestKeysStayText(t *testing.T) {
 	key := "\x1b[2J\n\u202e%s[red]\u200bend" + strings.Repeat("x", 2000)
-	s := Snapshot{HotKeys: []HotKey{{KeyName: KeyName{Table: "t", Key: key}, Pace: 7}}}
+	s := Snapshot{HotKeys: []HotKey{{KeyName: KeyName{Table: "t", Key: key}, Units: new(7)}}}
 	const spelled = `t \u001b[2J\n\u202e%s[red]`
 	Contains(t, text(s), spelled)
 	onScreen(t, func(context.Context) Snapshot { return s }, func(t *testing.T, look func(...tcell.Key) string) {

@@ -9,7 +9,9 @@ import (
 
 	"github.com/sluice/sluice/cli/internal/mappings"
 	"github.com/sluice/sluice/internal/jobstatus"
+	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/retry"
 )
 
 // Snapshot is a deployment at one moment. Each list starts with what most needs a look.
@@ -24,6 +26,7 @@ type Snapshot struct {
 	Outages []Outage `json:"outages"`
 	// DeadLetters is nil if the queue could not be read.
 	DeadLetters *int               `json:"deadLetters"`
+	Abandoned   Abandoned          `json:"abandoned"`
 	Jobs        []jobstatus.Status `json:"jobs"`
 	// Unassigned has the counts of the records that name no job, or is nil if none is known.
 	Unassigned *jobstatus.Status `json:"unassigned"`
@@ -56,11 +59,14 @@ type Shard struct {
 	State State  `json:"state"`
 	// Lag is the age of the first record that is not settled, or nil if that is not known.
 	Lag *Seconds `json:"lagSeconds"`
-	// Rate is in documents a second.
-	Rate float64 `json:"rate"`
+	// Rate is in documents a second. With RateUnknown it is zero.
+	Rate        float64 `json:"rate"`
+	RateUnknown bool    `json:"rateUnknown"`
 	// MovedAt is when a worker last moved the mark.
 	MovedAt time.Time `json:"movedAt,omitzero"`
-	Parked  int       `json:"parked"`
+	// Parked is zero with ParkedUnknown.
+	Parked        int  `json:"parked"`
+	ParkedUnknown bool `json:"parkedUnknown"`
 }
 
 // Seconds is a duration as JSON has it.
@@ -70,28 +76,13 @@ func secondsOf(d time.Duration) Seconds { return Seconds(max(d, 0).Round(time.Mi
 
 func (s Seconds) duration() time.Duration { return time.Duration(float64(s) * float64(time.Second)) }
 
-// KeyName is a partition key of a table or of its index, or with no key the whole table.
-type KeyName struct {
-	Table string `json:"table"`
-	Index string `json:"index,omitempty"`
-	Key   string `json:"key,omitempty"`
-}
-
-// HotKey is a key that is paced or has a backlog, summed over the shards.
-type HotKey struct {
-	KeyName
-	// Pace is in write units a second, and zero if no shard is pacing the key.
-	Pace   int `json:"pace"`
-	Parked int `json:"parked"`
-	// Oldest is the arrival of the first document that is parked.
-	Oldest time.Time `json:"oldest,omitzero"`
-}
-
-// Outage is a dependency that shards wait for.
+// Outage is a dependency that shards or parked documents wait for.
 type Outage struct {
-	Dependency string    `json:"dependency"`
-	Since      time.Time `json:"since"`
-	Shards     int       `json:"shards"`
+	Dependency string `json:"dependency"`
+	// Since is when the first call began that it did not serve.
+	Since  time.Time `json:"since"`
+	Shards int       `json:"shards"`
+	Parked int       `json:"parked"`
 }
 
 // setJobs keeps the records that name no job apart. They are not a job that anyone waits for, but in a
@@ -107,25 +98,9 @@ func (s *Snapshot) setJobs(running []jobstatus.Status) {
 }
 
 // gather puts together what was read of each shard.
-func (s *Snapshot) gather(readings []reading) {
-	keys, hot, outages := map[KeyName]HotKey{}, map[KeyName]bool{}, map[string]Outage{}
+func (s *Snapshot) gather(readings []reading, p parked) {
 	for _, r := range readings {
 		s.Shards = append(s.Shards, r.Shard)
-		for _, paced := range r.stored.HotKeys {
-			name := KeyName{paced.Table, paced.Index, paced.Key}
-			known := keys[name]
-			keys[name] = HotKey{name, known.Pace + paced.Pace, known.Parked, known.Oldest}
-		}
-		for _, backlog := range r.stored.Backlogs {
-			name := KeyName{backlog.Table, backlog.Index, backlog.Key}
-			hot[name] = hot[name] || backlog.Hot
-			known := keys[name]
-			keys[name] = HotKey{name, known.Pace, known.Parked + backlog.Documents, earliest(known.Oldest, backlog.Oldest)}
-		}
-		for _, outage := range r.stored.Outages {
-			known := outages[outage.Dependency]
-			outages[outage.Dependency] = Outage{outage.Dependency, earliest(known.Since, outage.Since), known.Shards + 1}
-		}
 	}
 	slices.SortFunc(s.Shards, func(a, b Shard) int {
 		return cmp.Or(
@@ -134,16 +109,31 @@ func (s *Snapshot) gather(readings []reading) {
 			cmp.Compare(a.ID, b.ID),
 		)
 	})
-	s.HotKeys = slices.SortedFunc(maps.Values(keys), func(a, b HotKey) int {
-		return cmp.Or(b.Parked-a.Parked, b.Pace-a.Pace, cmp.Compare(a.Table, b.Table), cmp.Compare(a.Index, b.Index), cmp.Compare(a.Key, b.Key))
-	})
-	s.HotKeys = slices.DeleteFunc(s.HotKeys, func(k HotKey) bool {
-		shutOut := k.Pace == 0 && !hot[k.KeyName]
-		if shutOut {
-			s.ShutOut = append(s.ShutOut, k)
+	s.gatherKeys(readings, p)
+	s.gatherOutages(readings, p.backlogs(readings))
+}
+
+func (s *Snapshot) gatherOutages(readings []reading, backlogs []ledger.Backlog) {
+	outages := map[string]Outage{}
+	add := func(met []retry.Outage, shards, parked int) {
+		for _, outage := range met {
+			known, since := outages[outage.Dependency], cmp.Or(outage.FailingSince, outage.Since)
+			outages[outage.Dependency] = Outage{outage.Dependency, earliest(known.Since, since), known.Shards + shards, known.Parked + parked}
 		}
-		return shutOut
-	})
+	}
+	var lastMove time.Time
+	for _, r := range readings {
+		add(r.stored.Outages, 1, 0)
+		if r.MovedAt.After(lastMove) {
+			lastMove = r.MovedAt
+		}
+	}
+	for _, backlog := range backlogs {
+		// A parcel keeps its outage until its next commit, which can be long after the recovery. So the shards' word counts first.
+		if !lastMove.After(backlog.OutagesAt) && !slices.Contains(s.Paused, mappings.ParkQueue) {
+			add(backlog.Outages, 0, backlog.Documents)
+		}
+	}
 	s.Outages = slices.SortedFunc(maps.Values(outages), func(a, b Outage) int {
 		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Dependency, b.Dependency))
 	})

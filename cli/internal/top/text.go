@@ -44,31 +44,43 @@ func row(t tone, format string, arguments ...any) line {
 	return line{text: terminal.Safe(fmt.Sprintf(format, arguments...)), tone: t}
 }
 
+// sentence is a row whose end matters.
+func sentence(t tone, format string, arguments ...any) line {
+	l := row(t, format, arguments...)
+	l.wraps = true
+	return l
+}
+
+// unknown stands for a number that cannot be known now.
+const unknown = "?"
+
 // lines has the shards last, because there may be thousands. Other tables have at most limit rows.
 func (s Snapshot) lines(limit int) []line {
 	lines := []line{row(heading, "%s  %s -> %s", s.At.Format("15:04:05 MST"), s.Stream, s.Table), s.shardsLine(), s.deadLettersLine()}
+	lines = append(lines, s.abandonedLines()...)
 	if len(s.Paused) > 0 {
 		lines = append(lines, s.pausedLine())
 	}
 	for _, o := range s.Outages {
-		lines = append(lines, row(alarm, "Down for %s, with %s waiting: %s", s.since(o.Since), terminal.Some(o.Shards, "shard"), o.Dependency))
+		lines = append(lines, s.outageLine(o))
 	}
+	lines = append(lines, s.searchLines()...)
 	for _, problem := range s.Problems {
-		lines = append(lines, line{text: "Not read: " + terminal.Safe(problem), tone: caution, wraps: true})
+		lines = append(lines, sentence(caution, "Not read: %s", problem))
 	}
 	return slices.Concat(lines,
 		table(row(heading, keyColumns, "UNITS/S", "PARKED", "OLDEST", "HOT KEY"), s.HotKeys, s.keyRow, limit),
-		table(row(heading, keyColumns, "", "PARKED", "OLDEST", "KEY WHOSE PARTITION OTHERS FILL"), s.ShutOut, s.keyRow, limit),
-		table(row(heading, jobColumns, "PROCESSED", "TOTAL", "FAILED", "MOVED", "RUNNING JOB"), s.Jobs, s.jobRow, limit),
+		table(row(heading, keyColumns, "UNITS/S", "PARKED", "OLDEST", "KEY WHOSE PARTITION OTHERS FILL"), s.ShutOut, s.keyRow, limit),
+		table(row(heading, jobColumns, "PROCESSED", "TOTAL", "FAILED", "LAST PROGRESS", "RUNNING JOB"), s.Jobs, s.jobRow, limit),
 		table(row(heading, skipColumns, "UNMATCHED", "MISSED", "DUPLICATES", "BY RULE", "SKIPPED IN JOB"), s.jobsWithSkips(), skipRow, limit),
-		table(row(heading, shardColumns, "SHARD", "STATE", "LAG", "DOCS/S", "PARKED", "MOVED"), s.Shards, s.shardRow, math.MaxInt))
+		table(row(heading, shardColumns, "SHARD", "STATE", "LAG", "DOCS/S", "PARKED", "LAST PROGRESS"), s.Shards, s.shardRow, math.MaxInt))
 }
 
 const (
 	keyColumns   = "%11s  %11s  %9s  %s"
-	jobColumns   = "%11s  %11s  %9s  %11s  %s"
+	jobColumns   = "%11s  %11s  %9s  %13s  %s"
 	skipColumns  = "%11s  %11s  %10s  %10s  %s"
-	shardColumns = "%-20s  %-7s  %8s  %9s  %11s  %11s"
+	shardColumns = "%-20s  %-7s  %8s  %9s  %11s  %13s"
 )
 
 func table[Row any](head line, rows []Row, format func(Row) line, limit int) []line {
@@ -97,17 +109,41 @@ func (s Snapshot) shardsLine() line {
 			states = append(states, terminal.Count(counts[state])+" "+string(state))
 		}
 	}
-	return row(worst, "%s: %s. %s documents a second.", terminal.Some(len(s.Shards), "shard"), strings.Join(states, ", "), rate(perSecond))
+	speed := terminal.Some(int64(math.Ceil(perSecond)), "document") + " a second."
+	if partial := slices.ContainsFunc(s.Shards, func(shard Shard) bool { return shard.RateUnknown }); partial && perSecond > 0 {
+		speed = "At least " + speed
+	} else if partial {
+		speed = "The documents a second are unknown."
+	}
+	return sentence(worst, "%s: %s. %s", terminal.Some(len(s.Shards), "shard"), strings.Join(states, ", "), speed)
+}
+
+func (s Snapshot) outageLine(o Outage) line {
+	waiting := terminal.Some(o.Shards, "shard")
+	if o.Shards == 0 {
+		waiting = terminal.Some(o.Parked, "parked document")
+	}
+	return sentence(alarm, "Down for %s, with %s waiting: %s", s.since(o.Since), waiting, o.Dependency)
+}
+
+// searchLines explains an idle shard whose lag is not known.
+func (s Snapshot) searchLines() []line {
+	if !slices.ContainsFunc(s.Shards, func(shard Shard) bool { return shard.State == Idle && shard.Lag == nil }) {
+		return nil
+	}
+	const why = "An idle shard with a lag of ? got no record in the last %.0f minutes. top is still searching it for older ones."
+	return []line{sentence(plain, why, recentTime.Minutes())}
 }
 
 func (s Snapshot) deadLettersLine() line {
+	const late = "SQS's count can be a minute late."
 	switch {
 	case s.DeadLetters == nil:
 		return row(caution, "Dead letters: unknown.")
 	case *s.DeadLetters == 0:
-		return row(plain, "No dead letters.")
+		return row(plain, "No dead letters. %s", late)
 	default:
-		return row(caution, "%s.", terminal.Some(*s.DeadLetters, "dead letter"))
+		return row(caution, "%s. %s", terminal.Some(*s.DeadLetters, "dead letter"), late)
 	}
 }
 
@@ -119,7 +155,11 @@ func (s Snapshot) keyRow(k HotKey) line {
 	case k.Index != "":
 		name = k.Table + ", index on " + k.Index + ": " + k.Key
 	}
-	return row(plain, keyColumns, countIfAny(k.Pace), countIfAny(k.Parked), s.since(k.Oldest), name)
+	units := unknown
+	if k.Units != nil {
+		units = terminal.Count(*k.Units)
+	}
+	return row(plain, keyColumns, units, countIfAny(k.Parked), s.since(k.Oldest), name)
 }
 
 func (s Snapshot) jobRow(j jobstatus.Status) line {
@@ -145,11 +185,18 @@ func skipRow(j jobstatus.Status) line {
 }
 
 func (s Snapshot) shardRow(shard Shard) line {
-	lag := "?"
+	lag, perSecond, parked := unknown, unknown, unknown
 	if shard.Lag != nil {
 		lag = short(shard.Lag.duration())
 	}
-	return row(tones[shard.State], shardColumns, shard.ID, shard.State, lag, rate(shard.Rate), countIfAny(shard.Parked), s.ago(shard.MovedAt))
+	if !shard.RateUnknown {
+		perSecond = rate(shard.Rate)
+	}
+	progress := unknown
+	if !shard.ParkedUnknown {
+		parked, progress = countIfAny(shard.Parked), s.ago(shard.MovedAt)
+	}
+	return row(tones[shard.State], shardColumns, shard.ID, shard.State, lag, perSecond, parked, progress)
 }
 
 func (s Snapshot) since(t time.Time) string {

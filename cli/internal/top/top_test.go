@@ -3,6 +3,7 @@ package top
 import (
 	"context"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"strconv"
@@ -20,6 +21,7 @@ import (
 	"github.com/sluice/sluice/internal/jobstatus"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/redrive"
 	"github.com/sluice/sluice/internal/retry"
 	. "github.com/sluice/sluice/internal/testbed"
 )
@@ -64,7 +66,10 @@ func withRig(t *testing.T, shards int, test func(*testing.T, *rig)) {
 			if call.Service == "lambda" && len(call.Body) == 0 {
 				call.Operation = "ReadLambda"
 			}
-			const reads = "DescribeStreamSummary ListShards GetShardIterator GetRecords GetItem Query Scan GetQueueAttributes ReadLambda"
+			if call.Service == "s3" && len(call.Body) == 0 {
+				call.Operation = "ReadS3"
+			}
+			const reads = "DescribeStreamSummary ListShards GetShardIterator GetRecords GetItem Query Scan GetQueueAttributes ReadLambda ReadS3"
 			if !slices.Contains(strings.Fields(reads), call.Operation) {
 				t.Errorf("top called %s", call.Operation)
 			}
@@ -87,6 +92,7 @@ func (r *rig) kinesis() jsonrpc.Service {
 		NextToken, ShardIterator, StartingSequenceNumber string
 		Shard                                            string `json:"ShardId"`
 		Limit                                            int
+		Timestamp                                        float64
 	}
 	serve := jsonrpc.Operation[request, members]
 	iterator := func(shard, at int) string { return fmt.Sprint(shard, at, time.Now().Unix()) }
@@ -105,9 +111,13 @@ func (r *rig) kinesis() jsonrpc.Service {
 		"GetShardIterator": serve(func(_ context.Context, in *request) (members, error) {
 			shard := Must(strconv.Atoi(strings.TrimPrefix(in.Shard, "shardId-")))(r.T)
 			for at, stored := range r.shards[shard] {
-				if stored != nil && stored.Position.Sequence == in.StartingSequenceNumber {
+				if stored != nil && (stored.Position.Sequence == in.StartingSequenceNumber ||
+					in.Timestamp > 0 && float64(stored.Position.Arrival.Unix()) >= in.Timestamp) {
 					return members{"ShardIterator": iterator(shard, at)}, nil
 				}
+			}
+			if in.Timestamp > 0 {
+				return members{"ShardIterator": iterator(shard, len(r.shards[shard]))}, nil
 			}
 			if in.StartingSequenceNumber != "" {
 				return nil, jsonrpc.Errorf("InvalidArgumentException", "the number did not come from this stream")
@@ -134,7 +144,7 @@ func (r *rig) kinesis() jsonrpc.Service {
 					"ApproximateArrivalTimestamp": float64(next.Position.Arrival.UnixMilli()) / 1000,
 				})
 			}
-			page := members{"Records": records, "MillisBehindLatest": len(stored) - at}
+			page := members{"Records": records, "MillisBehindLatest": 60_000 * (len(stored) - at)}
 			if at < len(stored) || !r.closed[shard] {
 				page["NextShardIterator"] = iterator(shard, at)
 			}
@@ -249,15 +259,125 @@ func TestAMarkInsideAnAggregateLeavesItUnread(t *testing.T) {
 	})
 }
 
+// quiet adds a stretch that takes so many reads to cross.
+func (r *rig) quiet(shard, pages int) {
+	r.shards[shard] = append(r.shards[shard], make([]*record.Record, pages)...)
+}
+
 func TestEmptyPagesAreNotTakenForTheEnd(t *testing.T) {
 	withRig(t, 1, func(t *testing.T, r *rig) {
 		r.work(r.put(0, good))
-		r.shards[0] = append(r.shards[0], make([]*record.Record, readsAtATime+1)...)
+		r.quiet(0, readsAtATime+1)
+		time.Sleep(time.Hour)
 		r.put(0, good)
 		time.Sleep(10 * time.Second)
 		r.want("0 unknown ?")
-		r.want("0 busy 16s")
-		Equal(t, "reads, one a second", r.calls["GetRecords"], 7)
+		r.want("0 busy 17s")
+		Equal(t, "reads, one a second", r.calls["GetRecords"], 8)
+	})
+}
+
+func TestALongIdleShardIsIdleWhileTheSearchGoesOn(t *testing.T) {
+	withRig(t, 3, func(t *testing.T, r *rig) {
+		for shard := range 3 {
+			r.work(r.put(shard, good))
+			r.quiet(shard, 3*readsAtATime-2)
+		}
+		time.Sleep(time.Hour)
+		r.put(1, good)
+		time.Sleep(time.Hour)
+		r.put(2, good)
+		time.Sleep(3 * time.Minute)
+		Contains(t, text(r.want("2 stuck ?", "0 idle ?", "1 idle ?")), "got no record in the last 5 minutes. top is still searching")
+
+		// A throttle does not send the search back to its start.
+		r.faults["GetRecords"] = front.Fault{Code: front.Throughput}
+		Contains(t, text(r.monitor.Read(t.Context())), "3 unknown")
+		clear(r.faults)
+		r.monitor.Read(t.Context())
+		r.want("1 stuck 1h03m", "2 stuck 3m16s", "0 idle 0s")
+
+		// Nor does an iterator that has expired.
+		time.Sleep(time.Hour)
+		r.want("1 stuck 2h03m", "2 stuck 1h03m", "0 idle 0s")
+	})
+}
+
+func TestARateIsNotShownOnceItIsOutOfDate(t *testing.T) {
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		for range 60 {
+			time.Sleep(time.Second)
+			r.work(r.put(0, Many(5, `{"pk":"%d","sk":"s"}`)...))
+		}
+		r.put(0, good) // Lambda stops invoking the worker.
+		Contains(t, text(r.want("0 busy 0s")), " 5 documents a second.")
+		time.Sleep(rateLasts + time.Second)
+		s := r.want("0 busy 11s")
+		Contains(t, text(s), "The documents a second are unknown.", "11s          ?")
+		Equal(t, "the JSON's rate, and whether it is unknown", []any{s.Shards[0].Rate, s.Shards[0].RateUnknown}, []any{0.0, true})
+		time.Sleep(stuckAfter)
+		Contains(t, text(r.want("0 stuck 2m11s")), " 0 documents a second.")
+	})
+}
+
+func TestAShardWithSlowBatchesKeepsItsRateBetweenThem(t *testing.T) {
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		records := r.put(0, Many(150, `{"pk":"%d","sk":"s"}`)...)
+		var s Snapshot
+		for batch := range 3 {
+			for range 4 {
+				time.Sleep(10 * time.Second)
+				s = r.monitor.Read(t.Context())
+			}
+			r.work(records[40*batch : 40*batch+40])
+		}
+		Equal(t, "state, and rate to the nearest document", []any{s.Shards[0].State, math.Round(s.Shards[0].Rate)}, []any{Behind, 1.0})
+	})
+}
+
+func TestAnOutageIsNotShownOnceNothingWaitsForIt(t *testing.T) {
+	for name, end := range map[string]func(*rig, []record.Record) string{
+		"the hold has ended": func(r *rig, batch []record.Record) string {
+			for r.Process(batch).HandedBack > 0 {
+				Equal(r.T, "outages while it is invoked", len(r.monitor.Read(r.T.Context()).Outages), 1)
+			}
+			time.Sleep(justMoved)
+			return "0 idle 0s"
+		},
+		"the batch was abandoned and redriven": func(r *rig, batch []record.Record) string {
+			Check(r.T, emulator.Abandon(r.T.Context(), r.Deployment, batch))
+			r.Calm()
+			Must(r.Redrive(redrive.Redrive{}))(r.T)
+			return "0 idle 0s"
+		},
+		"the worker is no longer invoked": func(_ *rig, batch []record.Record) string {
+			time.Sleep(time.Until(batch[0].Position.Arrival.Add(3 * time.Minute)))
+			return "0 stuck 3m00s"
+		},
+	} {
+		withRig(t, 1, func(t *testing.T, r *rig) {
+			r.work(r.put(0, good))
+			r.Fail(r.Writes, front.Fault{Code: front.ServerError})
+			batch := r.put(0, good)
+			r.Process(batch)
+			Equal(t, "outages after "+name, r.want(end(r, batch)).Outages, []Outage{})
+		})
+	}
+}
+
+func TestAbandonedBatchesAreCountedOrSaidToBeUnknown(t *testing.T) {
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		for range 2 {
+			Check(t, emulator.Abandon(t.Context(), r.Deployment, r.put(0, good)))
+			time.Sleep(time.Minute)
+		}
+		Contains(t, text(r.want("0 idle 0s")), "2 abandoned batches, the first from 2m00s ago. To write their records: sluice redrive")
+		r.put(0, good)
+		r.faults["ReadS3"] = front.Fault{Code: front.Denied}
+		time.Sleep(bucketEvery)
+		s := r.want("0 busy 10s")
+		Contains(t, text(s), "Abandoned batches are unknown: listing bucket")
+		Equal(t, "batches", s.Abandoned.Batches, nil)
 	})
 }
 
@@ -348,7 +468,7 @@ func TestSkipsAreShownForJobsAndForRecordsWithoutOne(t *testing.T) {
 
 func TestWhatCannotBeReadIsUnknown(t *testing.T) {
 	for operation, want := range map[string][]string{
-		"GetItem":            {"2 shards: 2 unknown.", "Not read: 2 shards: reading status table"},
+		"GetItem":            {"2 shards: 2 unknown. The documents a second are unknown.", "?          ?            ?", "Not read: 2 shards: reading status"},
 		"GetRecords":         {"2 shards: 2 unknown.", "Not read: 2 shards: reading stream"},
 		"GetQueueAttributes": {"Dead letters: unknown.", "2 idle"},
 		"Scan":               {"Not read: finding jobs", "2 idle"},
@@ -379,10 +499,10 @@ func TestKeysAndOutagesAreSummedOverShards(t *testing.T) {
 	s.gather([]reading{
 		shard("a", 990, ledger.HotKey{Table: "t", Pace: 900}),
 		shard("b", 900, ledger.HotKey{Table: "t", Index: "day", Key: "parked", Pace: 500}),
-	})
+	}, parked{drained: &ledger.Drained{}})
 	Contains(t, text(s), "Down for 1m40s, with 2 shards waiting: the service", `
     UNITS/S       PARKED     OLDEST  HOT KEY
-         80        1,200      1m40s  t parked
+          ?        1,200      1m40s  t parked
         900            -          -  t, as a whole
         500            -          -  t, index on day: parked
 `)
