@@ -88,3 +88,13 @@ func TestParkedDocumentsOutlastTheirShard(t *testing.T) {
 		Equal(t, "shards, and parked documents", []int{len(s.Shards), s.HotKeys[0].Parked}, []int{2, parked})
 	})
 }
+
+func TestAParcelThatGoesWellCostsNoWriteForTop(t *testing.T) {
+	Virtual(t, Options{Parking: true}, func(t *testing.T, b *Bed) {
+		monitor := parkBacklog(b, Many(400, `{"pk":"hot","sk":"%d"}`))
+		time.Sleep(10 * time.Minute) // The worker forgets the key's pace.
+		notes := b.Fail(func(call front.Call) bool { return strings.Contains(string(call.Body), "drained#") }, front.Fault{})
+		b.DrainParcels(b.TakeParcels()...)
+		Equal(t, "notes, and hot keys", []int{int(notes.Load()), len(monitor.Read(t.Context()).HotKeys)}, []int{0, 0})
+	})
+}
