@@ -468,7 +468,7 @@ func TestSkipsAreShownForJobsAndForRecordsWithoutOne(t *testing.T) {
 
 func TestWhatCannotBeReadIsUnknown(t *testing.T) {
 	for operation, want := range map[string][]string{
-		"GetItem":            {"2 shards: 2 unknown. The documents a second are unknown.", "?          ?            ?", "Not read: 2 shards: reading status"},
+		"GetItem":            {"2 unknown. The documents a second are unknown.", "?            ?", "Not read: 2 shards: reading status table"},
 		"GetRecords":         {"2 shards: 2 unknown.", "Not read: 2 shards: reading stream"},
 		"GetQueueAttributes": {"Dead letters: unknown.", "2 idle"},
 		"Scan":               {"Not read: finding jobs", "2 idle"},

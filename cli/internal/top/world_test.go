@@ -3,7 +3,7 @@ package top_test
 import (
 	"bytes"
 	"context"
-	"crypto/md5" //nolint:gosec // Kinesis places partition keys by MD5.
+	"crypto/md5"
 	"fmt"
 	"io"
 	"net/http"
@@ -192,7 +192,7 @@ func (w *world) send(shard int, of kind, count int) {
 
 func keyOfShard(shard int) string {
 	for n := 0; ; n++ {
-		if key := strconv.Itoa(n); int(md5.Sum([]byte(key))[0])*worldShards/256 == shard { //nolint:gosec // As above.
+		if key := strconv.Itoa(n); int(md5.Sum([]byte(key))[0])*worldShards/256 == shard {
 			return key
 		}
 	}
