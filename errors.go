@@ -31,5 +31,5 @@ func Fault(err error) error {
 	if err == nil {
 		return nil
 	}
-	return retry.Fault(err, "the transform says that the deployment is at fault: mend what its error names")
+	return retry.Fault(err, "the transform says that the deployment is at fault: fix what its error names")
 }

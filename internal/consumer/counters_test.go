@@ -187,7 +187,7 @@ func TestRedriveOfAnAbandonedBatchKnowsWhatWasAdded(t *testing.T) {
 		Check(t, emulator.Abandon(t.Context(), b.Deployment, b.Records(amount("a", "16"))))
 		time.Sleep(29 * 24 * time.Hour)
 		result := Must(b.Redrive(redrive.Redrive{}))(t)
-		Contains(t, strings.Join(result.Warnings, ""), "may no longer say which of its adds were made")
+		Contains(t, strings.Join(result.Warnings, ""), "may have forgotten which of its counter updates")
 		b.WantItems(total("a", "15"))
 	})
 }

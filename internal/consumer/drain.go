@@ -19,7 +19,7 @@ import (
 // returnAfter is the pause before a parcel that met an error is delivered again.
 const returnAfter = 30 * time.Second
 
-var errParkedTooLong = fmt.Errorf("it was parked for %.0f days, and its key did not take it", ledger.LongestParked.Hours()/24)
+var errParkedTooLong = fmt.Errorf("it was parked for %.0f days, and still could not be written", ledger.LongestParked.Hours()/24)
 
 // HandleParcels is the Lambda handler for the parking queue. It returns an error only if the event is not from SQS,
 // or no parking queue is set.

@@ -52,7 +52,7 @@ func TestParcelWithNoCommitIsHandedBackWithinSecondsAndDroppedAfterAnHour(t *tes
 		b.Process(b.Records(Many(300, reading)...))
 		b.Calm()
 		orphan, written, started := *b.TakeParcels()[0].Body, itemCount(b), time.Now()
-		Refused(t, b.Worker.Drain(t.Context(), orphan).Cause, "has not been made yet")
+		Refused(t, b.Worker.Drain(t.Context(), orphan).Cause, "does not list the parcel yet")
 		Equal(t, "it waited for less than 3 s", time.Since(started) < 3*time.Second, true)
 		time.Sleep(time.Hour)
 		Check(t, b.Worker.Drain(t.Context(), orphan).Cause)

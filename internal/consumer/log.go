@@ -51,7 +51,7 @@ func (l *batchLog) failure(letter dlq.Letter) {
 }
 
 func (l *batchLog) doubt(doubt change.Doubt) {
-	l.out.Warn("an item may differ from the one-by-one result", "table", doubt.Table, "key", doubt.Key.String(), "why", doubt.Why)
+	l.out.Warn("an item may be wrong", "table", doubt.Table, "key", doubt.Key.String(), "why", doubt.Why)
 }
 
 func (l *batchLog) pacing(report apply.Report) {
@@ -66,18 +66,19 @@ func (l *batchLog) pacing(report apply.Report) {
 func (l *batchLog) waiting(outage retry.Outage) {
 	log := l.out.With("dependency", outage.Dependency, "since", outage.Since, "error", cause.Redact(outage.Cause))
 	if outage.Dependency == apply.DrainDependency {
-		log = log.With("remedy", "sluice doctor checks the parking queue; if it was purged, run sluice write-off --parcels")
+		log = log.With("remedy", "the shard waits until parked documents are written. "+
+			"sluice doctor checks the parking queue; if it was purged, run sluice write-off --parcels")
 	}
 	log.Warn("waiting for a dependency")
 }
 
 func (l *batchLog) stalledBehind(parcel, first string) {
-	l.out.Warn("a parcel follows one that is not being drained", "parcel", parcel, "follows", first,
+	l.out.Warn("a parcel waits for an earlier one that may be lost", "parcel", parcel, "follows", first,
 		"remedy", "if the parking queue was purged, run sluice write-off --parcels --before TIME")
 }
 
 func (l *batchLog) unstored(err error) {
-	l.out.Warn("the start of an outage was not stored, so its hold may run longer", "error", retry.Message(err))
+	l.out.Warn("the start of an outage was not stored, so the wait may last longer than retry.hold", "error", retry.Message(err))
 }
 
 func (l *batchLog) notParked(err error) {

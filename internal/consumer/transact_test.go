@@ -299,7 +299,7 @@ func TestRedriveRunsATransactionOnceAndNamesAnItemThatLaterWritesReached(t *test
 		b.FailFirst(1, b.WritesInTransaction, front.Fault{Code: front.ServerError, Applied: true})
 		result := Must(b.Redrive(redrive.Redrive{}))(t)
 		Equal(t, "redriven and doubtful", []int{result.Redriven, result.Doubtful}, []int{1, 1})
-		Contains(t, result.Warnings[0], "later writes had reached", `"a / s"`)
+		Contains(t, result.Warnings[0], "a transaction ran out of order", `"a / s"`)
 		b.WantItems(balance("a", 7))
 		b.WantCounts("j", 2, 0)
 		b.WantLetters()
@@ -412,7 +412,7 @@ func TestAnotherShardsLaterPutDoesNotHideAFailedTest(t *testing.T) {
 func TestRedriveWarnsIfALaterPutHidesATest(t *testing.T) {
 	Virtual(t, Options{Pipeline: shipping}, func(t *testing.T, b *Bed) {
 		b.Deliver(`{"op":"ship","pk":"a","sk":"s"}`, `{"pk":"a","sk":"s","status":"placed"}`)
-		Contains(t, strings.Join(Must(b.Redrive(redrive.Redrive{}))(t).Warnings, "\n"), "hides whether its write with else: fail", `"a / s"`)
+		Contains(t, strings.Join(Must(b.Redrive(redrive.Redrive{}))(t).Warnings, "\n"), "with else: fail could not be tested", `"a / s"`)
 	})
 }
 

@@ -73,13 +73,13 @@ func (d *delivery) tryTurn(ctx context.Context, p parking.Parcel) (*ledger.Ledge
 	case err != nil:
 		return nil, err
 	case own.Parcel() == nil && shard.State() == p.SentFrom && time.Since(p.SentAt) <= longestOpening:
-		return nil, &notYetError{why: "the commit that opens the parcel has not been made yet", wait: returnAfter, patience: patienceWhenNext}
+		return nil, &notYetError{why: "the status table does not list the parcel yet", wait: returnAfter, patience: patienceWhenNext}
 	case own.Parcel() == nil:
 		return own, nil
 	}
 	d.summary.BacklogAge = time.Since(own.Parcel().Oldest)
 	if reserved := time.Until(own.ReservedUntil()); reserved > 0 {
-		return nil, &notYetError{why: "another drain has the parcel", wait: reserved + time.Second}
+		return nil, &notYetError{why: "another invocation is writing the parcel", wait: reserved + time.Second}
 	}
 	// A parcel that has been parked for too long writes nothing more, so it follows nothing.
 	if time.Since(p.SentAt) <= ledger.LongestParked {

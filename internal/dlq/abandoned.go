@@ -59,7 +59,7 @@ func ParseAbandoned(document []byte) ([]record.Record, error) {
 		event, _ = jsontext.AppendUnquote(nil, event) // Unmarshal has checked it.
 		return record.ParseEvent(event)
 	default:
-		return nil, errors.New("it names a batch but holds no records: read them back from the stream by its KinesisBatchInfo")
+		return nil, errors.New("it names a batch but contains no records: read them back from the stream by its KinesisBatchInfo")
 	}
 }
 

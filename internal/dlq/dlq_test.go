@@ -58,7 +58,7 @@ func TestParseAbandoned(t *testing.T) {
 		Equal(t, "records", len(Must(dlq.ParseAbandoned([]byte(`{"version":"1.0","payload":`+payload+`}`)))(t)), 1)
 	}
 	_, err := dlq.ParseAbandoned([]byte(`{"KinesisBatchInfo":{}}`))
-	Refused(t, err, "holds no records")
+	Refused(t, err, "contains no records")
 }
 
 // FuzzLetter wants any bytes to survive the queue and an export exactly, in a body that SQS takes.

@@ -103,7 +103,7 @@ type Ownership struct {
 	Unsure bool
 }
 
-var errClaimChanging = retry.Again(errors.New("other documents kept claiming the same dedupe id"), 0)
+var errClaimChanging = retry.Again(errors.New("other documents with the same dedupe id kept being processed at the same time"), 0)
 
 // Claim makes one attempt to give a document its id. It goes by times of arrival, not by the clock, so that a redelivery or a
 // redrive gets the answer that the first delivery would have got.

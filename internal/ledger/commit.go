@@ -16,7 +16,7 @@ import (
 )
 
 // ErrMarkMoved means that something else is counting the same documents. They are safe to deliver again.
-var ErrMarkMoved = errors.New("another invocation moved the shard's mark; if this repeats, check that ParallelizationFactor is 1")
+var ErrMarkMoved = errors.New("another invocation moved the shard's checkpoint; if this repeats, check that ParallelizationFactor is 1")
 
 // transaction collects actions, and the first error in making one.
 type transaction struct {

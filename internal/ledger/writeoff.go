@@ -182,7 +182,7 @@ func (p Parcel) lossOf(job string) jobstatus.Failure {
 		"they are in %s, from sequence number %s to %s",
 		p.Jobs[job], p.Shard, p.FirstSequence, p.LastSequence)
 	if p.Footprint.HasUpdates() {
-		why += "; some of their adds may have been made"
+		why += "; counters may already include some of them"
 	}
 	return jobstatus.Failure{
 		ID: p.Name, Job: job, Reason: change.Exhausted.String(), Error: why, FailedAt: time.Now(), Key: p.Hot.Key,

@@ -133,7 +133,7 @@ func TestWorkerLogsTheDoubtOfASumThatItFinishesForAKilledRedrive(t *testing.T) {
 		killAfterAdds(b)
 		deliverToChild(b, count)
 		b.Deliver("not JSON")
-		Contains(t, b.Log.String(), "an item may differ from the one-by-one result")
+		Contains(t, b.Log.String(), "an item may be wrong")
 		b.WantItems(`{"last":"first","n":2,"pk":"a","resets":1,"sk":"s"}`)
 	})
 }

@@ -100,10 +100,11 @@ func TestAnIfThatNeverPassesIsAWarning(t *testing.T) {
 	const file = "write: merge\npick: pk\nif: "
 	stock := []preload.Item{{Attributes: item.Item{"pk": item.String("a"), "left": item.Number("5")}}}
 	for rule, want := range map[string]string{
-		`{lfet: {above: 0}}`:                     "line 3 of the pipeline: if passes for no document",
-		`{left: {at_least: "{n}"}}`:              `if misses only by type: the stored field left is a number, "5", where the rule has a string`,
+		`{lfet: {above: 0}}`: "line 3 of the pipeline: if is false for every document",
+		`{left: {at_least: "{n}"}}`: `if is false only because the types differ: the stored field left is a number, "5", ` +
+			`where the rule has a string`,
 		`{left: {at_least: "{n | number}"}}`:     "",
-		"{left: 9}\nelse: fail":                  "if passes for no document",
+		"{left: 9}\nelse: fail":                  "if is false for every document",
 		"{left: 9}\nwhen: {n: {present: false}}": "when matches no document",
 	} {
 		warnings := checkOf(t, Pipeline(t, file+rule), stock, `{"pk":"a","n":"2"}`, `{"pk":"a","n":"7"}`).Warnings
