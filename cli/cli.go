@@ -1,4 +1,4 @@
-// Package cli is the sluice command: it tries pipelines, sends jobs, and reads and repairs their failures.
+// Package cli is the sluice command: it writes projects, tries pipelines, sends jobs, and reads and repairs their failures.
 package cli
 
 import (
@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/alecthomas/kong"
+	"github.com/willabides/kongplete"
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/deployment"
@@ -19,27 +20,29 @@ import (
 )
 
 type commands struct {
-	Init    initCommand    `cmd:"" help:"Write a project that is ready to deploy."`
-	Run     runCommand     `cmd:"" help:"Run a file through the real worker on an embedded AWS."`
+	Init    initCommand    `cmd:"" help:"Write a new project that is ready to deploy."`
+	Upgrade upgradeCommand `cmd:"" help:"Bring a project to this version of Sluice, and keep your edits."`
+	Run     runCommand     `cmd:"" help:"Try a file's records with the real worker, on an emulated AWS."`
 	Check   checkCommand   `cmd:"" help:"Show what a file, or the stream's records, would become, and write nothing."`
-	Local   localCommand   `cmd:"" help:"Keep an embedded AWS and a worker running on loopback."`
-	Send    sendCommand    `cmd:"" help:"Put a file on the stream as one job."`
-	Status  statusCommand  `cmd:"" help:"List recent jobs, or show or follow one."`
+	Local   localCommand   `cmd:"" help:"Run a worker and an emulated AWS on this machine, to try the other commands."`
+	Send    sendCommand    `cmd:"" help:"Put a file's records on the stream, as one job."`
+	Status  statusCommand  `cmd:"" help:"List recent jobs, or show the progress of one."`
 	Top     topCommand     `cmd:"" help:"Watch shards, hot keys, outages and jobs, live."`
 	Pause   pauseCommand   `cmd:"" help:"Stop the worker, and say how long the stream keeps its records."`
 	Resume  resumeCommand  `cmd:"" help:"Start the worker again after a pause."`
 	Report  reportCommand  `cmd:"" help:"Group a job's failures by cause."`
-	Redrive redriveCommand `cmd:"" help:"Apply dead letters and abandoned batches at their original position."`
+	Redrive redriveCommand `cmd:"" help:"Try dead letters and abandoned batches again, in the stream's order."`
 	DLQ     struct {
-		Export exportCommand `cmd:"" help:"Write dead letters as JSON Lines or CSV, to be corrected."`
-		Drop   dropCommand   `cmd:"" help:"Discard dead letters."`
-	} `cmd:"" name:"dlq" help:"Export or discard dead letters."`
-	Verify   verifyCommand   `cmd:"" help:"Compare the table with what the pipeline makes of the stream."`
-	Replay   replayCommand   `cmd:"" help:"Undo a bad deploy: leave the table as if today's pipeline had run."`
-	Explain  explainCommand  `cmd:"" help:"Tell one item's story."`
-	WriteOff writeOffCommand `cmd:"" help:"Give up debts to a deleted table, or parcels that were purged."`
-	Doctor   doctorCommand   `cmd:"" help:"Check a deployment, and name each fault with its remedy."`
-	Version  versionCommand  `cmd:"" help:"Print the version."`
+		Export exportCommand `cmd:"" help:"Save dead letters as JSON Lines or CSV, so that you can correct them."`
+		Drop   dropCommand   `cmd:"" help:"Delete dead letters without writing their documents."`
+	} `cmd:"" name:"dlq" help:"Export or delete dead letters."`
+	Verify     verifyCommand     `cmd:"" help:"Check that the table contains what the stream's records should have written."`
+	Replay     replayCommand     `cmd:"" help:"Undo a bad deploy: give the items what today's pipeline would have written."`
+	Explain    explainCommand    `cmd:"" help:"Show which records wrote one item, and what each of them did."`
+	WriteOff   writeOffCommand   `cmd:"" help:"Stop waiting for writes to a deleted table, or from a purged parking queue."`
+	Doctor     doctorCommand     `cmd:"" help:"Check a deployment, and say how to fix each fault."`
+	Completion completionCommand `cmd:"" help:"Print the script that makes the Tab key work in bash, zsh or fish."`
+	Version    versionCommand    `cmd:"" help:"Print the version."`
 
 	Plan        planCommand      `cmd:"" name:"plan-records" hidden:""`
 	ShowVersion kong.VersionFlag `name:"version" hidden:""`
@@ -76,6 +79,7 @@ func Main(transform sluice.Transform, options ...sluice.Option) {
 func run(arguments []string, given userCode) exitCode {
 	parser := kong.Must(new(commands), kong.Name("sluice"), kong.Description(description), kong.Vars{"version": "sluice " + currentVersion()},
 		longHelp, kong.Bind(given), kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}))
+	kongplete.Complete(parser) // If a shell is asking how to complete a line, this answers and exits.
 	if len(arguments) == 0 {
 		arguments = []string{"--help"}
 	}
@@ -113,17 +117,18 @@ func remedyFor(err error) string {
 		for _, setting := range missing.Settings {
 			flags = append(flags, setting.Flag)
 		}
-		return "give --stack NAME, or the variables, or " + strings.Join(flags, " and ") + "; sluice local prints variables for a trial"
+		return "give --stack NAME, or " + strings.Join(flags, " and ") + ", or set those environment variables. " +
+			"To try the command without AWS, start sluice local, and set the variables that it prints"
 	}
 	switch _, exhausted := errors.AsType[*retry.ExhaustedError](err); {
 	case errors.Is(err, producer.ErrCutShort):
-		return "give --resume to continue that send, or choose another --job"
+		return "give --resume to send the rest of that job, or choose another --job"
 	case errors.Is(err, jobstatus.ErrJobExists):
-		return "choose another --job, or give --reuse to add to this one"
+		return "choose another --job, or give --reuse to add these documents to the existing job"
 	case errors.Is(err, jobstatus.ErrNoJob):
-		return "look for its id in sluice status; a job expires 30 days after its last change"
+		return "look for the job's id in sluice status. Sluice forgets a job 30 days after its last change"
 	case errors.Is(err, redrive.ErrNeedsForce):
-		return "give the worker's --pipeline, or --force if this is meant; --dry-run shows what would happen"
+		return "give the worker's --pipeline file, or give --force to redrive anyway. --dry-run shows what would be written"
 	case exhausted:
 		return "check the network, the region and AWS_ENDPOINT_URL, and run the command again"
 	}

@@ -14,7 +14,8 @@ type initCommand struct {
 }
 
 func (initCommand) Help() string {
-	return `The project has the SAM template, its settings, a worker and sample records.
+	return `The project has the SAM template, its settings, a worker and sample records. It also gets a copy of the source that this
+command was built from, so anyone can build it without access to Sluice's repository. Only sluice upgrade changes that copy.
 
 Example:
 
@@ -22,15 +23,25 @@ Example:
 }
 
 func (c initCommand) Run() error {
-	files, err := scaffold.Project{Dir: c.Dir, Go: c.Go}.Write()
+	release, err := scaffold.Running()
 	if err != nil {
 		return err
 	}
-	return show(c.jsonFlag, os.Stdout, map[string][]string{"files": files}, func(page *terminal.Page) {
+	files, err := scaffold.Project{Dir: c.Dir, Go: c.Go, Release: release}.Write()
+	if err != nil {
+		return err
+	}
+	result := struct {
+		Files []string     `json:"files"`
+		Pin   scaffold.Pin `json:"pin"`
+	}{files, release.Pin()}
+	warn(result.Pin.Warnings()...)
+	return show(c.jsonFlag, os.Stdout, result, func(page *terminal.Page) {
 		for _, file := range files {
 			page.Line("  %s", file)
 		}
 		page.Line("Wrote %s to %s. README.md says how to try the project, and how to deploy it.",
 			terminal.Some(len(files), "file"), terminal.Safe(c.Dir))
+		page.Line("The project builds with the copy of Sluice in %s, which is %s. Commit that folder too.", scaffold.SourceDir, result.Pin)
 	})
 }

@@ -1,4 +1,7 @@
-// Package scaffold writes a new project that is ready to deploy.
+// Package scaffold writes a new project that is ready to deploy, and upgrades one.
+//
+// A project contains the source of the command that made it. So it builds wherever that command came from, nothing changes
+// it but an upgrade, and the upgrade can tell the user's edits from what Sluice wrote.
 package scaffold
 
 import (
@@ -11,12 +14,9 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"text/template"
-
-	"github.com/sluice/sluice/internal/library"
 )
 
 // The files' names end in .tmpl, so that Go's tools leave them alone.
@@ -24,16 +24,15 @@ import (
 //go:embed all:common pipeline go
 var templates embed.FS
 
-const module = "github.com/sluice/sluice"
-
 // Project is what differs between new projects.
 type Project struct {
 	Dir string
 	// Go gives it a transform, in place of a pipeline file.
-	Go bool
+	Go      bool
+	Release Release
 }
 
-// Write creates the project in a folder that is new or empty, and returns its files' names.
+// Write creates the project in a folder that is new or empty, and returns the names of its files outside SourceDir.
 func (p Project) Write() ([]string, error) {
 	entries, err := os.ReadDir(p.Dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -42,27 +41,18 @@ func (p Project) Write() ([]string, error) {
 	if slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() != ".git" }) {
 		return nil, fmt.Errorf("%s is not empty: name a new folder", p.Dir)
 	}
-	files, err := p.render()
+	own, err := p.render()
 	if err != nil {
 		return nil, err
 	}
-	names := slices.Sorted(maps.Keys(files))
-	for _, name := range names {
-		file := filepath.Join(p.Dir, name)
-		//nolint:gosec // Source files are for all to read.
-		if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
-			return nil, err
-		}
-		//nolint:gosec // Source files are for all to read.
-		if err := os.WriteFile(file, files[name], 0o644); err != nil {
-			return nil, err
-		}
+	if err := own.writeTo(p.Dir); err != nil {
+		return nil, err
 	}
-	return names, nil
+	return slices.Sorted(maps.Keys(own)), p.Release.folder().writeTo(filepath.Join(p.Dir, SourceDir))
 }
 
-func (p Project) render() (map[string][]byte, error) {
-	files := map[string][]byte{"template.yaml": []byte(library.SAMTemplate)}
+func (p Project) render() (files, error) {
+	own := files{}
 	form := "pipeline"
 	if p.Go {
 		form = "go"
@@ -74,14 +64,21 @@ func (p Project) render() (map[string][]byte, error) {
 			}
 			var text bytes.Buffer
 			err = template.Must(template.ParseFS(templates, path)).Execute(&text, p)
-			files[strings.TrimSuffix(strings.TrimPrefix(path, folder+"/"), ".tmpl")] = text.Bytes()
+			own[strings.TrimSuffix(strings.TrimPrefix(path, folder+"/"), ".tmpl")] = text.Bytes()
 			return err
 		})
 		if err != nil {
 			return nil, err
 		}
 	}
-	return files, nil
+	maps.Copy(own, p.Release.generated())
+	m, err := parseModule(string(own["go.mod"]), "")
+	if err != nil {
+		return nil, err
+	}
+	mod, sums, err := m.pin(p.Release)
+	own["go.mod"], own["go.sum"] = []byte(mod), []byte(sums)
+	return own, err
 }
 
 var word = regexp.MustCompile(`[a-z0-9]+`)
@@ -94,18 +91,4 @@ func (p Project) Name() string {
 		return strings.TrimSuffix("sluice-"+name, "-")
 	}
 	return name
-}
-
-// Version is the version of Sluice that this program was built from. It is empty for a changed checkout.
-func (Project) Version() string {
-	build, ok := debug.ReadBuildInfo()
-	if !ok {
-		return ""
-	}
-	for _, m := range append(build.Deps, &build.Main) {
-		if m.Path == module && m.Replace == nil && strings.HasPrefix(m.Version, "v") && !strings.Contains(m.Version, "+") {
-			return m.Version
-		}
-	}
-	return ""
 }
