@@ -4,7 +4,7 @@ PYTHON ?= python3
 # On Linux the race detector needs a C compiler, and Go turns cgo off where it finds none.
 RACE = $(if $(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race,$(warning no C compiler: testing without the race detector))
 
-.PHONY: test test-race test-moto test-terraform test-localstack test-aws test-runtime soak mutate fuzz bench lint dist build-Worker
+.PHONY: test test-race test-moto test-terraform test-cdk test-localstack test-aws test-runtime soak mutate fuzz bench lint dist build-Worker
 
 # The race detector is ten times slower, so it gets the tests in which most goes on at once.
 test:
@@ -21,6 +21,9 @@ test-moto:
 
 test-terraform:
 	PYTHON=$(PYTHON) scripts/test-terraform.sh
+
+test-cdk:
+	go test -tags=cdk -count=1 -timeout=20m -run=CDK ./test/deployed
 
 test-localstack:
 	scripts/test-localstack.sh

@@ -77,7 +77,7 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "outage": outage, "items": items, "abandon": abandon, "skips": skips, "binary": binary,
+			"exits": exits, "outage": outage, "items": items, "abandon": abandon, "skips": skips, "binary": binary, "append": appendFile,
 		},
 	})
 }
@@ -87,6 +87,11 @@ func binary(script *testscript.TestScript, _ bool, arguments []string) {
 	data, err := hex.DecodeString(arguments[1])
 	script.Check(err)
 	script.Check(os.WriteFile(script.MkAbs(arguments[0]), data, 0o600))
+}
+
+// append FILE OTHER adds the text of one file to another.
+func appendFile(script *testscript.TestScript, _ bool, arguments []string) {
+	script.Check(os.WriteFile(script.MkAbs(arguments[0]), []byte(script.ReadFile(arguments[0])+script.ReadFile(arguments[1])), 0o600))
 }
 
 func deploy(t *testing.T, env *testscript.Env) {

@@ -13,9 +13,9 @@ import (
 
 var conflictMarkers = regexp.MustCompile(`(?ms)^<{7} yours\n(.*?)^\|{7} original\n(.*?)^={7}\n(.*?)^>{7} new\n`)
 
-// Lines merges plain text, in which every line ends with a newline. Where both sides have only added lines at one place,
+// Text merges plain text, in which every line ends with a newline. Where both sides have only added lines at one place,
 // it keeps both additions.
-func Lines(ctx context.Context, s Sides, winner Winner) (string, []Conflict, error) {
+func Text(ctx context.Context, s Sides, winner Winner) (string, []Conflict, error) {
 	marked, err := mergeFile(ctx, s)
 	var conflicts []Conflict
 	merged := conflictMarkers.ReplaceAllStringFunc(marked, func(found string) string {

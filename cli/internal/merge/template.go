@@ -103,10 +103,6 @@ func (m *merger) branches(ctx context.Context, path []string, head string, s Sid
 	if !ok || len(original.names) != 3 || len(yours.names) != 3 || len(updated.names) != 3 {
 		return "", false
 	}
-	// If one side asks another condition, the other side's branches may answer the wrong question.
-	if original.names[0] != yours.names[0] || original.names[0] != updated.names[0] {
-		return "", false
-	}
 	merged := head
 	for i, name := range yours.names {
 		merged += m.withLead(ctx, path, original.entries[original.names[i]], yours.entries[name], updated.entries[updated.names[i]])

@@ -179,7 +179,7 @@ func (p *plan) merge(ctx context.Context, name, original string) error {
 	if p.yours[name] == nil {
 		return nil // The user has deleted the file.
 	}
-	mergeFile, winner := merge.Lines, merge.User
+	mergeFile, winner := merge.Text, merge.User
 	if name == templateFile {
 		mergeFile = merge.Template
 	}

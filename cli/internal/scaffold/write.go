@@ -27,12 +27,20 @@ func (all files) writeTo(dir string) error {
 	return nil
 }
 
-type move struct{ from, to string }
+type rename struct{ from, to string }
+
+func (r rename) do() error { return os.Rename(r.from, r.to) }
+
+// move is one step of an upgrade, and the step that takes it back.
+type move struct{ forth, back rename }
+
+func plainMove(from, to string) move { return move{rename{from, to}, rename{to, from}} }
 
 // replace gives a project new files and, unless source is nil, a new copy of Sluice. It first writes them all to a folder of
 // its own, so that a full disk changes nothing, and then moves them into place. If a move fails, it takes the others back.
 //
-// The copy of Sluice moves last. If the process is killed before that, the next upgrade starts from the same original, and finishes the work.
+// The copy of Sluice moves last. If the process is killed before that, the next upgrade starts from the same original,
+// and finishes the work.
 func replace(dir string, changed, source files) error {
 	staging, err := os.MkdirTemp(dir, ".sluice-upgrade-")
 	if err != nil {
@@ -40,12 +48,12 @@ func replace(dir string, changed, source files) error {
 	}
 	moves, err := stage(dir, staging, changed, source)
 	for done := 0; err == nil && done < len(moves); done++ {
-		err = os.Rename(moves[done].from, moves[done].to)
+		err = moves[done].forth.do()
 		if err == nil {
 			continue
 		}
 		for _, made := range slices.Backward(moves[:done]) {
-			if undoErr := os.Rename(made.to, made.from); undoErr != nil {
+			if undoErr := made.back.do(); undoErr != nil {
 				return fmt.Errorf("%w; the project could not be restored (%w), and its earlier files are in %s", err, undoErr, staging)
 			}
 		}
@@ -57,39 +65,45 @@ func replace(dir string, changed, source files) error {
 	return removeErr
 }
 
-// stage writes the new files into staging, and returns the moves that swap them with the project's.
+// stage writes the new files into staging, and returns the moves that put them into the project.
 func stage(dir, staging string, changed, source files) ([]move, error) {
-	names := slices.Sorted(maps.Keys(changed))
 	if err := changed.writeTo(staging); err != nil {
 		return nil, err
 	}
-	if source != nil {
-		names = append(names, SourceDir)
-		writeErr := source.writeTo(filepath.Join(staging, SourceDir))
-		parentErr := os.MkdirAll(filepath.Dir(filepath.Join(dir, SourceDir)), 0o755) //nolint:gosec // Source files are for all to read.
-		if err := cmp.Or(writeErr, parentErr); err != nil {
-			return nil, err
-		}
-	}
 	var moves []move
-	for _, name := range names {
-		staged, target := filepath.Join(staging, name), filepath.Join(dir, name)
-		old, err := os.Stat(target)
-		if errors.Is(err, fs.ErrNotExist) {
-			moves = append(moves, move{staged, target})
-			continue
-		}
-		// A link stays a link, and a file keeps its permissions.
-		if err == nil && name != SourceDir {
-			target, err = filepath.EvalSymlinks(target)
-		}
-		if err == nil {
-			err = os.Chmod(staged, old.Mode().Perm())
-		}
+	for _, name := range slices.Sorted(maps.Keys(changed)) {
+		next, err := fileMove(filepath.Join(staging, name), filepath.Join(dir, name))
 		if err != nil {
 			return nil, err
 		}
-		moves = append(moves, move{target, staged + ".old"}, move{staged, target})
+		moves = append(moves, next)
 	}
-	return moves, nil
+	if source == nil {
+		return moves, nil
+	}
+	staged, target := filepath.Join(staging, SourceDir), filepath.Join(dir, SourceDir)
+	if _, err := os.Lstat(target); err == nil {
+		moves = append(moves, plainMove(target, staged+".old"))
+	}
+	if err := source.writeTo(staged); err != nil {
+		return nil, err
+	}
+	return append(moves, plainMove(staged, target)), os.MkdirAll(filepath.Dir(target), 0o755) //nolint:gosec // Source is for all to read.
+}
+
+// fileMove replaces a file in one step, so that it is never missing. A link stays a link, and the file keeps its permissions.
+func fileMove(staged, target string) (move, error) {
+	info, err := os.Stat(target)
+	if errors.Is(err, fs.ErrNotExist) {
+		return plainMove(staged, target), nil
+	}
+	old, readErr := os.ReadFile(target) //nolint:gosec // The user names the project.
+	target, linkErr := filepath.EvalSymlinks(target)
+	if err := cmp.Or(err, readErr, linkErr); err != nil {
+		return move{}, err
+	}
+	if err := os.WriteFile(staged+".old", old, info.Mode().Perm()); err != nil {
+		return move{}, err
+	}
+	return move{rename{staged, target}, rename{staged + ".old", target}}, os.Chmod(staged, info.Mode().Perm())
 }
