@@ -13,7 +13,7 @@ import (
 type upgradeCommand struct {
 	Dir        string `arg:"" default:"." help:"The project's folder (default: this one)."`
 	DryRun     bool   `help:"Say what would change, and write nothing."`
-	OnConflict string `enum:",keep,overwrite" default:"" placeholder:"keep|overwrite" help:"In each conflict, keep your version or take Sluice's."`
+	OnConflict string `enum:",keep,overwrite" default:"" placeholder:"keep|overwrite" help:"In conflicts, keep your text or take Sluice's."`
 	Force      bool   `help:"Go on although this command is older than the project's Sluice, or third_party/sluice has edits, which are lost."`
 	jsonFlag
 }

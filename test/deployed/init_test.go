@@ -60,8 +60,9 @@ func (w workstation) pinnedVersion(project string) string {
 // samBuild does what sam build does, for a teammate who has only the project's repository. It returns the worker.
 func (w workstation) samBuild(project string) string {
 	w.t.Helper()
-	w.sh(project, "git init -q; git add -A; git commit -qm change")
+	w.sh(project, "git init -q; echo '*.zip' >> .gitignore; git add -A; git commit -qm change")
 	w.sh("", "rm -rf scratch artifacts; git clone -q "+project+" scratch; rm -rf scratch/.git")
+	Contains(w.t, w.sh("scratch", "sluice upgrade --dry-run"), "Nothing to change")
 	w.sh("scratch", `make build-Worker ARTIFACTS_DIR="$PWD/../artifacts"`)
 	worker := Must(elf.Open(w.path("artifacts/bootstrap")))(w.t)
 	Equal(w.t, "the worker's architecture", worker.Machine, elf.EM_AARCH64)
@@ -117,5 +118,5 @@ func TestFromACloneToAWorker(t *testing.T) {
 	// So is a source that is no checkout.
 	w.sh("sluice", "rm -rf .git; go install -buildvcs=false ./cmd/sluice")
 	Contains(t, w.sh("", "sluice init unpacked"), "a build with no version")
-	w.sh("unpacked", "go vet ./...")
+	Contains(t, w.sh("unpacked", "go list -deps ./... tool"), module+"/cmd/sluice\n", "example.com/unpacked/cmd/worker\n")
 }

@@ -31,6 +31,7 @@ Resources:
     Properties:
       Timeout: 60
       Memory: 128
+      Fast: true
       Source: !If
         - FansOut
         - consumer
@@ -98,6 +99,9 @@ func TestBothSidesChangesAreKept(t *testing.T) {
 			yours: edits{"Value: !Ref Worker", `Value: {Ref: "Worker"}`}, sluice: edits{"!Ref Worker", "!Ref Role"},
 			want: edits{"!Ref Worker", "!Ref Role"},
 		},
+		"only another case": {
+			yours: edits{"Fast: true", "Fast: True"}, sluice: edits{"Fast: true", "Fast: false"}, want: edits{"Fast: true", "Fast: false"},
+		},
 		"another indentation": {
 			yours:  edits{"  Size:\n    Type: Number", "    Size:\n        Type: Number"},
 			sluice: edits{"Number\n", "Number\n    Default: 1\n  New:\n    Type: String\n"},
@@ -126,17 +130,19 @@ func TestBothSidesChangesAreKept(t *testing.T) {
 
 func TestConflictsAreNamed(t *testing.T) {
 	for path, c := range map[string]struct{ yours, sluice edits }{
-		"Resources.Worker.Properties.Timeout":                 {edits{"60", "90"}, edits{"60", "120"}},
-		"Resources.Worker.Properties.Memory":                  {edits{"128", "128 # as agreed"}, edits{"128", "256"}},
-		"Resources.Worker.Properties.Body":                    {edits{"three", "3"}, edits{"three", "III"}},
-		"Resources.Worker.Properties.Source":                  {edits{"- consumer", "- ours"}, edits{"- consumer", "- arn"}},
-		"Resources.Role.Properties.Statement.Key.Resource":    {edits{"Resource: key", "Resource: ours"}, edits{"Resource: key", "Resource: k"}},
-		"Resources.Role.Properties.Statement":                 {edits{"Action: all", "Action: ours"}, edits{"Effect: Deny", "Effect: Audit"}},
-		"Resources.Role.Properties.Statement.Table.Condition": {edits{"table\n", "table\n          Condition: a\n"}, edits{"table\n", "table\n          Condition: b\n"}},
+		"Resources.Worker.Properties.Timeout":              {edits{"60", "90"}, edits{"60", "120"}},
+		"Resources.Worker.Properties.Memory":               {edits{"128", "128 # as agreed"}, edits{"128", "256"}},
+		"Resources.Worker.Properties.Body":                 {edits{"three", "3"}, edits{"three", "III"}},
+		"Resources.Worker.Properties.Source":               {edits{"- consumer", "- ours"}, edits{"- consumer", "- arn"}},
+		"Resources.Role.Properties.Statement.Key.Resource": {edits{"Resource: key", "Resource: ours"}, edits{"Resource: key", "Resource: k"}},
+		"Resources.Role.Properties.Statement":              {edits{"Action: all", "Action: ours"}, edits{"Effect: Deny", "Effect: Audit"}},
+		"Resources.Role.Properties.Statement.Table.Condition": {
+			edits{"table\n", "table\n          Condition: a\n"}, edits{"table\n", "table\n          Condition: b\n"},
+		},
 		"Resources.Board": {
 			edits{"\nOutputs:", "  Board:\n    Type: Ours\n\nOutputs:"}, edits{"\nOutputs:", "  Board:\n    Size: 1\n\nOutputs:"},
 		},
-		"Outputs.Name": {edits{"  Name:\n    Value: !Ref Worker\n", "  Name:\n    Value: ours\n"}, edits{"  Name:\n    Value: !Ref Worker\n", "  Name: b\n"}},
+		"Outputs.Name": {edits{"!Ref Worker", "ours"}, edits{"  Name:\n    Value: !Ref Worker\n", "  Name: b\n"}},
 		"Parameters":   {edits{"Parameters:\n  Size:\n    Type: Number\n", ""}, edits{"Number", "String"}},
 	} {
 		t.Run(path, func(t *testing.T) {

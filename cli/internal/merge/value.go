@@ -51,6 +51,8 @@ func valueOf(node ast.Node) any {
 			elements = append(elements, valueOf(element))
 		}
 		return elements
+	case *ast.BoolNode:
+		return fmt.Sprint(n.Value)
 	case *ast.LiteralNode:
 		return n.Value.Value
 	case *ast.AnchorNode:

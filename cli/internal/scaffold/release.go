@@ -119,6 +119,8 @@ func (r Release) folder() files {
 	all[pinFile] = append(pin, '\n')
 	all[".gitattributes"] = []byte("# sluice upgrade replaces this folder. Git leaves its bytes alone, and reviews fold it away.\n" +
 		"* -text linguist-generated linguist-vendored\n")
+	all[".gitignore"] = []byte("# The build needs these, even if your own rules ignore their kind.\n!*" +
+		strings.Join(neededKinds, "\n!*") + "\n")
 	return all
 }
 

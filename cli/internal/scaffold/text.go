@@ -11,7 +11,7 @@ import (
 // decode returns a file's text without a byte-order mark, and with a plain newline at the end of every line.
 func decode(raw []byte) string {
 	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), raw) // These decoders replace what they cannot read.
-	text := strings.ReplaceAll(string(decoded), "\r\n", "\n")
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(decoded))
 	if text != "" && !strings.HasSuffix(text, "\n") {
 		text += "\n"
 	}

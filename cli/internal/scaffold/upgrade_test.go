@@ -245,7 +245,8 @@ func TestWarnings(t *testing.T) {
 	p.add("go.mod", "require "+module+" v0.0.0\nreplace "+module+" v0.0.0 => ../clone\n")
 	p.write("vendor/modules.txt", "# old\n")
 	p.write("samconfig.toml", `parameter_overrides = "ShardCount=\"0\" StartingPosition=\"TRIM_HORIZON\""`)
-	Contains(t, strings.Join(Must(p.upgrade(Upgrade{To: today(t)}))(t).Warnings, "\n"), "from ../clone", "go mod vendor", "line 1 of samconfig")
+	outcome := Must(p.upgrade(Upgrade{To: today(t)}))(t)
+	Contains(t, strings.Join(outcome.Warnings, "\n"), "from ../clone", "go mod vendor", "line 1 of samconfig")
 	Equal(t, "go.mod still names the clone", strings.Contains(p.read("go.mod"), "../clone"), false)
 
 	const yours = "Conditions:\n  Old: x\nResources:\n  Mine:\n    Condition: Old\n"
@@ -266,7 +267,8 @@ func TestAProjectGetsWhatItNeedsAndNoTests(t *testing.T) {
 		}
 	}
 	// Existing projects have these files at these places.
-	for _, name := range []string{"template.yaml", "cli/internal/scaffold/common/Makefile.tmpl", "cli/internal/scaffold/common/.gitignore.tmpl"} {
+	const common = "cli/internal/scaffold/common/"
+	for _, name := range []string{"template.yaml", common + "Makefile.tmpl", common + ".gitignore.tmpl"} {
 		Equal(t, name+" is there, and has no placeholder", r.files[name] != nil && !strings.Contains(string(r.files[name]), "{{."), true)
 	}
 }

@@ -102,6 +102,7 @@ func fileMove(staged, target string) (move, error) {
 	if err := cmp.Or(err, readErr, linkErr); err != nil {
 		return move{}, err
 	}
+	//nolint:gosec // The path is in the staging folder.
 	if err := os.WriteFile(staged+".old", old, info.Mode().Perm()); err != nil {
 		return move{}, err
 	}
