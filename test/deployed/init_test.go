@@ -84,11 +84,12 @@ func TestFromACloneToAWorker(t *testing.T) {
 	w.sh("", `git clone -q "file://$PWD/server" sluice; go -C sluice install ./cmd/sluice`)
 
 	// Neither a pull nor the loss of the clone changes what the installed command pins.
+	// Go notes a tag in its module cache, so the tag is one that no release will have.
 	const later = "the later commit is here"
 	w.sh("server", `
 		printf 'package sluice\n\nfunc init() { if len(later) == 0 { panic(later) } }\n\nvar later = "`+later+`"\n' > later.go
 		printf '  Later:\n    Value: new\n' >> template.yaml
-		git add -A; git commit -qm later; git tag v1.2.3`)
+		git add -A; git commit -qm later; git tag v1.999.0`)
 	w.sh("", "git -C sluice pull -q --tags; mv sluice away; sluice init orders; sluice init --go coded; mv away sluice")
 	for _, project := range []string{"orders", "coded"} {
 		Contains(t, w.pinnedVersion(project), "v0.0.0-", strings.TrimSpace(commit))
@@ -103,7 +104,7 @@ func TestFromACloneToAWorker(t *testing.T) {
 
 	// An upgrade is what brings the later commit.
 	w.sh("", `go -C sluice install ./cmd/sluice; printf '  Mine:\n    Value: kept\n' >> orders/template.yaml`)
-	Contains(t, w.sh("orders", "sluice upgrade"), "to v1.2.3.")
+	Contains(t, w.sh("orders", "sluice upgrade"), "to v1.999.0.")
 	Contains(t, w.read("orders/template.yaml"), "  Later:\n    Value: new\n", "  Mine:\n    Value: kept\n")
 	Equal(t, "the upgraded worker has the later commit", strings.Contains(w.samBuild("orders"), later), true)
 	Contains(t, w.read("artifacts/pipeline/pipeline.yaml"), "ORDER#")
@@ -111,9 +112,10 @@ func TestFromACloneToAWorker(t *testing.T) {
 
 	// Uncommitted changes are pinned too, with a warning. A file that is not source stays behind.
 	w.sh("sluice", "echo '// uncommitted' >> later.go; echo secret > cli/customers.csv; go install ./cmd/sluice")
-	Contains(t, w.sh("", "sluice init changed; test ! -e changed/third_party/sluice/cli/customers.csv"), "uncommitted changes", "v1.2.3+dirty")
+	Contains(t, w.sh("", "sluice init changed"), "uncommitted changes", "v1.999.0+dirty")
+	w.sh("changed", "test ! -e third_party/sluice/cli/customers.csv")
 	Contains(t, w.read("changed/third_party/sluice/later.go"), "// uncommitted")
-	Contains(t, w.read("changed/go.mod"), module+" v1.2.3\n")
+	Contains(t, w.read("changed/go.mod"), module+" v1.999.0\n")
 
 	// So is a source that is no checkout.
 	w.sh("sluice", "rm -rf .git; go install -buildvcs=false ./cmd/sluice")
