@@ -1,7 +1,7 @@
 version: "2"
 run:
   tests: true
-  build-tags: [rie, terraform]
+  build-tags: [cdk, rie, terraform]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, gocritic, gosec, lll, misspell, nilerr, noctx, nolintlint, revive, unconvert, unparam, usetesting]

@@ -187,8 +187,10 @@ func (t Traits) checkKind(w change.Write) error {
 	switch {
 	case !t.Guard && (!whole || w.IfExists && w.Op == change.Put || w.Version != ""):
 		return errors.New("with guard: false a write is a plain put or delete, with no version and no condition")
-	case !whole && w.Version != "" && (w.Op == change.Update || w.Dependence == nil || !w.Dependence.ByAttribute):
-		return fmt.Errorf("a %s cannot have a version here: use a merge of the pipeline file, or compare versions in a Transact", w.Op)
+	case w.Op == change.Update && w.Version != "":
+		return errors.New("an update cannot have a version, because every document's amounts count, in whatever order they come")
+	case !whole && w.Version != "" && (w.Dependence == nil || !w.Dependence.ByAttribute):
+		return errors.New("a merge cannot have a version here: in a pipeline file, add deep: true to it; in Go, compare versions in a Transact")
 	case w.Op == change.Update && w.IfExists && w.Dependence == nil:
 		return errors.New("an update cannot depend on its item's existence: its adds are summed with those of other documents")
 	case w.Op != change.Update && len(w.Add)+len(w.Max)+len(w.Min)+len(w.Union) > 0:

@@ -64,7 +64,7 @@ func (b *bank) checkSomeOrder() {
 }
 
 // sawLaterPut reports whether the worker has warned that a transaction did. It may only if a put could pass one of a shard's
-// first, whose call had failed: see the rare races in docs/guarantees.md.
+// first, whose call had failed: see docs/rare-cases.md.
 func (s *search) sawLaterPut() bool {
 	if !strings.Contains(s.Log.String(), "a transaction ran out of order") {
 		return false

@@ -78,7 +78,7 @@ func newBank(random *rand.Rand) *bank {
 	b.parking = b.plainPercent > 20 && w.oneIn(2)
 	// A transaction that is redriven beside plain writes could see any part of a round, which no order of documents gives.
 	b.redrivesEarly = b.plainPercent == 0 && b.form == coded
-	b.abandons = !b.repeats // A repeat would take the id of an abandoned document: see the rare races in docs/guarantees.md.
+	b.abandons = !b.repeats // A repeat would take the id of an abandoned document: see docs/rare-cases.md.
 	for range 1 + w.IntN(3) {
 		w.addShard(nil)
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 // ErrNoRecords means that a file is empty.
-var ErrNoRecords = errors.New("the file holds no records")
+var ErrNoRecords = errors.New("the file contains no records")
 
 // Infer returns the key and the indexes of every table that the pipeline names, that has items, or that the lines read or write.
 // An attribute without a type has that of the items. If they do not tell, it is a string, unless the lines have only numbers or
