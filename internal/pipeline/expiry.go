@@ -85,7 +85,7 @@ func (e *expiry) start(value item.Value) (time.Time, error) {
 	}
 	if epoch, ok := timestamp.ParseEpoch(text); ok {
 		if unit, ok := epoch.PlainUnit(); ok && unit != e.unit {
-			return time.Time{}, field.Errorf(e.from, "is %s, which is an epoch time in %s, and the ttl's unit is %s",
+			return time.Time{}, field.Errorf(e.from, "is %s, which is an epoch time in %s, and the ttl's unit is %s; give the ttl unit: %[2]s",
 				field.Quote(value), unit.Name, e.unit.Name)
 		}
 		if instant, ok := epoch.In(e.unit); ok && instant.Unix() >= 0 {

@@ -88,7 +88,7 @@ func (p *Pipeline) checkOldRoute(w *write, r, old *reading) error {
 	for _, rule := range slices.Concat(w.gate.required, w.gate.earlier) {
 		for _, t := range rule.tests {
 			if column := p.unloggedColumn(r, t.path); column != "" && w.gate.mayPass(old.Scope, isKnown) {
-				return fmt.Errorf("the change lacks the old value of column %s, so its old route is not known; %s%s",
+				return fmt.Errorf("the change lacks the old value of column %s, so Sluice cannot tell what the row wrote before; %s%s",
 					column, r.row.Remedy(), r.immutableAdvice(column))
 			}
 		}

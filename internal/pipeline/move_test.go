@@ -173,3 +173,27 @@ func TestARepeatedChangeDoesNotLeaveItsRouteAgain(t *testing.T) {
 		b.WantItems(`{"on":"yes","pk":"a","sk":"s"}`)
 	})
 }
+
+func TestAColumnNamedLikeTheChangeRecordsFieldDoesNotHideTheTable(t *testing.T) {
+	const orders = `
+format: debezium
+version: source.lsn
+routes:
+  - when: {source.table: orders}
+    writes:
+      - {set: {pk: "{source.table}#{id}", sk: s}, pick: [source]}
+      - {write: update, track: true, set: {pk: total, sk: s}, add: {n: 1}}
+unmatched: skip`
+	change := func(lsn int, op, before, after string) string {
+		return fmt.Sprintf(`{"op":%q,"source":{"table":"orders","lsn":%d},"before":%s,"after":%s}`, op, lsn, before, after)
+	}
+	Virtual(t, Options{Pipeline: orders}, func(_ *testing.T, b *Bed) {
+		const web, unknown, gone = `{"id":1,"source":"web"}`, `{"id":2,"source":null}`, `{"id":3,"source":"app"}`
+		b.Deliver(change(1, "c", "null", web), change(2, "c", "null", unknown), change(3, "c", "null", gone), change(4, "d", gone, "null"))
+		b.WantItems(`{"pk":"orders#1","sk":"s","source":"web"}`, `{"pk":"orders#2","sk":"s","source":null}`, `{"n":2,"pk":"total","sk":"s"}`)
+	})
+	Virtual(t, Options{Pipeline: `{format: dms, set: {pk: "{metadata.table-name}", sk: s}, pick: [metadata]}`}, func(_ *testing.T, b *Bed) {
+		b.Deliver(`{"data":{"metadata":"ours"},"metadata":{"record-type":"data","operation":"insert","table-name":"orders"}}`)
+		b.WantItems(`{"metadata":"ours","pk":"orders","sk":"s"}`)
+	})
+}

@@ -105,7 +105,7 @@ func (p *Pipeline) decode(r *reading, messageMemory int) {
 		return
 	}
 	if p.format.HasChanges() {
-		r.memory += messageMemory
+		r.memory, r.EnvelopeFormat = r.memory+messageMemory, p.format
 	}
 	r.row, r.Envelope = row, row.Envelope
 	if r.row.Before != nil {

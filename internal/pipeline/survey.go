@@ -228,6 +228,8 @@ func (v *Survey) hint(r *reference) string {
 	switch text := r.path.String(); {
 	case v.dotted[r]:
 		return fmt.Sprintf("; a name with a dot in it goes in brackets, as in %q", asOneName(r.path).String())
+	case strings.HasPrefix(text, "{") && strings.HasSuffix(text, "}"):
+		return "; this key takes the field's name without braces"
 	case strings.Contains(text, "|"):
 		return "; a filter needs a space on each side of its bar, as in {at | hour}"
 	case strings.ContainsAny(text, "+*(") || strings.Contains(text, " - ") || strings.Contains(text, " / "):

@@ -125,7 +125,7 @@ func (p *Pipeline) checkDeciders(tracked []*write, r *reading) error {
 
 // rowAlone is a scope in which paths find the fields and the name of the document's source table, and nothing else of its change.
 func (p *Pipeline) rowAlone(r *reading, fields item.Value) template.Scope {
-	s := template.Scope{Document: fields, Envelope: p.format.Around(fields, r.Envelope), Each: r.Each}
+	s := template.Scope{Document: fields, Envelope: p.format.Around(fields, r.Envelope), EnvelopeFormat: r.EnvelopeFormat, Each: r.Each}
 	if r.Parent != nil {
 		s.Parent = item.Object(item.Item{})
 	}

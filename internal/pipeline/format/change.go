@@ -88,6 +88,9 @@ func (f Format) NamesTable(path field.Path) bool { return leadsInto(path, layout
 // IsAboutChange reports whether a path is known to lead to a field that differs from one change of a row to the next.
 func (f Format) IsAboutChange(path field.Path) bool { return leadsInto(path, layouts[f].change) }
 
+// Defines reports whether a path leads to a field that the format is known to put around the row.
+func (f Format) Defines(path field.Path) bool { return f.NamesTable(path) || f.IsAboutChange(path) }
+
 // TellsKind reports whether the field at a path depends only on the kind of change.
 func (f Format) TellsKind(path field.Path) bool {
 	isRow := slices.ContainsFunc(layouts[f].rows, func(row field.Path) bool { return slices.Equal(row, path) })

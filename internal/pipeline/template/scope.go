@@ -16,6 +16,8 @@ type Scope struct {
 	Document item.Value
 	// Envelope is the change record from which a format took the document.
 	Envelope item.Value
+	// EnvelopeFormat knows the paths that the format puts into every change record.
+	EnvelopeFormat interface{ Defines(field.Path) bool }
 	// Parent is the object around the array of which the document is an element. Each is the path to that array.
 	Parent item.Value
 	Each   field.Path
@@ -48,8 +50,16 @@ func (s Scope) Require(path field.Path, neededBy string) (item.Value, error) {
 }
 
 // InDocument reports whether a path is looked up in the document, which is so if the document has the path's first name.
+// But a plain column named source has no fields of its own, so it does not hide the change record's source.table.
 func (s Scope) InDocument(path field.Path) bool {
-	return len(path) == 0 || path[:1].Find(s.Document) != nil
+	if len(path) == 0 {
+		return true
+	}
+	first := path[:1].Find(s.Document)
+	if first == nil {
+		return false
+	}
+	return len(path) == 1 || s.EnvelopeFormat == nil || item.Fields(first) != nil || !s.EnvelopeFormat.Defines(path)
 }
 
 // InEnvelope reports whether a path is looked up in the change record around the document.
