@@ -8,7 +8,7 @@ var longHelp = kong.Vars{
 	"embedded_key_help": "The table's key (default: pk,sk). A name may end in :S, :N or :B to give its type.",
 	"table_key_help":    "The key of another table that the pipeline writes to (default: the names in --key). It can be repeated.",
 	"index_help": "Give the table a global index on each of these attributes. A name may end in :S, :N or :B to give its type. " +
-		"Only --partitions limits an index.",
+		"Its writes are throttled only with --partitions.",
 	"items_help":  "The items that the table starts with, such as a --dump or a table's export. It can be repeated.",
 	"output_help": "Write the dead letters here, and the summary to stdout (default: stdout and stderr).",
 	"force_help": "Redrive even if the dead letters or abandoned batches failed under a different pipeline, " +
