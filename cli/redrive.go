@@ -89,7 +89,8 @@ func (c redriveCommand) Run(ctx context.Context) error {
 	warn(result.Warnings...)
 	if slices.ContainsFunc(result.Causes, isConflict) {
 		warn("Sluice cannot tell whether some dead letters are newer than their stored items; choose with --on-conflict keep or overwrite, " +
-			"and add --id to choose for one dead letter at a time")
+			"and add --id to choose for one dead letter at a time. If some stored values are older and some newer, neither is right: " +
+			"give either, and then run sluice replay --since, with a time before the failure")
 	}
 	showErr := show(c.jsonFlag, os.Stdout, result, result.print)
 	err = cmp.Or(err, showErr)

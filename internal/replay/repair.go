@@ -15,7 +15,8 @@ import (
 
 // Why an item is not exact.
 const (
-	whyEarlier     = "the old pipeline overwrote it, and the stream does not show what it had before; if that was nothing, give --assume-new"
+	whyEarlier = "the old pipeline overwrote it, and the stream does not show all that it had before; " +
+		"if only the stream's records ever wrote to it, give --assume-new"
 	whyVersion     = "it may have had a higher version than any that the stream shows for it"
 	whyExpired     = "it may have expired, and the stream does not show all that it had"
 	whyLeftover    = "only the old pipeline made it, but it has attributes that no record gives"
