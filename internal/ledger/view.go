@@ -25,8 +25,10 @@ type Backlog struct {
 
 // ShardView is what the status table says about a shard.
 type ShardView struct {
-	// Mark is the last position that Lambda will not deliver again, or nil.
+	// Mark is the last position that is settled or in an abandoned batch, or nil.
 	Mark *record.Position
+	// OldestOwed is the arrival of the first record of the open debt, or zero. The mark has passed that record, but the shard waits for it.
+	OldestOwed time.Time
 	// Activity is zero for a mark of format 1.
 	Activity
 	// Outages are what its next batch waits for.
@@ -37,13 +39,13 @@ type ShardView struct {
 	waitingThrough record.Position
 }
 
-// PassOver takes in that Lambda has abandoned a batch, and so has gone past its last record.
+// PassOver moves the view past the last record of an abandoned batch, because the shard no longer waits for that batch.
 func (v *ShardView) PassOver(last record.Position) {
 	last.Index = record.MaxDocuments
 	if v.Mark != nil && last.CompareSequence(*v.Mark) < 0 {
 		return
 	}
-	v.Mark = &last
+	v.Mark, v.OldestOwed = &last, time.Time{}
 	if last.CompareSequence(v.waitingThrough) >= 0 {
 		v.Outages = nil
 	}
@@ -61,6 +63,9 @@ func (s Store) View(ctx context.Context, shard record.Position) (ShardView, erro
 	}
 	if l.mark.Waiting != nil {
 		view.waitingThrough = l.mark.Waiting.Through.in(shard)
+	}
+	if l.mark.Debt != nil {
+		view.OldestOwed = l.mark.Debt.From.in(shard).Arrival
 	}
 	if l.mark.RedrivenThrough != nil {
 		view.PassOver(l.mark.RedrivenThrough.in(shard))

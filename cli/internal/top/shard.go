@@ -66,7 +66,7 @@ func (f *follower) read(ctx context.Context, store ledger.Store) (r reading) {
 	}
 	f.passAbandoned(ctx, &r.stored)
 	r.Lag, r.err = f.lag(ctx, r.stored)
-	if f.search.nothingWaits() { // A batch whose hold has ended leaves its outage in the mark.
+	if f.nothingWaits(r.stored) { // A batch that ended in dead letters leaves its outage in the mark, though nothing waits for it now.
 		r.stored.Outages = slices.DeleteFunc(r.stored.Outages, func(o retry.Outage) bool { return o.HoldEnded })
 	}
 	r.State, r.MovedAt = f.state(r), r.stored.At
@@ -89,7 +89,7 @@ func (f *follower) passAbandoned(ctx context.Context, stored *ledger.ShardView) 
 			f.abandonedKey, f.abandonedThrough = object.Key, last
 		}
 	}
-	if f.abandonedThrough != nil && f.abandonedThrough.Arrival.After(f.stream.oldest) {
+	if f.abandonedThrough != nil && !f.abandonedThrough.Arrival.Before(f.stream.oldest) {
 		stored.PassOver(*f.abandonedThrough)
 	}
 }
@@ -128,6 +128,9 @@ func (f *follower) lag(ctx context.Context, stored ledger.ShardView) (*Seconds, 
 		f.mark, f.seenAt, f.search = mark, time.Now(), f.stream.search(f.id, stored.Mark)
 		f.batchTime, f.stood = f.stood, 0
 	}
+	if !stored.OldestOwed.IsZero() { // Any record that waits in the stream is younger.
+		return new(secondsOf(time.Since(stored.OldestOwed))), nil
+	}
 	if stored.Mark != nil && time.Since(stored.At) < justMoved && !f.exact {
 		return new(secondsOf(time.Since(stored.Mark.Arrival))), nil
 	}
@@ -139,6 +142,10 @@ func (f *follower) lag(ctx context.Context, stored ledger.ShardView) (*Seconds, 
 	default:
 		return new(Seconds(0)), nil
 	}
+}
+
+func (f *follower) nothingWaits(stored ledger.ShardView) bool {
+	return stored.OldestOwed.IsZero() && f.search.nothingWaits()
 }
 
 func (f *follower) state(r reading) State {
@@ -153,7 +160,7 @@ func (f *follower) state(r reading) State {
 		return Waiting
 	case r.err != nil:
 		return Unknown
-	case f.search.nothingWaits():
+	case f.nothingWaits(r.stored):
 		return Idle
 	case !some || r.Lag == nil && lag < stuckAfter: // An older record may wait too.
 		return Unknown

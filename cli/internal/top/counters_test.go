@@ -1,0 +1,42 @@
+package top_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/cli/internal/top"
+	"github.com/sluice/sluice/internal/emulator"
+	"github.com/sluice/sluice/internal/emulator/front"
+	. "github.com/sluice/sluice/internal/testbed"
+)
+
+// The mark passes a counter's record before the counter is changed, so the stream alone would say that nothing waits.
+func TestAShardThatHasCountersLeftToChangeIsNotIdle(t *testing.T) {
+	for name, c := range map[string]struct {
+		fault   front.Fault
+		lasts   time.Duration
+		state   top.State
+		outages int
+	}{
+		"a missing permission":      {front.Fault{Code: front.Denied}, 3 * time.Minute, top.Stuck, 0},
+		"an outage":                 {front.Fault{Code: front.ServerError}, 3 * time.Minute, top.Waiting, 1},
+		"an outage beyond the hold": {front.Fault{Code: front.ServerError}, 15 * time.Minute, top.Waiting, 1},
+	} {
+		Virtual(t, Options{Pipeline: "{write: update, set: {pk: total, sk: s}, add: {n: 1}}"}, func(t *testing.T, b *Bed) {
+			read := func() []any {
+				s := Must(top.NewMonitor(t.Context(), b.Deployment))(t).Read(t.Context())
+				return []any{s.Shards[0].State, int(*s.Shards[0].Lag), len(s.Outages)}
+			}
+			b.Fail(b.Writes, c.fault)
+			batch, began := b.Put("key", `{}`, `{}`), time.Now()
+			for ; time.Since(began) < c.lasts; time.Sleep(10 * time.Second) {
+				Equal(t, "records handed back", b.Process(batch).HandedBack, len(batch))
+			}
+			lag := int(time.Since(began).Seconds())
+			Equal(t, "state, lag and outages in "+name, read(), []any{c.state, lag, c.outages})
+
+			Check(t, emulator.Abandon(t.Context(), b.Deployment, batch))
+			Equal(t, "once the batch is in the bucket, after "+name, read(), []any{top.Idle, 0, 0})
+		})
+	}
+}
