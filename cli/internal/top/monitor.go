@@ -83,6 +83,9 @@ func (m *Monitor) Read(ctx context.Context) Snapshot {
 	s.Abandoned = m.bucket.Abandoned
 	streamErr := m.stream.refresh(ctx)
 	readings, shardsErr := m.readShards(ctx, false)
+	if m.findChildren(ctx) {
+		readings, shardsErr = m.readShards(ctx, false)
+	}
 	parked, parkedErr := m.readParked(ctx, readings)
 	others.Wait()
 	if slices.Contains(s.Paused, mappings.Stream) {
@@ -123,6 +126,19 @@ func (m *Monitor) readShards(ctx context.Context, exact bool) ([]reading, error)
 		err = fmt.Errorf("%s: %w", terminal.Some(len(failed), "shard"), err)
 	}
 	return slices.DeleteFunc(readings, func(r reading) bool { return r.finished }), err
+}
+
+// findChildren lists the shards again if one has just been read to its end, and reports whether there are new ones. Otherwise a
+// parent would leave the screen up to listEvery before its children came, and their documents would be missing from the sum.
+func (m *Monitor) findChildren(ctx context.Context) bool {
+	for _, f := range m.shards {
+		if f.search != nil && f.search.outcome == ended && f.search.readAt.After(m.stream.listedAt) {
+			m.stream.listedAt = time.Time{}
+			_ = m.stream.refresh(ctx) // Ignore the error: the next reading tries again, and reports it.
+			return slices.ContainsFunc(m.stream.shards, func(id string) bool { return m.shards[id] == nil })
+		}
+	}
+	return false
 }
 
 // deadLetters returns the queue's depth. It includes the letters that a running command has received and so hidden.
