@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/cli/internal/terminal"
 	"github.com/sluice/sluice/cli/internal/top"
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/record"
@@ -106,4 +108,26 @@ func checkOutage(t *testing.T, b *Bed, d *breakdown) {
 	if shown < 30 {
 		t.Errorf("only %d of 40 readings show the outage", shown)
 	}
+}
+
+func TestTheScreenNamesEachDependencyPlainly(t *testing.T) {
+	want := func(t *testing.T, b *Bed, stored, shown string) {
+		s := Must(top.NewMonitor(t.Context(), b.Deployment))(t).Read(t.Context())
+		Equal(t, "the name in JSON", s.Outages[0].Dependency, stored)
+		var screen strings.Builder
+		s.Print(&terminal.Page{Out: &screen})
+		Contains(t, screen.String(), "with 1 shard waiting: "+shown+"\n")
+	}
+	Virtual(t, Options{Pipeline: "dedupe: {by: sk}"}, func(t *testing.T, b *Bed) {
+		b.Fail(func(call front.Call) bool { return strings.Contains(string(call.Body), "claim#") }, front.Fault{Code: front.ServerError})
+		b.Process(b.Put("key", `{"pk":"a","sk":"s"}`))
+		want(t, b, "claims in the status table", "dedupe ids in the status table")
+	})
+	Virtual(t, Options{Parking: true}, func(t *testing.T, b *Bed) {
+		documents := Many(400, `{"pk":"hot","sk":"%d"}`)
+		parkBacklog(b, documents)
+		b.Deploy("{write: merge, park_after: off}")
+		b.Process(b.Put("key", documents[len(documents)-1]))
+		want(t, b, "the drain of parked writes", "the writing of parked documents")
+	})
 }

@@ -1,6 +1,7 @@
 package top
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -118,12 +119,18 @@ func (s Snapshot) shardsLine() line {
 	return sentence(worst, "%s: %s. %s", terminal.Some(len(s.Shards), "shard"), strings.Join(states, ", "), speed)
 }
 
+// plainNames has the dependencies whose stored names use the engine's words. JSON keeps the stored names, which scripts may match.
+var plainNames = map[string]string{
+	"the drain of parked writes": "the writing of parked documents",
+	"claims in the status table": "dedupe ids in the status table",
+}
+
 func (s Snapshot) outageLine(o Outage) line {
 	waiting := terminal.Some(o.Shards, "shard")
 	if o.Shards == 0 {
 		waiting = terminal.Some(o.Parked, "parked document")
 	}
-	return sentence(alarm, "Down for %s, with %s waiting: %s", s.since(o.Since), waiting, o.Dependency)
+	return sentence(alarm, "Down for %s, with %s waiting: %s", s.since(o.Since), waiting, cmp.Or(plainNames[o.Dependency], o.Dependency))
 }
 
 // searchLines explains an idle shard whose lag is not known.
