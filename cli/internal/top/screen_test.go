@@ -38,6 +38,7 @@ func onScreen(t *testing.T, read func(context.Context) Snapshot, test func(t *te
 					shown.WriteByte('\n')
 				}
 			}
+			screen.Size() // The cells are the screen's own. Taking its lock orders these reads before the next drawing, for the race detector.
 			return shown.String()
 		})
 		screen.InjectKey(tcell.KeyRune, 'q', 0)
