@@ -1,6 +1,7 @@
 package top_test
 
 import (
+	"sync"
 	"testing"
 	"time"
 
@@ -39,4 +40,19 @@ func TestAShardThatHasCountersLeftToChangeIsNotIdle(t *testing.T) {
 			Equal(t, "once the batch is in the bucket, after "+name, read(), []any{top.Idle, 0, 0})
 		})
 	}
+}
+
+func TestUnitsOfParkedCounters(t *testing.T) {
+	Virtual(t, Options{Parking: true, Pipeline: "{write: update, set: {pk: hot, sk: '{sk}'}, add: {n: 1}}"}, func(t *testing.T, b *Bed) {
+		b.Set(front.Conditions{Table: b.Table, PartitionUnits: 60})
+		Check(t, b.Process(b.Put("key", Many(300, `{"sk":"%d"}`)...)).Cause) // Counters are parked only once their key is known to be hot.
+		monitor := parkBacklog(b, Many(2000, `{"sk":"%d"}`))
+		var drain sync.WaitGroup
+		defer drain.Wait()
+		drain.Go(func() { b.DrainParcels(b.TakeParcels()...) })
+		time.Sleep(18 * time.Second)
+		if units := *monitor.Read(t.Context()).HotKeys[0].Units; units < 54 || units > 66 {
+			t.Errorf("%d units a second for a key that takes 60", units)
+		}
+	})
 }
