@@ -25,7 +25,7 @@ func (localCommand) Help() string {
 goes to stderr, with the event of each job that ends. Nothing is kept afterwards.
 
 To deploy another pipeline, save it in the file that --pipeline names. The stream, the tables and the queues
-keep their data. If the new pipeline is invalid, the error is printed and the worker keeps the old one.
+keep their data. If the file is invalid or empty, the error is printed and the worker keeps the old one.
 
 Example:
 

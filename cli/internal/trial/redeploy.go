@@ -2,9 +2,11 @@ package trial
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,10 +21,13 @@ import (
 
 const (
 	lookEvery = 250 * time.Millisecond
-	// stillFor is how long a changed file must stay the same before it is deployed. An editor or cp empties the file before
-	// it writes, and an empty file is a valid pipeline, which would store every record as it is.
+	// stillFor is how long a changed file must stay the same before it is deployed, so that half of a save is not deployed.
 	stillFor = 200 * time.Millisecond
 )
+
+// An empty file is a valid pipeline, which stores every record as it is. But a file is also empty for as long as the
+// command in "generate > pipeline.yaml" runs, and stays so if that command fails.
+var errEmptyFile = errors.New("the pipeline file is empty; to store each record as it is, save {} in it")
 
 // Redeploy lets a running deployment take a changed pipeline file, as a deploy does on AWS.
 type Redeploy struct {
@@ -32,7 +37,8 @@ type Redeploy struct {
 	Report func(running *pipeline.Pipeline, err error)
 }
 
-// fileState tells one save of a file from the next. It has the time too, so that touch deploys a changed JSON Schema.
+// fileState tells one save of a file from the next. Only the pipeline file is watched, so it includes the file's time:
+// after a change to the pipeline's JSON Schema, the user can then deploy with touch.
 type fileState struct {
 	text     string
 	modified int64
@@ -83,7 +89,7 @@ func (d *deployer) latest(ctx context.Context) *deployment.Deployment {
 		if state == d.seen {
 			break
 		}
-		next, err := d.build()
+		next, err := d.build(state)
 		if retry.Sleep(ctx, stillFor) != nil {
 			break
 		}
@@ -100,15 +106,18 @@ func (d *deployer) latest(ctx context.Context) *deployment.Deployment {
 }
 
 // build returns the deployment with the file's pipeline, unless a worker could not run that.
-func (d *deployer) build() (*deployment.Deployment, error) {
+func (d *deployer) build(file fileState) (*deployment.Deployment, error) {
 	p, err := d.redeploy.Load()
 	if err != nil {
 		return nil, err
 	}
+	if strings.TrimSpace(file.text) == "" {
+		return nil, errEmptyFile
+	}
 	for _, table := range p.Traits().Tables {
 		if _, exists := d.tables[table]; !exists {
 			return nil, fmt.Errorf("the pipeline writes to table %s, and sluice local creates tables only when it starts; "+
-				"to have that one from the start, give --table-key %[1]s=KEY", table)
+				"start it again, which discards its data, or next time give --table-key %[1]s=KEY", table)
 		}
 	}
 	next := *d.current

@@ -13,7 +13,7 @@ import (
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
-func TestAFileThatIsBeingSavedIsNotDeployedEmpty(t *testing.T) {
+func TestAFileThatIsHalfSavedIsNotDeployed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		file := filepath.Join(t.TempDir(), "pipeline.yaml")
 		save := func(text string) { Check(t, os.WriteFile(file, []byte(text), 0o600)) }
@@ -25,12 +25,12 @@ func TestAFileThatIsBeingSavedIsNotDeployedEmpty(t *testing.T) {
 				deployed = append(deployed, running.Hash)
 			},
 		}}
-		const first, second = "omit: [card]", "omit: [card, pin]"
+		const first, second = "omit: [card]", "write: merge\nomit: [card]"
 		save(first)
 		settings := deployment.Settings{PipelineFile: file}
 		deployer := setup.newDeployer(deployment.New(emulator.Untuned("http://127.0.0.1"), settings, Pipeline(t, first)), nil)
 
-		save("")
+		save("write: merge\n")
 		time.AfterFunc(stillFor/2, func() { save(second) })
 		wanted := Pipeline(t, second).Hash
 		Equal(t, "the pipeline of the next invocation", deployer.latest(t.Context()).Pipeline.Hash, wanted)

@@ -31,6 +31,7 @@ func (s Setup) Serve(ctx context.Context, port int, pipelineFile string, log *sl
 	if err := deployAsTemplate(ctx, lambda, d); err != nil {
 		return err
 	}
+	// The event bus is added after the function is described, because the status table's stream has no mapping here for doctor to find.
 	if err := showEvents(ctx, cloud, d, log); err != nil {
 		return err
 	}
