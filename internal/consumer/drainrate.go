@@ -45,7 +45,7 @@ func (r *drainRate) start(ctx context.Context, d *delivery, meter *retry.Meter) 
 	})
 }
 
-// stop stores the rest. It does nothing if start was not called.
+// stop stores the units of the last period. It does nothing if start was not called.
 func (r *drainRate) stop() {
 	if r.ended != nil {
 		close(r.ended)

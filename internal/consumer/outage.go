@@ -38,14 +38,15 @@ func (d *delivery) announce(outage retry.Outage) {
 	}
 }
 
-// setOutages tells the ledger what its next commit is to store, and reports whether that is news. That leaves out
+// setOutages tells the ledger which outages its next commit is to store, and reports whether they are worth a write. It leaves out
 // what the commit's own success would disprove: an outage of the status table, and withWrites one of transactions.
 func (d *delivery) setOutages(withWrites bool) bool {
 	outages := slices.DeleteFunc(d.watch.Outages(), func(o retry.Outage) bool {
 		return o.Dependency == statustable.Dependency || withWrites && strings.HasPrefix(o.Dependency, apply.CommitDependency)
 	})
 	for i, outage := range outages {
-		// A batch that has had no success goes on with the outage of the batch before it, whose hold ended or which Lambda abandoned.
+		// The batch before this one may have met the same outage, and ended in dead letters or in the bucket. If no call has
+		// succeeded since, the outage began then.
 		if earlier := d.ledger.FailingSince(outage.Dependency); !earlier.IsZero() && d.watch.Served(outage.Dependency) == 0 {
 			outages[i].FailingSince = earlier
 		}

@@ -54,8 +54,8 @@ type waiting struct {
 	At time.Time `dynamodbav:"at"`
 }
 
-// A worker that still waits stores that again after renewWaitingAfter, as soon as an invocation begins or ends. So outages that
-// are older than waitingLapsesAfter are those of a worker that Lambda no longer invokes, and nobody knows whether they last.
+// A worker that still waits stores its outages again as an invocation begins or ends, if they are older than renewWaitingAfter.
+// So if they are older than waitingLapsesAfter, Lambda has stopped invoking the worker, and nobody knows whether they last.
 const renewWaitingAfter, waitingLapsesAfter = 30 * time.Second, 2 * time.Minute
 
 // current gives the outages, unless they have lapsed.

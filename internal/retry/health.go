@@ -36,9 +36,9 @@ type Health struct {
 	// started numbers the calls. served is the highest number of one that succeeded.
 	started, served uint64
 	servedAt        time.Time
-	// results counts the calls whose end it has heard of, and successes those that were served.
+	// results counts the calls that were served, were refused or failed. successes counts only those that were served.
 	results, successes uint64
-	// unservedSince is when calls began to go unanswered or to fail. It is zero if no call has been under way since the last answer.
+	// unservedSince is when the first call began that has had no answer. An outage that is found later is dated from it.
 	unservedSince time.Time
 	// answered says that a call has succeeded or been refused. streak is how many different calls have failed since.
 	answered  bool
@@ -163,11 +163,11 @@ func (h *Health) noteRefusal() {
 	h.reopen()
 }
 
-// reopen takes in an answer.
+// reopen lets calls go out again, because the dependency has answered one.
 func (h *Health) reopen() {
 	h.results++
 	h.unservedSince = time.Time{}
-	if h.results < h.started { // If the calls that are under way all hang, nothing has been served since now.
+	if h.results < h.started { // Other calls are under way. If they hang, the outage has begun now.
 		h.unservedSince = time.Now()
 	}
 	h.answered, h.streak, h.stoppedAt = true, 0, time.Time{}

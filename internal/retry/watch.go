@@ -75,7 +75,8 @@ func (w *Watch) Outages() (outages []Outage) {
 	for _, h := range w.healths {
 		h.mu.Lock()
 		if h.outage != nil {
-			if called := h.announce != nil; called { // Only a call brings the policy's hold.
+			// A resumed outage has no hold until this delivery's first call gives it one. Until then, keep what was stored.
+			if called := h.announce != nil; called {
 				h.outage.HoldEnded = !h.patient()
 			}
 			outages = append(outages, *h.outage)

@@ -25,7 +25,7 @@ func (w *Writer) Recall(hot change.HotKey) {
 // WritesTaken is the number of writes that a table has admitted under a watch. It may be called while they go on.
 // A write in a transaction with its tombstone counts twice, as it costs twice the units.
 func WritesTaken(watch *retry.Watch, table string) uint64 {
-	w := New(Config{}, table) // It names the dependencies.
+	w := New(Config{}, table) // Only for the names that a writer gives its dependencies.
 	return watch.Served(w.writes.Dependency) + 2*watch.Served(w.transactions.Dependency)
 }
 

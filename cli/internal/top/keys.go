@@ -30,7 +30,7 @@ type HotKey struct {
 	Oldest time.Time `json:"oldest,omitzero"`
 }
 
-// parked is what was read of the backlogs, beside what each shard's reading has.
+// parked is what is known of parked documents, apart from the backlogs in the shards' readings.
 type parked struct {
 	// ofExpiredShards has the backlogs of shards that Kinesis no longer lists. Documents can stay parked for longer than that.
 	ofExpiredShards []ledger.Backlog
@@ -52,7 +52,7 @@ type keyTally struct {
 	hot, paceUnknown bool
 }
 
-// gatherKeys needs Paused.
+// gatherKeys sets HotKeys and ShutOut. Paused must have been set.
 func (s *Snapshot) gatherKeys(readings []reading, p parked) {
 	tallies := map[KeyName]*keyTally{}
 	tally := func(name KeyName) *keyTally {

@@ -150,7 +150,8 @@ func (m *Monitor) deadLetters(ctx context.Context) (*int, error) {
 	return new(visible + hidden), nil
 }
 
-// readParked reads what no shard's mark leads to. It looks for the parcels of expired shards only now and then, until it finds some.
+// readParked reads the parcels of expired shards, and how fast parked documents are written. While there are no such parcels,
+// it looks for them only every listEvery.
 func (m *Monitor) readParked(ctx context.Context, readings []reading) (p parked, err error) {
 	if !time.Now().Before(m.nextExpiredRead) {
 		known := map[string]bool{}

@@ -20,7 +20,7 @@ const (
 	readPause, readsAtATime = time.Second, 5
 	// iteratorLife is within Kinesis's five minutes.
 	iteratorLife = 4 * time.Minute
-	// recentTime is the end of a shard that is searched first, if the whole search takes long.
+	// If a search takes long, the records of the last recentTime are looked for first.
 	recentTime = 5 * time.Minute
 	// clockMargin allows for arrival times that step back, and for this machine's clock.
 	clockMargin = time.Minute
@@ -48,7 +48,7 @@ type search struct {
 type walk struct {
 	outcome outcome
 	arrival time.Time // of the record that was found
-	// clearUntil is how far no record waits. It is zero if the walk must begin at the mark.
+	// clearUntil says that no record from before this time waits. It is zero if the walk must begin at the mark.
 	clearUntil time.Time
 	iterator   *string
 	issuedAt   time.Time

@@ -36,7 +36,7 @@ type follower struct {
 	mark   string    // the id of the last mark that was read
 	seenAt time.Time // when that mark was first read
 	search *search   // from that mark
-	// stood is how long that mark has stood while the worker had records and no outage. batchTime is the same for the mark before it.
+	// stood is how long the worker has been busy without moving that mark. batchTime is how long it took to move the mark before.
 	stood, batchTime time.Duration
 	// abandonedKey names the last object that was read from the bucket, and abandonedThrough is its last record.
 	abandonedKey     string
@@ -94,7 +94,7 @@ func (f *follower) passAbandoned(ctx context.Context, stored *ledger.ShardView) 
 	}
 }
 
-// setRate takes the mark's rate and hot keys only as far as they describe the present.
+// setRate gives the reading the mark's rate, and keeps the mark's hot keys, unless they are out of date.
 func (f *follower) setRate(r *reading) {
 	still := time.Since(r.stored.At)
 	working := r.State == Busy || r.State == Behind || r.State == Unknown

@@ -129,7 +129,8 @@ func (s *Snapshot) gatherOutages(readings []reading, backlogs []ledger.Backlog) 
 		}
 	}
 	for _, backlog := range backlogs {
-		// A parcel keeps its outage until its next commit, which can be long after the recovery. So the shards' word counts first.
+		// A parcel keeps its outage until its next commit, which can be long after the recovery. So take the outage to be over
+		// if any shard has made progress since it was stored.
 		if !lastMove.After(backlog.OutagesAt) && !slices.Contains(s.Paused, mappings.ParkQueue) {
 			add(backlog.Outages, 0, backlog.Documents)
 		}

@@ -45,7 +45,7 @@ func row(t tone, format string, arguments ...any) line {
 	return line{text: terminal.Safe(fmt.Sprintf(format, arguments...)), tone: t}
 }
 
-// sentence is a row whose end matters.
+// sentence is a row that wraps on a narrow screen, where any other row is cut off.
 func sentence(t tone, format string, arguments ...any) line {
 	l := row(t, format, arguments...)
 	l.wraps = true
