@@ -1,10 +1,12 @@
 package top_test
 
 import (
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/cli/internal/terminal"
 	"github.com/sluice/sluice/cli/internal/top"
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
@@ -40,6 +42,26 @@ func TestAShardThatHasCountersLeftToChangeIsNotIdle(t *testing.T) {
 			Equal(t, "once the batch is in the bucket, after "+name, read(), []any{top.Idle, 0, 0})
 		})
 	}
+}
+
+func TestACountersKeyIsNamedWhileItsFirstHotBatchIsWritten(t *testing.T) {
+	Virtual(t, Options{Parking: true, Pipeline: "{write: update, pick: [pk, sk], add: {n: 1}}"}, func(t *testing.T, b *Bed) {
+		b.Set(front.Conditions{Table: b.Table, PartitionUnits: 10})
+		monitor := Must(top.NewMonitor(t.Context(), b.Deployment))(t)
+		batch := b.Put("key", append(Many(300, `{"pk":"centre","sk":"%d"}`), `{"pk":"annex","sk":"s"}`)...)
+		var worker sync.WaitGroup
+		worker.Go(func() { b.Process(batch) })
+		time.Sleep(2 * time.Second)
+		Equal(t, "at first", monitor.Read(t.Context()).Shards[0].SlowCounters, nil)
+		time.Sleep(8 * time.Second)
+		slow := monitor.Read(t.Context())
+		Equal(t, "after 10 s", slow.Shards[0].SlowCounters, &top.SlowCounters{KeyName: top.KeyName{Table: b.Table, Key: "centre"}, Items: 300})
+		var screen strings.Builder
+		slow.Print(&terminal.Page{Out: &screen})
+		Contains(t, screen.String(), "changing one batch's counters for 10s. The key with the most is "+b.Table+" centre, with 300 items.")
+		worker.Wait()
+		Equal(t, "afterwards", monitor.Read(t.Context()).Shards[0].SlowCounters, nil)
+	})
 }
 
 func TestUnitsOfParkedCounters(t *testing.T) {

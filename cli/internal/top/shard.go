@@ -41,7 +41,10 @@ type follower struct {
 	// abandonedKey names the last object that was read from the bucket, and abandonedThrough is its last record.
 	abandonedKey     string
 	abandonedThrough *record.Position
-	finished         bool
+	// counters is what was read of the slow debt that the mark countersMark has.
+	counters     *SlowCounters
+	countersMark string
+	finished     bool
 }
 
 // reading is one look at a shard.
@@ -70,6 +73,7 @@ func (f *follower) read(ctx context.Context, store ledger.Store) (r reading) {
 		r.stored.Outages = slices.DeleteFunc(r.stored.Outages, func(o retry.Outage) bool { return o.HoldEnded })
 	}
 	r.State, r.MovedAt = f.state(r), r.stored.At
+	r.SlowCounters = f.slowCounters(ctx, store, r.stored)
 	for _, backlog := range r.stored.Backlogs {
 		r.Parked += backlog.Documents
 	}

@@ -67,6 +67,8 @@ type Shard struct {
 	// Parked is zero with ParkedUnknown.
 	Parked        int  `json:"parked"`
 	ParkedUnknown bool `json:"parkedUnknown"`
+	// SlowCounters is nil unless the shard has been changing one batch's counters for a while.
+	SlowCounters *SlowCounters `json:"slowCounters,omitempty"`
 }
 
 // Seconds is a duration as JSON has it.

@@ -65,7 +65,7 @@ func (s Snapshot) lines(limit int) []line {
 	for _, o := range s.Outages {
 		lines = append(lines, s.outageLine(o))
 	}
-	lines = append(lines, s.searchLines()...)
+	lines = slices.Concat(lines, s.slowCountersLines(limit), s.searchLines())
 	for _, problem := range s.Problems {
 		lines = append(lines, sentence(caution, "Not read: %s", problem))
 	}
