@@ -54,11 +54,13 @@ func (c redriveCommand) Run(ctx context.Context) error {
 		return err
 	}
 	var beforeStart *int
+	shardsLeftOut := false
 	if c.BeforeStart {
-		beforeStart, err = c.saveBeforeStart(ctx, d)
+		found, err := c.saveBeforeStart(ctx, d)
 		if err != nil {
 			return err
 		}
+		beforeStart, shardsLeftOut = &found.Records, found.LeftOut
 	}
 	pass := redrive.Redrive{Filter: c.filter(), DryRun: c.DryRun, Force: c.Force, Rate: int(c.Rate)}
 	pass.OnConflict = map[string]change.OnConflict{"keep": change.Keep, "overwrite": change.Overwrite}[c.OnConflict]
@@ -94,7 +96,7 @@ func (c redriveCommand) Run(ctx context.Context) error {
 	}
 	showErr := show(c.jsonFlag, os.Stdout, result, result.print)
 	err = cmp.Or(err, showErr)
-	if err == nil && result.Remains() && !c.DryRun {
+	if err == nil && (result.Remains() || shardsLeftOut) && !c.DryRun {
 		return exitFailures
 	}
 	return err

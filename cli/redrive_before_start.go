@@ -20,14 +20,15 @@ func (c redriveCommand) Validate() error {
 	return c.filterFlags.Validate()
 }
 
-// saveBeforeStart puts the records that the worker never got into the bucket, where the redrive finds them. It returns their number.
-func (c redriveCommand) saveBeforeStart(ctx context.Context, d *deployment.Deployment) (*int, error) {
+// saveBeforeStart puts the records that the worker never got into the bucket, where the redrive finds them.
+func (c redriveCommand) saveBeforeStart(ctx context.Context, d *deployment.Deployment) (beforestart.Result, error) {
 	records, progress, err := streamFlags{ReadLimit: stream.DefaultShare}.openStream(ctx, d)
 	if err != nil {
-		return nil, err
+		return beforestart.Result{}, err
 	}
-	found, err := beforestart.Search{Deployment: d, Stream: records, Period: c.filter().Arrived, DryRun: c.DryRun}.Run(ctx)
+	search := beforestart.Search{Deployment: d, Stream: records, Period: c.filter().Arrived, DryRun: c.DryRun, Waiting: sayWaiting}
+	found, err := search.Run(ctx)
 	progress.Close()
 	warn(found.Warnings...)
-	return &found.Records, err
+	return found, err
 }

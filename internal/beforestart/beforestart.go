@@ -1,21 +1,25 @@
 // Package beforestart finds the records that a worker never got, because its mapping started after them.
 //
-// A new mapping with an earlier start does not help: the worker takes all that lies before a shard's mark for settled. So these
-// records are put into the bucket as abandoned batches. A redrive then applies them at their own positions, and counts each once.
+// A new mapping with an earlier start does not help. The worker skips whatever lies before a shard's mark, and it would apply a
+// closed shard's old records as if no later delete had come. So these records are put into the bucket as abandoned batches.
+// A redrive then applies them at their own positions, and counts each once.
 package beforestart
 
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
-	"sync/atomic"
+	"time"
 
 	"github.com/sluice/sluice/internal/deployment"
 	"github.com/sluice/sluice/internal/history"
+	"github.com/sluice/sluice/internal/jobstatus"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/stream"
+	"github.com/sluice/sluice/internal/writer"
 )
 
 // folder keeps these batches apart from Lambda's own.
@@ -28,60 +32,143 @@ type Search struct {
 	Period     record.Period
 	// DryRun counts the records, and saves none.
 	DryRun bool
+	// Waiting is told what the search waits for.
+	Waiting func(what string)
 }
 
 // Result is what a search has found.
 type Result struct {
-	Records  int
+	Records int
+	// LeftOut says that a shard has records in the period, and that the search cannot tell whether the worker gets them.
+	LeftOut  bool
 	Warnings []string
 }
 
-func (r *Result) leaveOut(shards []string, why string) {
-	if len(shards) > 0 {
-		r.Warnings = append(r.Warnings, "--before-start left out "+strings.Join(shards, ", ")+", because "+why)
+// longestSinceStart is how long the status table surely remembers the deletes, dedupe ids and repeated puts that the worker has seen.
+const longestSinceStart = min(jobstatus.Lifetime, writer.OldestRedrive)
+
+var errStartedLongAgo = fmt.Errorf("the worker started more than %.0f days ago, so Sluice may have forgotten a later delete "+
+	"or a dedupe id, and --before-start could bring back an item or count it twice; %s", longestSinceStart.Hours()/24, useReplay)
+
+const useReplay = "sluice replay --since TIME makes the records' puts, merges and deletes, but not their changes to counters"
+
+// Run leaves out the records that an earlier search has saved, whether or not they have been redriven since.
+func (s Search) Run(ctx context.Context) (result Result, err error) {
+	if s.DryRun {
+		return s.run(ctx)
+	}
+	// Two searches at once would cut the same records into different batches, and a redrive would count each batch.
+	err = s.Deployment.Ledgers().WithLease(ctx, func() { s.Waiting("another redrive") }, func(ctx context.Context) (err error) {
+		result, err = s.run(ctx)
+		return err
+	})
+	return result, err
+}
+
+// start is what a shard's history says about where the worker began on it.
+type start int
+
+const (
+	// known is a start at the shard's first tenure.
+	known start = iota
+	// afterItsEnd is for a shard that was split or merged before the mapping's start. Lambda never goes back to a parent.
+	afterItsEnd
+	forgotten
+	notYet
+)
+
+func hasBeenRead(shard *history.Shard) bool {
+	return len(shard.Tenures) > 0 || shard.Ledger.Mark() != nil
+}
+
+func startOf(shard *history.Shard, snapshot *history.Snapshot) start {
+	isReadChild := func(other *history.Shard) bool {
+		return hasBeenRead(other) && snapshot.Descends(other.Shard.Shard, shard.Shard.Shard)
+	}
+	switch {
+	case len(shard.Tenures) > 0 && shard.Tenures[0].First:
+		return known
+	case hasBeenRead(shard):
+		return forgotten
+	case slices.ContainsFunc(snapshot.Shards, isReadChild):
+		return afterItsEnd
+	default:
+		return notYet
 	}
 }
 
-// Run leaves out the records that an earlier search has saved, whether or not they have been redriven since.
-func (s Search) Run(ctx context.Context) (result Result, _ error) {
+// searchedShard is written only by the goroutine that reads the shard.
+type searchedShard struct {
+	*history.Shard
+	start start
+	// found is the number of records to apply. leftOut says that the shard has records in the period, but no start to compare them with.
+	found   int
+	leftOut bool
+}
+
+func (s Search) run(ctx context.Context) (Result, error) {
 	snapshot, err := history.TakeSnapshot(ctx, s.Deployment, s.Stream)
 	if err != nil {
-		return result, err
+		return Result{}, err
 	}
+	var shards []stream.Shard
+	searched := map[string]*searchedShard{}
+	for _, shard := range snapshot.Shards {
+		start := startOf(shard, snapshot)
+		if start == known && time.Since(shard.Tenures[0].Began) > longestSinceStart {
+			return Result{}, errStartedLongAgo
+		}
+		shards, searched[shard.Shard.Shard] = append(shards, shard.Shard), &searchedShard{Shard: shard, start: start}
+	}
+	err = s.Stream.Reader(s.Period.Since).Read(ctx, shards, snapshot.End(), func(ctx context.Context, page stream.Page) (int, error) {
+		return s.take(ctx, page.Records, searched[page.Records[0].Position.Shard])
+	})
+	return s.summarise(searched), err
+}
+
+// take saves the wanted records of a page. It returns how many of the page's records it is done with.
+func (s Search) take(ctx context.Context, records []record.Record, shard *searchedShard) (int, error) {
+	if shard.start == forgotten || shard.start == notYet {
+		shard.leftOut = slices.ContainsFunc(records, func(r record.Record) bool { return s.Period.Contains(r.Position.Arrival) })
+		if shard.leftOut {
+			return 0, nil
+		}
+		return len(records), nil
+	}
+	batches, taken := s.batchesOf(records, shard.Shard)
+	for _, batch := range batches {
+		if !s.DryRun {
+			if err := s.Deployment.Queue().Abandon(ctx, folder, batch); err != nil {
+				return 0, fmt.Errorf("saving records in bucket %s: %w", s.Deployment.Bucket, err)
+			}
+		}
+		shard.found += len(batch)
+	}
+	return taken, nil
+}
+
+func (s Search) summarise(searched map[string]*searchedShard) (result Result) {
 	if gap := s.Stream.Gap(s.Period.Since); gap != "" {
 		result.Warnings = append(result.Warnings, gap)
 	}
-	var shards []stream.Shard
-	var forgotten, unread []string
-	started := map[string]*history.Shard{}
-	for _, shard := range snapshot.Shards {
-		switch {
-		case len(shard.Tenures) > 0 && shard.Tenures[0].First:
-			shards, started[shard.Shard.Shard] = append(shards, shard.Shard), shard
-		case len(shard.Tenures) > 0 || shard.Ledger.Mark() != nil:
-			forgotten = append(forgotten, shard.Shard.Shard)
-		default:
-			unread = append(unread, shard.Shard.Shard)
+	names := map[start][]string{}
+	for _, name := range slices.Sorted(maps.Keys(searched)) {
+		shard := searched[name]
+		result.Records, result.LeftOut = result.Records+shard.found, result.LeftOut || shard.leftOut
+		if shard.found > 0 || shard.leftOut {
+			names[shard.start] = append(names[shard.start], name)
 		}
 	}
-	result.leaveOut(forgotten, "Sluice does not remember where the worker began there. "+
-		"sluice replay --since TIME makes their puts, merges and deletes, but not their changes to counters")
-	result.leaveOut(unread, "the worker has not had a record from there yet. A mapping with the earlier StartingPosition reads those shards")
-	var found atomic.Int64
-	err = s.Stream.Reader(s.Period.Since).Read(ctx, shards, snapshot.End(), func(ctx context.Context, page stream.Page) (int, error) {
-		batches, taken := s.batchesOf(page.Records, started[page.Records[0].Position.Shard])
-		for _, batch := range batches {
-			if !s.DryRun {
-				if err := s.Deployment.Queue().Abandon(ctx, folder, batch); err != nil {
-					return 0, fmt.Errorf("saving records in bucket %s: %w", s.Deployment.Bucket, err)
-				}
-			}
-			found.Add(int64(len(batch)))
+	warn := func(of start, format string) {
+		if len(names[of]) > 0 {
+			result.Warnings = append(result.Warnings, fmt.Sprintf(format, strings.Join(names[of], ", ")))
 		}
-		return taken, nil
-	})
-	result.Records = int(found.Load())
-	return result, err
+	}
+	warn(forgotten, "--before-start left out %s, because Sluice does not remember where the worker began there; "+useReplay)
+	warn(notYet, "--before-start left out %s, because the worker has not had a record from there yet; "+
+		"run sluice doctor --probe, which sends one through each shard, and then this command again")
+	warn(afterItsEnd, "do not give the mapping an earlier StartingPosition after this: it would apply the records of %s a second time")
+	return result
 }
 
 // batchesOf gives the runs of a page's records that are wanted, and how many of the page's records lie before the worker's start.
