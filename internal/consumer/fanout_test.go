@@ -82,3 +82,24 @@ func TestTheRestOfAnAggregateWaitsWhileTheStreamCannotBeRead(t *testing.T) {
 		wantEachOnce(b)
 	})
 }
+
+func TestARepeatedAggregateIsAppliedOnceWhenLambdaHasDroppedSomeOfItsRecords(t *testing.T) {
+	Virtual(t, Options{Pipeline: itemsAndTotal}, func(t *testing.T, b *Bed) {
+		documents := Many(5, `{"pk":"%d"}`)
+		aggregate := record.Aggregate{Records: []record.Inner{
+			{PartitionKey: "another", Data: []byte(`{"pk":"dropped"}`)},
+			{PartitionKey: "key", Data: []byte(Gzip(documents[0] + documents[1]))},
+			{PartitionKey: "key", Data: []byte(documents[2])},
+			{PartitionKey: "key", Data: []byte(documents[3] + documents[4])},
+		}}
+		at := b.Put("key", string(aggregate.Encode()))[0].Position
+		var batch []record.Record
+		for _, inner := range aggregate.Records[1:] {
+			batch = append(batch, record.Record{Position: at, PartitionKey: inner.PartitionKey, Data: inner.Data})
+		}
+		for _, delivered := range [][]record.Record{batch[:2], batch[:2], batch[2:], batch} {
+			Equal(t, "the batch is taken", deliverByFanOut(b, true, delivered), true)
+		}
+		wantEachOnce(b)
+	})
+}

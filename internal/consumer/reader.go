@@ -114,8 +114,8 @@ func (r *reader) openNext(ctx context.Context, w *window) error {
 	var contents decodedRecord
 	switch mark := r.settledThrough; {
 	case next.MayBePart && mark != nil && next.Position.Sequence == mark.Sequence:
-		// Lambda may be giving the same documents again, or the rest of an aggregate whose first documents were in the batch before.
-		// The event does not say which. The record on the stream has all of them, and the mark tells which are settled.
+		// The mark lies in this record. Lambda is either repeating it, or giving the rest of an aggregate that it split over two
+		// batches. The event does not say which, so read all of the record from the stream, and skip up to the mark.
 		whole, err := r.consumer.WholeRecord(ctx, next)
 		if err != nil {
 			return err

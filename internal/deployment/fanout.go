@@ -21,7 +21,7 @@ func (d *Deployment) wholeRecord(ctx context.Context, part record.Record) (recor
 		return part, fmt.Errorf("reading a record again that Lambda may have split over two batches: %w", err)
 	}
 	if whole != nil {
-		part.Data, part.PartitionKey = whole.Data, whole.PartitionKey
+		part.Data, part.PartitionKey = record.AsUnpacked(*whole, part).Data, whole.PartitionKey
 	}
 	return part, nil
 }
