@@ -52,6 +52,10 @@ func (e *examination) judgeAlarms(ctx context.Context, w *worker) (found []Findi
 		result.Detail = which + " " + result.Detail
 		found = append(found, result)
 	}
+	if e.mapping != nil && !slices.ContainsFunc(alarms, noticesStall) {
+		found = append(found, warning("no alarm fires if Lambda stops invoking the worker, so records could expire with every alarm green").
+			fix("deploy this release's template or module, or create StalledAlarm and NotReadingAlarm as Sluice's docs/alarms.md describes them"))
+	}
 	if len(firing) > 0 {
 		found = append(found, warning("in the state ALARM now: %s", strings.Join(firing, ", ")).fix("follow the alarm's description"))
 	}
@@ -79,7 +83,7 @@ func (e *examination) listAlarms(ctx context.Context, w *worker) (alarms []types
 			return nil, nil, err
 		}
 		for _, alarm := range page.MetricAlarms {
-			if slices.ContainsFunc(dimensionsOf(alarm), isOurs) {
+			if slices.ContainsFunc(metricsOf(alarm), func(m types.Metric) bool { return slices.ContainsFunc(m.Dimensions, isOurs) }) {
 				alarms = append(alarms, alarm)
 			}
 		}
@@ -90,18 +94,25 @@ func (e *examination) listAlarms(ctx context.Context, w *worker) (alarms []types
 	}
 }
 
-// dimensionsOf includes those of the metrics in an alarm with metric math.
-func dimensionsOf(alarm types.MetricAlarm) []types.Dimension {
-	dimensions := slices.Clone(alarm.Dimensions)
+// metricsOf gives an alarm's one metric, or those that its metric math uses.
+func metricsOf(alarm types.MetricAlarm) []types.Metric {
+	metrics := []types.Metric{{MetricName: alarm.MetricName, Dimensions: alarm.Dimensions}}
 	for _, query := range alarm.Metrics {
 		if query.MetricStat != nil && query.MetricStat.Metric != nil {
-			dimensions = append(dimensions, query.MetricStat.Metric.Dimensions...)
+			metrics = append(metrics, *query.MetricStat.Metric)
 		}
 	}
-	return dimensions
+	return metrics
 }
 
-// judgeAlarm returns the best result among an alarm's ways out. Its detail continues a sentence that names the alarm.
+// noticesStall reports whether an alarm counts Lambda's reads or invocations. Errors and lag are reported only for a worker that runs.
+func noticesStall(alarm types.MetricAlarm) bool {
+	return slices.ContainsFunc(metricsOf(alarm), func(m types.Metric) bool {
+		return slices.Contains([]string{"PolledEventCount", "InvokedEventCount", "Invocations"}, aws.ToString(m.MetricName))
+	})
+}
+
+// judgeAlarm returns the best finding among an alarm's actions and composite alarms. The caller puts the alarm's name before its detail.
 func (e *examination) judgeAlarm(ctx context.Context, alarm types.MetricAlarm, composites []types.CompositeAlarm) Finding {
 	var results []Finding
 	switch {

@@ -299,7 +299,18 @@ func forbidding(text string) func(*patient) {
 	return func(p *patient) { p.forbid(text, account.Decision{}) }
 }
 
+// foreignStream describes another account's stream.
+func foreignStream(key string) func(*patient) {
+	return func(p *patient) {
+		p.described[p.Stream] = members{"StreamARN": "arn:aws:kinesis:us-east-1:111111111111:stream/" + p.Stream, "KeyId": key}
+	}
+}
+
 var brokenRoles = []broken{
+	breaks("another account's stream has AWS's key", "fault: encryption keys | no other account may use | OtherKmsKeyArns", describeStream,
+		foreignStream("alias/aws/kinesis")),
+	breaks("another account's stream names its key by id", "not_checked: encryption keys | another account", describeStream,
+		foreignStream("1234abcd-12ab-34cd-56ef-1234567890ab")),
 	breaks("no role", "fault: role | role worker-role does not exist", simulateRole, func(p *patient) { p.account.Role = "another" }),
 	breaks("no policy", "fault: role | on the stream | on the status table | on the dead-letter queue | on the event bus", simulateRole,
 		forbidding("")).and("warning: role"),
@@ -348,6 +359,8 @@ func inEachAlarm(change func(*alarmtypes.MetricAlarm)) func(*patient) {
 
 var brokenAlarms = []broken{
 	breaks("no alarms", "warning: alarms | no alarm watches", describeAlarms, func(p *patient) { p.account.Alarms = p.account.Alarms[:1] }),
+	breaks("only the alarms of an earlier release", "warning: alarms | stops invoking the worker | StalledAlarm", describeAlarms,
+		func(p *patient) { p.account.Alarms = p.account.Alarms[:3] }).amongOthers(),
 	breaks("no actions", "warning: alarms | each of the 3 alarms reaches nobody | no action | AlarmTopicArn", describeAlarms,
 		inEachAlarm(func(a *alarmtypes.MetricAlarm) { a.AlarmActions = nil })),
 	breaks("disabled actions", "warning: alarms | each of the 3 alarms reaches nobody | are disabled", describeAlarms,

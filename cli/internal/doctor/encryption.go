@@ -14,27 +14,34 @@ type encrypted struct {
 	actions   []string
 	// mayBeAWSKey is for tables: DynamoDB names its own key by an ARN, just as it names a customer's.
 	mayBeAWSKey bool
+	// inOtherAccount is about the resource. Its key may be named by an id alone, which does not show the account.
+	inOtherAccount bool
 }
 
 // judgeEncryption checks that the role may use the customer keys of the stream, the tables and the queues.
 func (e *examination) judgeEncryption(ctx context.Context, w *worker) []Finding {
-	resources, unreadResources := e.findEncrypted(ctx)
+	resources, unreadResources := e.findEncrypted(ctx, w)
 	var found []Finding
 	if len(unreadResources) > 0 {
 		found = append(found, unchecked("doctor does not know the key of %s", strings.Join(unreadResources, " or ")))
 	}
 	for _, r := range resources {
-		if r.key != "" && !strings.Contains(r.key, "alias/aws/") {
+		switch isAWSKey := strings.Contains(r.key, "alias/aws/"); {
+		case isAWSKey && r.inOtherAccount:
+			found = append(found, fault("%s is in another account and uses the key %s, which no other account may use, so Lambda cannot read it",
+				r.what, r.key).fix("have its owner encrypt it with a customer key that the role may use, and add that to the stack's OtherKmsKeyArns"))
+		case r.key != "" && !isAWSKey:
 			found = append(found, e.judgeEncrypted(ctx, w, r))
 		}
 	}
 	return orElse(found, ok("the stream, the tables and the queues use no customer key"))
 }
 
-func (e *examination) findEncrypted(ctx context.Context) (resources []encrypted, unreadResources []string) {
+func (e *examination) findEncrypted(ctx context.Context, w *worker) (resources []encrypted, unreadResources []string) {
 	decrypt := actionsOf("kms", "Decrypt")
 	if summary, err := e.readStream(ctx); err == nil {
-		resources = append(resources, encrypted{what: "the stream", key: aws.ToString(summary.KeyId), actions: decrypt})
+		foreign := w.isInOtherAccount(aws.ToString(summary.StreamARN))
+		resources = append(resources, encrypted{what: "the stream", key: aws.ToString(summary.KeyId), actions: decrypt, inOtherAccount: foreign})
 	} else {
 		unreadResources = append(unreadResources, "the stream")
 	}
@@ -43,7 +50,8 @@ func (e *examination) findEncrypted(ctx context.Context) (resources []encrypted,
 		case err != nil:
 			unreadResources = append(unreadResources, "table "+table)
 		case described.SSEDescription != nil:
-			resources = append(resources, encrypted{"table " + table, aws.ToString(described.SSEDescription.KMSMasterKeyArn), decrypt, true})
+			key := aws.ToString(described.SSEDescription.KMSMasterKeyArn)
+			resources = append(resources, encrypted{what: "table " + table, key: key, actions: decrypt, mayBeAWSKey: true})
 		}
 	}
 	for _, named := range [][2]string{{"the dead-letter queue", e.QueueURL}, {"the parking queue", e.ParkQueueURL}} {
@@ -63,7 +71,7 @@ func (e *examination) findEncrypted(ctx context.Context) (resources []encrypted,
 
 // judgeEncrypted never finds a fault, because a key's own policy can allow what the role's policies do not.
 func (e *examination) judgeEncrypted(ctx context.Context, w *worker, r encrypted) Finding {
-	if strings.Contains(r.key, "alias/") || w.isInOtherAccount(r.key) {
+	if strings.Contains(r.key, "alias/") || r.inOtherAccount || w.isInOtherAccount(r.key) {
 		return unchecked("%s uses the key %s, and doctor cannot follow an alias or look into another account", r.what, r.key).fix(tryProbe)
 	}
 	if !arn.IsARN(r.key) {

@@ -169,7 +169,9 @@ func (p *patient) addRoleAndAlarms() {
 	}
 	math := []alarmtypes.MetricDataQuery{
 		{Expression: new("FILL(invoked, 0)")},
-		{MetricStat: &alarmtypes.MetricStat{Metric: &alarmtypes.Metric{Dimensions: on("EventSourceMappingUUID", "uuid-worker")}}},
+		{MetricStat: &alarmtypes.MetricStat{Metric: &alarmtypes.Metric{
+			MetricName: new("InvokedEventCount"), Dimensions: on("EventSourceMappingUUID", "uuid-worker"),
+		}}},
 	}
 	enabled, actions := new(true), []string{topic}
 	p.account = account.Account{

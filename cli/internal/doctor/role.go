@@ -22,7 +22,7 @@ type need struct {
 	actions        []string
 	// parameter is the template's parameter that grants it, if one does.
 	parameter string
-	// harm is the consequence of a denial that does not stop the worker. It is empty if a denial does.
+	// harm says what goes wrong without the permission, if the worker keeps running. It is empty if the worker would stop.
 	harm string
 }
 

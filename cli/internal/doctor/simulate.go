@@ -13,7 +13,7 @@ import (
 type ruling struct {
 	// denied are the actions that the role's own policies or its permissions boundary do not allow.
 	denied []string
-	// undecided are those that were denied in a way that may not hold for a real call, and why says how.
+	// undecided are those that the simulator denied, although a real call may be allowed. why gives the reason for that.
 	undecided []string
 	why       string
 }

@@ -122,7 +122,7 @@ func (e *examination) findWriters(ctx context.Context) (writers []writer, unread
 // findWorkerWithoutMapping finds the function by the parking queue's mapping, so that it can be checked before it reads a stream.
 func (e *examination) findWorkerWithoutMapping(ctx context.Context, unreadFunction *Finding) Finding {
 	const create = "if the stack has CreateMapping=false, check its StartingPosition, and deploy it with CreateMapping=true. " +
-		"A new mapping reads from that position, and counters count again what an earlier mapping has read"
+		"If another handler has applied records after that position, counters will count those again"
 	for _, m := range e.allMappings {
 		if !mappings.Mapping(m).ReadsQueue(e.ParkQueueURL) {
 			continue
