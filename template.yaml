@@ -31,7 +31,7 @@ Parameters:
     Default: TRIM_HORIZON
     AllowedPattern: ^(TRIM_HORIZON|LATEST|[0-9]{10})$
     ConstraintDescription: must be TRIM_HORIZON, LATEST, or a time in epoch seconds
-    Description: TRIM_HORIZON for the oldest record, a time in epoch seconds, or LATEST, which can miss records. To change it, first deploy with CreateMapping=false.
+    Description: TRIM_HORIZON for the oldest record, a time in epoch seconds, or LATEST, which can miss records. To make it later, first deploy with CreateMapping=false. For earlier records, run sluice redrive --before-start.
   ExistingTableName:
     Type: String
     Default: ""
@@ -722,7 +722,7 @@ Resources:
           - Pattern: '{"dynamodb":{"Keys":{"pk":{"S":[{"prefix":"job#"}]}}},"eventName":["INSERT","MODIFY"]}'
 
   # A worker that is never invoked reports nothing, so these three alarms use only what AWS reports.
-  # Lambda may count a throttled or refused invocation as invoked, so this one takes the failed records off.
+  # Lambda may count a throttled or refused invocation as invoked, so this alarm subtracts the failed records.
   StalledAlarm:
     Type: AWS::CloudWatch::Alarm
     Metadata:

@@ -5,7 +5,7 @@ locals {
   # An alarm has one metric, or an expression over several that it lists under inputs.
   alarms = {
     # A worker that is never invoked reports nothing, so these three alarms use only what AWS reports.
-    # Lambda may count a throttled or refused invocation as invoked, so this one takes the failed records off.
+    # Lambda may count a throttled or refused invocation as invoked, so this alarm subtracts the failed records.
     stalled = {
       description = "The stream has had records for 15 minutes, and the worker has finished none. They are lost when they expire. Start with: sluice doctor"
       expression  = "IF(FILL(arrived, 0) > 0 && FILL(invoked, 0) <= FILL(failed, 0), 1, 0)"

@@ -28,7 +28,7 @@ variable "existing_stream_name" {
 }
 
 variable "starting_position" {
-  description = "TRIM_HORIZON for the oldest record, a time in epoch seconds, or LATEST, which can miss records. A change replaces the mapping."
+  description = "TRIM_HORIZON for the oldest record, a time in epoch seconds, or LATEST, which can miss records. A change replaces the mapping. For earlier records, run sluice redrive --before-start."
   type        = string
   default     = "TRIM_HORIZON"
   nullable    = false

@@ -4,7 +4,7 @@ locals {
   sends_events       = var.event_bus_name != ""
   # This list has the fan-out consumer, if there is one.
   consumer_arns = var.existing_consumer_arn == "" ? aws_kinesis_stream_consumer.worker[*].arn : [var.existing_consumer_arn]
-  # Without a mapping, the alarms watch one that reports nothing, and so say that the stream is not read.
+  # Without a mapping, the alarms get an id that has no metrics. They then fire, because nothing reads the stream.
   mapping_id = var.create_mapping ? aws_lambda_event_source_mapping.worker[0].uuid : "none"
 }
 
