@@ -80,7 +80,7 @@ func (b *block) add(e entry) bool {
 		for _, element := range v {
 			name := label(element)
 			if name == "" {
-				name, e.unlabelled = fmt.Sprint(element), true
+				name, e.unlabelled = fmt.Sprintf("%q", element), true // The quotes tell a condition's name from the same word as a Sid.
 			}
 			names = append(names, name)
 		}

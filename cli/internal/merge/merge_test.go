@@ -159,6 +159,25 @@ func TestConflictsAreNamed(t *testing.T) {
 	}
 }
 
+func TestBothFormsOfGetAttMeanTheSame(t *testing.T) {
+	const updated = "Value: !GetAtt Queue.Arn\n"
+	for _, yours := range []string{"Value: !GetAtt [Role, Arn]\n", "Value:\n  Fn::GetAtt:\n  - Role\n  - Arn\n"} {
+		merged, conflicts, err := Template(t.Context(), Sides{"Value: !GetAtt Role.Arn\n", yours, updated}, User)
+		Check(t, err)
+		Equal(t, "conflicts", conflicts, nil)
+		Equal(t, "the template", merged, updated)
+	}
+}
+
+func TestAStatementMayBeNamedAfterItsCondition(t *testing.T) {
+	const text = "Statement:\n  - !If\n    - Traces\n    - Sid: Traces\n      Effect: Allow\n      Resource: all\n    - none\n"
+	yours, sluice := edits{"all", "ours"}, edits{"Allow", "Audit"}
+	merged, conflicts, err := Template(t.Context(), Sides{text, yours.of(t, text), sluice.of(t, text)}, User)
+	Check(t, err)
+	Equal(t, "conflicts", conflicts, nil)
+	Equal(t, "the template", merged, sluice.of(t, yours.of(t, text)))
+}
+
 func TestJSONIsRefused(t *testing.T) {
 	_, _, err := Template(t.Context(), Sides{original, "{\n  \"Resources\": {}\n}\n", original + "New: a\n"}, User)
 	Refused(t, err, "convert it from JSON")

@@ -38,11 +38,12 @@ func valueOf(node ast.Node) any {
 		if function != "Ref" && function != "Condition" {
 			function = "Fn::" + function
 		}
-		return map[string]any{function: valueOf(n.Value)}
+		return map[string]any{function: memberOf(function, n.Value)}
 	case *ast.MappingNode:
 		members := map[string]any{}
 		for _, member := range n.Values {
-			members[member.Key.GetToken().Value] = valueOf(member.Value)
+			name := member.Key.GetToken().Value
+			members[name] = memberOf(name, member.Value)
 		}
 		return members
 	case *ast.SequenceNode:
@@ -62,6 +63,15 @@ func valueOf(node ast.Node) any {
 	default:
 		return node.GetToken().Value
 	}
+}
+
+// memberOf gives both forms of Fn::GetAtt, [Role, Arn] and Role.Arn, as the second. Formatters turn one into the other.
+func memberOf(name string, node ast.Node) any {
+	value := valueOf(node)
+	if parts, _ := value.([]any); name == "Fn::GetAtt" && len(parts) == 2 {
+		return fmt.Sprint(parts[0], ".", parts[1])
+	}
+	return value
 }
 
 // sameMeaning reports whether two texts differ only in layout and comments.
