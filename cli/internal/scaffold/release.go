@@ -103,19 +103,45 @@ func readAll(folder fs.FS) (files, error) {
 	return all, err
 }
 
-// Pin identifies the release. Line endings do not count, since git may change them in a checkout.
+// checksums has one for each file. Line endings do not count, since git may change them in a checkout.
+func (r Release) checksums() map[string]string {
+	sums := map[string]string{}
+	for name, content := range r.files {
+		sums[name] = fmt.Sprintf("%x", sha256.Sum256([]byte(decode(content))))
+	}
+	return sums
+}
+
+// Pin identifies the release.
 func (r Release) Pin() Pin {
-	sum := sha256.New()
-	for _, name := range slices.Sorted(maps.Keys(r.files)) {
-		_, _ = fmt.Fprintf(sum, "%x  %s\n", sha256.Sum256([]byte(decode(r.files[name]))), name) // A hash never fails to write.
+	sum, sums := sha256.New(), r.checksums()
+	for _, name := range slices.Sorted(maps.Keys(sums)) {
+		_, _ = fmt.Fprintf(sum, "%s  %s\n", sums[name], name) // A hash never fails to write.
 	}
 	return Pin{r.Version, fmt.Sprintf("%x", sum.Sum(nil))}
+}
+
+// storedPin is the content of pinFile.
+type storedPin struct {
+	Pin
+	Files map[string]string `json:"files"`
+}
+
+// edited names the files that have been changed, added or removed since the pin was written. A damaged pin names none.
+func (p storedPin) edited(current Release) []string {
+	if len(p.Files) == 0 {
+		return nil
+	}
+	now := current.checksums()
+	either := maps.Clone(p.Files)
+	maps.Copy(either, now)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(either)), func(name string) bool { return p.Files[name] == now[name] })
 }
 
 // folder returns the contents of SourceDir.
 func (r Release) folder() files {
 	all := maps.Clone(r.files)
-	pin, _ := json.MarshalIndent(r.Pin(), "", "  ") // Two strings always encode.
+	pin, _ := json.MarshalIndent(storedPin{r.Pin(), r.checksums()}, "", "  ") // Strings always encode.
 	all[pinFile] = append(pin, '\n')
 	all[".gitattributes"] = []byte("# sluice upgrade replaces this folder. Git leaves its bytes alone, and reviews fold it away.\n" +
 		"* -text linguist-generated linguist-vendored\n")
@@ -125,8 +151,8 @@ func (r Release) folder() files {
 }
 
 // pinned reads a project's copy of Sluice, and the pin that was written with it. The copy has no files if the project has none.
-func pinned(project string) (Release, Pin, error) {
-	var pin Pin
+func pinned(project string) (Release, storedPin, error) {
+	var pin storedPin
 	all, err := readAll(os.DirFS(filepath.Join(project, SourceDir)))
 	if errors.Is(err, fs.ErrNotExist) {
 		return Release{}, pin, nil

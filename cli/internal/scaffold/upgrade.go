@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/mod/semver"
 
@@ -124,7 +125,7 @@ func (p *plan) read() error {
 
 // original returns the files that Sluice last gave the project, and decides whether its copy of Sluice is replaced.
 func (p *plan) original() (files, error) {
-	current, pin, err := pinned(p.Dir)
+	current, stored, err := pinned(p.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -132,15 +133,23 @@ func (p *plan) original() (files, error) {
 	if len(current.files) == 0 {
 		return guessOriginal(decode(p.yours[templateFile]), p.To)
 	}
+	pin, edited := stored.Pin, stored.edited(current)
 	p.Outcome.From = &pin
+	for _, name := range slices.Sorted(maps.Keys(sourceOf)) {
+		// Force must not help here. An edit that is in both files would pass for Sluice's own text, and the upgrade would undo it.
+		if slices.Contains(edited, sourceOf[name]) {
+			return nil, fmt.Errorf("%s/%s has been edited or removed, and the upgrade needs it to find your edits to %s: restore it from git",
+				SourceDir, sourceOf[name], name)
+		}
+	}
 	intact := current.Pin() == pin
 	switch {
 	case intact && pin.Checksum == p.Outcome.To.Checksum:
 		p.replacesSource, p.Outcome.To = false, pin
 	case p.Force:
 	case !intact:
-		return nil, fmt.Errorf("files in %s have been edited, added or removed, and an upgrade replaces that whole folder: "+
-			"restore it from git, or give --force to discard those changes", SourceDir)
+		return nil, fmt.Errorf("files in %s have been edited, added or removed%s, and an upgrade replaces that whole folder: "+
+			"restore it from git, or give --force to discard those changes", SourceDir, inBrackets(edited))
 	case p.To.Version != "" && semver.Compare(p.To.Version, pin.Version) < 0:
 		return nil, fmt.Errorf("the project has Sluice %s, and this command is the older %s: install a newer command, or give --force to go back",
 			pin.Version, p.To.Version)
@@ -149,6 +158,18 @@ func (p *plan) original() (files, error) {
 		return guessOriginal(decode(p.yours[templateFile]), p.To)
 	}
 	return current.generated(), nil
+}
+
+// inBrackets lists the first few names, if there are any.
+func inBrackets(names []string) string {
+	const most = 5
+	switch {
+	case len(names) == 0:
+		return ""
+	case len(names) > most:
+		return fmt.Sprintf(" (%s and %d more)", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return " (" + strings.Join(names, ", ") + ")"
 }
 
 func (p *plan) pinModule() error {
@@ -163,6 +184,9 @@ func (p *plan) pinModule() error {
 	switch was := m.replacement(); {
 	case was == "./"+SourceDir && !p.replacesSource:
 		return nil // Otherwise every upgrade would add again what go mod tidy has removed.
+	case was == "./"+SourceDir && p.Outcome.From == nil:
+		p.warn(SourceDir + " is missing, so the upgrade can mistake Sluice's changes for your edits, and leave them out. " +
+			"Afterwards, compare " + templateFile + " with " + SourceDir + "/" + templateFile + ", and commit that folder")
 	case was != "./"+SourceDir && was != "":
 		p.warn(fmt.Sprintf("go.mod took Sluice from %s. After the upgrade it takes Sluice from ./%s", was, SourceDir))
 	}
@@ -196,6 +220,7 @@ func (p *plan) merge(ctx context.Context, name, original string) error {
 	}
 	if name == templateFile {
 		p.warn(brokenReferences(merged, sides.Yours, sides.New)...)
+		p.warn(overriddenGlobals(merged, sides.Yours)...)
 	}
 	p.change(name, merged)
 	return nil

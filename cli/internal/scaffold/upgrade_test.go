@@ -201,8 +201,9 @@ func TestRefusalsChangeNothing(t *testing.T) {
 		to         Release
 		forceHelps bool
 	}{
-		"have been edited":              {SourceDir + "/sluice.go", "package patched\n", next(t), true},
-		"edited, added or removed":      {SourceDir + "/notes.md", "ours\n", next(t), true},
+		"removed (sluice.go)":           {SourceDir + "/sluice.go", "package patched\n", next(t), true},
+		"removed (terraform.tfstate)":   {SourceDir + "/terraform.tfstate", "ours\n", next(t), true},
+		"edited, added or removed, and": {SourceDir + "/" + pinFile, "damaged\n", next(t), true},
 		"this command is the older":     {"notes.md", "", older, true},
 		"not valid YAML: [2:1]":         {templateFile, "a: 1\na: 2\n", next(t), false},
 		"go.mod:1: unknown directive":   {"go.mod", "modul x\n", next(t), false},
@@ -219,6 +220,27 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	}
 	_, err := unpinnedProject(t, "Resources:\n  Bucket:\n    Type: AWS::S3::Bucket\n").upgrade(Upgrade{To: today(t)})
 	Refused(t, err, "not one that Sluice wrote")
+}
+
+func TestAnEditOfBothTemplatesIsNotUndone(t *testing.T) {
+	p := newProject(t)
+	pristine, to := p.read(templateFile), today(t)
+	to.files["sluice.go"] = []byte("package newer\n")
+	// A search and replace over the whole project does this.
+	p.write(templateFile, describe(pristine, "Ours"))
+	p.write(SourceDir+"/"+templateFile, describe(pristine, "Ours"))
+	_, err := p.upgrade(Upgrade{To: to, Force: true})
+	Refused(t, err, SourceDir+"/template.yaml has been edited")
+
+	p.write(SourceDir+"/"+templateFile, pristine)
+	Must(p.upgrade(Upgrade{To: to}))(t)
+	Equal(t, "the template", p.read(templateFile), describe(pristine, "Ours"))
+}
+
+func TestAMissingCopyIsWarnedOf(t *testing.T) {
+	p := newProject(t)
+	Check(t, os.RemoveAll(filepath.Join(p.dir, SourceDir)))
+	Contains(t, strings.Join(Must(p.upgrade(Upgrade{To: next(t)}))(t).Warnings, "\n"), SourceDir+" is missing")
 }
 
 func TestAnUpgradeThatWasKilledIsFinishedByTheNext(t *testing.T) {
@@ -254,6 +276,16 @@ func TestWarnings(t *testing.T) {
 	warnings := brokenReferences("Resources:\n  Mine:\n    Condition: Old\n  Board:\n    Body: !Sub '${Alarm.Arn}'\n", yours, updated)
 	Equal(t, "broken references", len(warnings), 2)
 	Contains(t, strings.Join(warnings, "\n"), "refers to Alarm, which you have removed", "refer to Old, which Sluice's template no longer has")
+}
+
+func TestAGlobalThatTheWorkerNowSetsIsWarnedOf(t *testing.T) {
+	// The worker has always had a Timeout of its own, and still has no Description.
+	const globals = "Globals:\n  Function:\n    Tracing: Active\n    Timeout: 5\n    Description: ours\n"
+	p := unpinnedProject(t, string(Must(unpinnedFiles())(t)["12-59f02c3.yaml"])+globals)
+	p.write("samconfig.toml", "")
+	warnings := Must(p.upgrade(Upgrade{To: today(t)}))(t).Warnings
+	Equal(t, "warnings", len(warnings), 1)
+	Contains(t, strings.Join(warnings, "\n"), "sets Tracing under Globals")
 }
 
 func TestAProjectGetsWhatItNeedsAndNoTests(t *testing.T) {

@@ -29,23 +29,12 @@ func settingsWarnings(dir string) []string {
 	return warnings
 }
 
-var (
-	definition = regexp.MustCompile(`^\.(?:Parameters|Conditions|Mappings|Resources)\.(\w+)`)
-	reference  = regexp.MustCompile(`\.(?:Ref|Condition|DependsOn|Fn::GetAtt|Fn::If|Fn::FindInMap)\.?=(\w+)(?:\.|$)|\$\{(\w+)[.}]`)
-)
+var reference = regexp.MustCompile(`\.(?:Ref|Condition|DependsOn|Fn::GetAtt|Fn::If|Fn::FindInMap)\.?=(\w+)(?:\.|$)|\$\{(\w+)[.}]`)
 
 // brokenReferences finds what one side has removed from the template while the other side has begun to use it.
 func brokenReferences(merged, yours, updated string) []string {
-	defined := func(template string) map[string]bool {
-		names := map[string]bool{}
-		for fact := range factsOf(template) {
-			if found := definition.FindStringSubmatch(fact); found != nil {
-				names[found[1]] = true
-			}
-		}
-		return names
-	}
-	inMerged, inYours, inUpdated := defined(merged), defined(yours), defined(updated)
+	sections := []string{".Parameters.", ".Conditions.", ".Mappings.", ".Resources."}
+	inMerged, inYours, inUpdated := namesUnder(merged, sections...), namesUnder(yours, sections...), namesUnder(updated, sections...)
 	warnings := map[string]bool{}
 	for fact := range factsOf(merged) {
 		for _, found := range reference.FindAllStringSubmatch(fact, -1) {
@@ -61,4 +50,31 @@ func brokenReferences(merged, yours, updated string) []string {
 		}
 	}
 	return slices.Sorted(maps.Keys(warnings))
+}
+
+// overriddenGlobals finds the settings that the worker took from SAM's Globals, and that the merged template sets on the worker itself.
+func overriddenGlobals(merged, yours string) []string {
+	const globals, worker = ".Globals.Function.", ".Resources.Worker.Properties."
+	before, after := namesUnder(yours, worker), namesUnder(merged, worker)
+	var warnings []string
+	for _, name := range slices.Sorted(maps.Keys(namesUnder(yours, globals))) {
+		if after[name] && !before[name] {
+			warnings = append(warnings, fmt.Sprintf("%s sets %s under Globals. The resource Worker now has its own %[2]s, "+
+				"which SAM uses in place of yours. Check that value before you deploy", templateFile, name))
+		}
+	}
+	return warnings
+}
+
+// namesUnder gives the names of the entries at some places in a template, such as ".Globals.Function.".
+func namesUnder(template string, places ...string) map[string]bool {
+	names := map[string]bool{}
+	for fact := range factsOf(template) {
+		for _, place := range places {
+			if rest, found := strings.CutPrefix(fact, place); found {
+				names[rest[:strings.IndexAny(rest, ".=")]] = true
+			}
+		}
+	}
+	return names
 }
