@@ -167,6 +167,20 @@ func TestBetterWindowIsNamedOnlyWhereItIsWorthItsDelay(t *testing.T) {
 	}
 }
 
+func TestEveryShardHasItsShareOfASampleThatFillsOneBatch(t *testing.T) {
+	// Half of the records go to one shard, and replace one item. So a record costs half a unit, whichever shard that is.
+	for _, hot := range []string{"a", "b", "c"} {
+		sample := among(1<<30, 0).sample(200)
+		for i := 0; i < len(sample); i += 2 {
+			sample[i] = fmt.Sprintf(`{"pk":%q,"sk":"a"}`, hot)
+		}
+		Virtual(t, Options{}, func(t *testing.T, b *Bed) {
+			f := forecastOf(t, b.Pipeline, forecast.Traffic{Rate: 8, Shards: 4, Window: 60, BatchSize: 1000}, sample)
+			Equal(t, "table units, with 61 for each batch of 120", f.Month.TableUnits, 61*8*month/120)
+		})
+	}
+}
+
 func TestSmallSampleIsNotRepeatedAndSaysSo(t *testing.T) {
 	Virtual(t, Options{}, func(t *testing.T, b *Bed) {
 		f := forecastOf(t, b.Pipeline, forecast.Traffic{Rate: 10, Shards: 1, Window: 1, BatchSize: 1000}, among(1<<30, 0).sample(20))

@@ -63,8 +63,10 @@ func (r rehearsals) costBeyondSample(ctx context.Context, batchRecords float64) 
 // rehearse has the real worker write the sample to embedded tables, in batches of a mean size. The sample must have one such batch.
 // No record is used twice: a repeat would be combined with its original or skipped, and so cost too little.
 func (s *Sample) rehearse(ctx context.Context, batchRecords float64, shards int) (units, error) {
-	wanted := max(usualRecords, math.Ceil(batchRecords)*float64(shards))
-	records := s.byShard(int(min(wanted, float64(len(s.records)))), shards)
+	wanted := min(max(usualRecords, math.Ceil(batchRecords)*float64(shards)), float64(len(s.records)))
+	// The records that fill no whole batch are left out first. After the sorting by shard, they would all be the last shards'.
+	batches := math.Floor(wanted / batchRecords)
+	records := s.byShard(int(math.Round(batches*batchRecords)), shards)
 	cloud := emulator.New(emulator.Private())
 	d, err := s.provision(ctx, cloud)
 	if err != nil {
@@ -76,7 +78,7 @@ func (s *Sample) rehearse(ctx context.Context, batchRecords float64, shards int)
 		return units{}, err
 	}
 	before, written := s.spent(cloud, d), 0
-	for batch := 1.0; int(math.Round(batch*batchRecords)) <= len(records); batch++ {
+	for batch := 1.0; batch <= batches; batch++ {
 		end := int(math.Round(batch * batchRecords))
 		if summary := worker.Process(ctx, shard.records[written:end]); summary.Cause != nil {
 			return units{}, fmt.Errorf("the worker could not write the sample to the embedded tables: %w", summary.Cause)
