@@ -97,7 +97,7 @@ func (c checkCommand) Validate() error {
 	if hasRange := !c.Since.at.IsZero() || !c.Until.at.IsZero(); hasRange == (c.File != "") {
 		return errors.New("give either a file, or --since to read the stream")
 	}
-	return c.validate()
+	return c.validateForecast()
 }
 
 // open gives the file's records, or the stream's.

@@ -52,7 +52,7 @@ func (w *windowLength) Decode(flag *kong.DecodeContext) error {
 	return nil
 }
 
-func (f forecastFlags) validate() error {
+func (f forecastFlags) validateForecast() error {
 	const largestBatch = 10_000
 	switch {
 	case f.Rate == 0 && (f.Window != nil || f.BatchSize != nil || f.Shards != nil):
@@ -66,7 +66,7 @@ func (f forecastFlags) validate() error {
 	}
 }
 
-// traffic asks the stream for its shards only if check reads it, or looks at its deployment, in any case.
+// traffic takes the number of shards from the stream, but only if check would call AWS without --rate too.
 func (c checkCommand) traffic(ctx context.Context, settings deployment.Settings) (forecast.Traffic, error) {
 	t := forecast.Traffic{
 		Rate: float64(c.Rate), Shards: aws.ToInt(c.Shards), BatchSize: cmp.Or(aws.ToInt(c.BatchSize), forecast.DefaultBatchSize),

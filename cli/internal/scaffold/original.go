@@ -47,7 +47,7 @@ func unpinnedFiles() (files, error) {
 }
 
 // guessOriginal finds what Sluice gave a project that does not record it: the template that differs least from the project's.
-// Of two that are as near, it takes the older, so that a change of Sluice's is not mistaken for one that the user has undone.
+// In a tie it takes the older one. With the newer one, Sluice's changes would look undone by the user, and would be left out.
 func guessOriginal(yours string, current Release) (files, error) {
 	unpinned, err := unpinnedFiles()
 	if err != nil {

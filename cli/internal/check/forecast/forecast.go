@@ -22,8 +22,8 @@ const dollarsPerWriteUnit, dollarsPerInvocation = 0.625 / 1e6, 0.20 / 1e6
 // windows are those that are tried, in seconds. Past a minute there is little left to save.
 var windows = []int{2, 5, 10, 30, 60}
 
-// A window is better only if it saves this share of the bill, and this many dollars a month. Of those, the shortest is named
-// that saves most of what any does: the last few cents would cost many times the delay.
+// A better window must save a tenth of the bill, a dollar a month, and three quarters of the largest saving of any window.
+// The shortest such window is named, because the last few cents would cost many times the delay.
 const leastShare, leastDollars, mostOfTheSaving = 0.1, 1, 0.75
 
 // Forecast is the cost of 30 days.
@@ -31,7 +31,7 @@ type Forecast struct {
 	Traffic
 	// SampleRecords is how many records the forecast had to go by.
 	SampleRecords int `json:"sampleRecords"`
-	// Month is with the traffic's own window, and Longer with each longer one that would change its batches.
+	// Month is the cost with the traffic's own window. Longer has the cost with each longer window, until the batches are full.
 	Month  Month   `json:"month"`
 	Longer []Month `json:"longerWindows"`
 	// Better is nil if no window is worth its delay.

@@ -112,7 +112,7 @@ func (s *Sample) spent(cloud *emulator.Cloud, d *deployment.Deployment) units {
 }
 
 // replayed is one shard's records, and a transform that gives the plans which check has made for them.
-// So a forecast calls neither the service nor the user's Go transform.
+// So a forecast calls neither the service nor the user's Go transform. The functions of transactions do run again.
 type replayed struct {
 	transform.Transform
 	records    []record.Record
@@ -132,7 +132,7 @@ func newReplayed(original transform.Transform, records []sampled) replayed {
 	return r
 }
 
-// start gives a worker that has begun the shard already. That costs a write which a month of batches does not repeat.
+// start gives a worker, and makes the write with which a worker begins a shard. That write happens only once, so it is not counted.
 func (r replayed) start(ctx context.Context, d *deployment.Deployment) (*consumer.Consumer, error) {
 	ledgers, letters, first := d.Ledgers(), d.Queue(), r.records[0].Position
 	shard, err := ledgers.OpenShard(ctx, first)
