@@ -143,7 +143,7 @@ func (s *Sample) notes(f *Forecast) []string {
 			terminal.Some(least, "shard"), least))
 	}
 	if each := float64(s.documents) / float64(len(s.records)); each >= 1.1 {
-		notes = append(notes, fmt.Sprintf("The rate counts Kinesis records. One of the sample's has %.1f documents on average.", each))
+		notes = append(notes, fmt.Sprintf("The rate counts Kinesis records. In the sample, a record has %.1f documents on average.", each))
 	}
 	months := append([]Month{f.Month}, f.Longer...)
 	if at := slices.IndexFunc(months, func(m Month) bool { return m.SampleTooSmall }); at >= 0 {
