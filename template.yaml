@@ -960,7 +960,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Condition: WatchesUnmatched
     Properties:
-      AlarmDescription: !Sub "Many documents match no route, and are skipped. A producer may have changed its records. See which: sluice check --since 15m --stack ${AWS::StackName}"
+      AlarmDescription: !Sub "Many documents match no route, and are skipped. A producer may have changed its records. See in which job: sluice top --stack ${AWS::StackName}"
       Metrics:
         - Id: result
           ReturnData: true

@@ -84,8 +84,8 @@ func (c sendCommand) Run(ctx context.Context) error {
 		warn(fmt.Sprintf("%s will fail as malformed; sluice report gives their line numbers", terminal.Some(result.Malformed, "record")))
 	}
 	if result.Unkeyed > 0 {
-		warn(fmt.Sprintf("%s gave no partition key and went to one shard, as a record does that is skipped, or is invalid; "+
-			"sluice check shows which. To spread them, give --partition-key, or --pipeline if that computes the key",
+		warn(fmt.Sprintf("%s gave no partition key and went to one shard. They may be invalid or match no route, which "+
+			"sluice check shows. Otherwise, to spread them, give --partition-key, or --pipeline if that computes the key",
 			terminal.Some(result.Unkeyed, "record")))
 	}
 	return show(c.jsonFlag, os.Stdout, result, func(page *terminal.Page) {

@@ -117,7 +117,7 @@ locals {
       dimensions  = local.by_function
     }
     unmatched = {
-      description = "Many documents match no route, and are skipped. A producer may have changed its records. See which: sluice check --since 15m"
+      description = "Many documents match no route, and are skipped. A producer may have changed its records. See in which job: sluice top"
       wanted      = var.unmatched_alarm_percent > 0
       expression  = "100 * FILL(unmatched, 0) / (written + superseded + skipped)"
       inputs      = { for name in ["Unmatched", "Written", "Superseded", "Skipped"] : lower(name) => { namespace = "Sluice", metric = name, dimensions = local.by_function } }

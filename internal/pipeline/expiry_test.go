@@ -13,7 +13,8 @@ func TestExpiry(t *testing.T) {
 		{"unit: ms", `1900000000999`, `"e":1900000000`},
 		{"unit: ms", `"20300317"`, `"e":1899936000`},
 		{"unit: s", `"2030-03-17T17:46"`, `"e":1899999960`},
-		{"unit: ms", `1900000000`, `invalid: field e is "1900000000", which is an epoch time in s, and the ttl's unit is ms; give the ttl unit: s`},
+		{"unit: ms", `1900000000`, `invalid: field e is "1900000000", which is an epoch time in s, ` +
+			"and the ttl's unit is ms; give the ttl unit: s"},
 		{"unit: ns", `1900000000000000`, "an epoch time in us, and the ttl's unit is ns"},
 		{"unit: s", `1900000000000`, "an epoch time in ms, and the ttl's unit is s"},
 		{"unit: s", `null`, "with optional: true"},

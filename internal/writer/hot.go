@@ -25,9 +25,12 @@ func (w *Writer) Recall(hot change.HotKey) {
 // WritesTaken is the number of writes that a table has admitted under a watch. It may be called while they go on.
 // A write in a transaction with its tombstone counts twice, as it costs twice the units.
 func WritesTaken(watch *retry.Watch, table string) uint64 {
-	w := New(Config{}, table) // Only for the names that a writer gives its dependencies.
-	return watch.Served(w.writes.Dependency) + 2*watch.Served(w.transactions.Dependency)
+	return watch.Served(writesDependency(table)) + 2*watch.Served(transactionsDependency(table))
 }
+
+func writesDependency(table string) string { return "table " + table }
+
+func transactionsDependency(table string) string { return "table " + table + " with its tombstones" }
 
 func (w *Writer) hotKey(name scopeName, p *pace.Pace) change.HotKey {
 	hot := change.HotKey{Table: w.table, Index: name.index, Key: name.key}

@@ -66,8 +66,8 @@ func New(config Config, table string) *Writer {
 	policy := config.Traits.Retry
 	return &Writer{
 		config: config, table: table, tombstones: newTombstones(config, table), paces: paces, rate: pace.Fixed(config.Traits.Rate),
-		writes:       policy.For("table " + table),
-		transactions: policy.For("table " + table + " with its tombstones"),
+		writes:       policy.For(writesDependency(table)),
+		transactions: policy.For(transactionsDependency(table)),
 		reads:        policy.For("reads of table " + table),
 	}
 }

@@ -66,7 +66,9 @@ func (a alarm) fires(t *testing.T, of readings) bool {
 		return a.TreatMissingData == "breaching"
 	}
 	return map[string]bool{
-		"GreaterThanThreshold": value > a.Threshold, "GreaterThanOrEqualToThreshold": value >= a.Threshold, "LessThanThreshold": value < a.Threshold,
+		"GreaterThanThreshold":          value > a.Threshold,
+		"GreaterThanOrEqualToThreshold": value >= a.Threshold,
+		"LessThanThreshold":             value < a.Threshold,
 	}[a.ComparisonOperator]
 }
 

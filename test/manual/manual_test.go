@@ -68,9 +68,9 @@ func TestTheGlossaryHasAtMost15Words(t *testing.T) {
 }
 
 // enginesWords has those of architecture.md that a user's page would hardly use in their everyday sense.
-var enginesWords = regexp.MustCompile(`(?i)\b((the|a|its|'s) marks?|(un)?settle[sd]?|ledgers?|stamps?|leases?|lanes?|tenures?|witness(es)?|` +
+var enginesWords = regexp.MustCompile(`(?i)\b((the|a|its|'s) marks?|(un)?settle[sd]?|ledgers?|stamps?|leases?|lanes?|tenures?|` +
 	`drain(s|ed|ing)?|pace[sd]?|shut out|redeliver(y|ies)|late writes?|doubt(s|ful)?|one-by-one|chunks?|payers?|riders?|footprints?|` +
-	`discharges?|overtaken|turned away|(\w+\s)?letters?)\b`)
+	`witness(es)?|discharges?|overtaken|turned away|(\w+\s)?letters?)\b`)
 
 func TestUsersPagesDoWithoutTheEnginesWords(t *testing.T) {
 	forContributors := []string{"architecture.md", "formats.md", "CONTRIBUTING.md"}

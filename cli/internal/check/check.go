@@ -60,6 +60,9 @@ func (c Check) Run(ctx context.Context, lines record.Lines) (Result, error) {
 	var err error
 	t.sample.Tables = t.keys
 	result.Forecast, err = t.sample.Forecast(ctx, c.Traffic)
+	if err == nil {
+		result.noteHotKey()
+	}
 	return result, err
 }
 

@@ -45,7 +45,7 @@ func (k Keys) Infer(ctx context.Context, p *pipeline.Pipeline, items preload.Tab
 	defer e.mu.Unlock()
 	for _, table := range slices.Sorted(maps.Keys(e.written)) {
 		if absent := e.written[table].absent(k.of(table)); len(absent) > 0 {
-			return nil, withCause(e.written[table].lacks(table, absent, p.Traits()), absent[0], p, lines)
+			return nil, withCause(e.written[table].lacks(table, absent, p), absent[0], p, lines)
 		}
 	}
 	return e.keys(), nil

@@ -177,11 +177,14 @@ func (r Result) Print(page *terminal.Page) {
 	page.RowIfAny(r.Skipped-r.Repeats-r.Missed, "unmatched, or skipped by a rule")
 	page.RowIfAny(r.Repeats, "skipped as repeats")
 	page.RowIfAny(r.Missed, "skipped by an if")
-	page.Row(r.Refused, "refused")
+	page.Row(r.Refused, "refused, and would be dead letters")
 	page.RowIfAny(r.Transactions, "transactions, which pay twice the write units for each item that they read or write")
 	page.RowIfAny(r.Updates, "updates of counters, summed into "+terminal.Some(r.UpdatedItems, "item"))
-	page.Row(r.WriteUnits, "write units, or as few as "+terminal.Count(r.LeastWriteUnits)+" if each item's writes share a batch. "+
-		"Indexes and the status table add more")
+	units := "write units"
+	if r.LeastWriteUnits < r.WriteUnits {
+		units += ", or as few as " + terminal.Count(r.LeastWriteUnits) + " if each item's writes share a batch"
+	}
+	page.Row(r.WriteUnits, units+". Indexes and the status table add more")
 	for _, c := range r.Causes {
 		c.Print(page)
 	}
@@ -197,6 +200,18 @@ func (r Result) Print(page *terminal.Page) {
 	if r.Forecast != nil {
 		page.Line("")
 		r.Forecast.Print(page)
+	}
+}
+
+// noteHotKey tells the forecast's reader if the rate is more than the hottest key's partition can take.
+func (r *Result) noteHotKey() {
+	if len(r.HotKeys) == 0 {
+		return
+	}
+	hottest := r.HotKeys[0]
+	if units := r.Forecast.TableUnitsPerSecond() * float64(hottest.Count) / float64(r.WriteUnits); units > partitionUnits {
+		r.Forecast.Notes = append(r.Forecast.Notes, fmt.Sprintf("At this rate the hottest key may get %s write units a second, and its "+
+			"partition takes 1,000. The rest would be parked, and become dead letters after three days.", terminal.Count(int64(units))))
 	}
 }
 

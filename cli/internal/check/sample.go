@@ -12,7 +12,6 @@ import (
 	"github.com/sluice/sluice/internal/item"
 	"github.com/sluice/sluice/internal/pipeline"
 	"github.com/sluice/sluice/internal/record"
-	"github.com/sluice/sluice/internal/transform"
 )
 
 // sample is the fields that one table's writes, or its items, have had.
@@ -77,15 +76,17 @@ func (s sample) absent(schema item.Schema) (names []string) {
 	return names
 }
 
-func (s sample) lacks(table string, absent []string, traits transform.Traits) error {
+func (s sample) lacks(table string, absent []string, p *pipeline.Pipeline) error {
 	const shown = 30
 	names := slices.Sorted(maps.Keys(s))
 	if len(names) > shown {
 		names = append(names[:shown], "…")
 	}
 	subject, flag, otherwise := "record", "--key ", "compute it with set in a pipeline file"
-	if traits.Code {
+	if p.Traits().Code {
 		subject, otherwise = "read or write of the transform", "give that field in the Go code"
+	} else if p.ShapesWrites() {
+		subject, otherwise = "write of the pipeline", "have the write store that field with pick or set"
 	}
 	if table != "" {
 		subject, flag = "write to table "+table, "--table-key "+table+"="

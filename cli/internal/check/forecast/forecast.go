@@ -113,6 +113,9 @@ func (r rehearsals) month(ctx context.Context, t Traffic) (Month, error) {
 	return m, nil
 }
 
+// TableUnitsPerSecond is the load on the user's tables, with the traffic's own window.
+func (f *Forecast) TableUnitsPerSecond() float64 { return float64(f.Month.TableUnits) / monthSeconds }
+
 func (m Month) units() int64 { return m.TableUnits + m.StatusUnits }
 
 func whole(x float64) int64 { return int64(math.Round(x)) }
