@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/apply"
@@ -141,7 +142,9 @@ func (d *delivery) round(w window) apply.Round {
 func (d *delivery) notePacing(report apply.Report) {
 	d.log.pacing(report)
 	for _, table := range report.Tables {
-		d.ledger.NotePaces(table.Paces)
+		for _, paced := range slices.Backward(table.Paces) { // The ledger keeps the latest few, so the hottest goes last.
+			d.ledger.NotePace(paced.HotKey, paced.UnitsUsed)
+		}
 	}
 }
 

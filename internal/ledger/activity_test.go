@@ -2,10 +2,12 @@ package ledger_test
 
 import (
 	"math"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/ledger"
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
@@ -15,11 +17,11 @@ func TestMarkKeepsTheLatestPacesOfFourKeysForAMinute(t *testing.T) {
 			return change.HotKey{Table: "t", Key: key, Pace: pace, ThrottledAt: time.Now()}
 		}
 		first := open(b, "a")
-		first.NotePaces([]change.HotKey{hot("a", 1), hot("b", 1), hot("c", 1)})
+		notePaces(first, hot("a", 1), hot("b", 1), hot("c", 1))
 		commit(b, first, plain(at("a", 1)))
 		time.Sleep(30 * time.Second)
 		second, later := open(b, "a"), []change.HotKey{hot("d", 2), hot("e", 2), hot("a", 2)}
-		second.NotePaces(later)
+		notePaces(second, later...)
 		commit(b, second, plain(at("a", 2)))
 		known := open(b, "a").HotKeys()
 		Equal(t, "the newest", known[:3], later)
@@ -40,4 +42,11 @@ func TestRateSettlesOnTheDocumentsASecond(t *testing.T) {
 			t.Errorf("two documents a second gave a rate of %v", rate)
 		}
 	})
+}
+
+// notePaces takes the hottest key first, as a round reports them.
+func notePaces(l *ledger.Ledger, keys ...change.HotKey) {
+	for _, hot := range slices.Backward(keys) {
+		l.NotePace(hot, 0)
+	}
 }

@@ -76,7 +76,7 @@ func (l *Ledger) Commit(ctx context.Context, e *Entry) error {
 	err := l.commit(ctx, next, tx)
 	if err == nil {
 		maps.Copy(l.lanes, lanes)
-		l.debt = debt
+		l.debt, l.unitsUsed = debt, nil
 	}
 	return err
 }

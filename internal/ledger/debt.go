@@ -187,7 +187,7 @@ func (l *Ledger) Discharge(ctx context.Context, debt *Debt) (succeeded int, _ er
 	next, fates := l.mark.revised(), debt.Fates()
 	next.Debt = nil
 	if next.Activity != nil { // Paying may have shown a key to be hot, which the next worker must know before it commits.
-		next.Activity = &Activity{At: next.Activity.At, Rate: next.Activity.Rate, HotKeys: l.storedHotKeys()}
+		next.Activity = l.activityAfterPaying(*next.Activity)
 	}
 	if time.Since(time.UnixMilli(debt.Number)) > time.Hour {
 		next.SlowDebtEnded = time.Now().UnixMilli() // Its number no longer says when its sums were sent: see DebtObsolete.
@@ -214,7 +214,7 @@ func (l *Ledger) Discharge(ctx context.Context, debt *Debt) (succeeded int, _ er
 	if err := l.commit(ctx, next, tx); err != nil {
 		return 0, err
 	}
-	l.debt = nil
+	l.debt, l.unitsUsed = nil, nil
 	return succeeded, nil
 }
 

@@ -30,9 +30,11 @@ func (s Store) drainedKey(period time.Time) item.Item {
 	return statustable.Key("drained#"+s.Target, fmt.Sprintf("%011d", period.Unix()))
 }
 
-func drainedAttribute(table, index, key string) string {
-	return "key#" + shortDigest(fmt.Sprintf("%q %q %q", table, index, key))
+func keyDigest(table, index, key string) string {
+	return shortDigest(fmt.Sprintf("%q %q %q", table, index, key))
 }
+
+func drainedAttribute(table, index, key string) string { return "key#" + keyDigest(table, index, key) }
 
 // NoteDrained adds to the write units that a key's drains have used in the period that starts at a time. It makes one attempt.
 func (s Store) NoteDrained(ctx context.Context, hot HotKey, period time.Time, units int) error {

@@ -39,7 +39,9 @@ type Ledger struct {
 	debt *counter.Debt
 	// hotKeys is nil until this delivery has learnt a pace.
 	hotKeys []HotKey
-	readAt  time.Time
+	// unitsUsed is the write units that this delivery has used of each paced key since it last stored its activity.
+	unitsUsed map[string]int
+	readAt    time.Time
 }
 
 // Open reads the ledger of an origin. shard is any position in its shard, and is not used for dead letters.

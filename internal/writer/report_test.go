@@ -46,7 +46,7 @@ func throttle(b *Bed, fault front.Fault, times map[string]int) {
 	}})
 }
 
-func keysOf(paces []change.HotKey) (keys []string) {
+func keysOf(paces []writer.PacedKey) (keys []string) {
 	for _, hot := range paces {
 		keys = append(keys, hot.Key)
 	}

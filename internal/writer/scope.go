@@ -34,6 +34,8 @@ type scope struct {
 	throttledSince  time.Time // zero while writes are admitted
 	// items and units are what the batch has for it. admitted and throttles count answers.
 	items, units, admitted, throttles int
+	// unitsUsed is the write units of the writes that were admitted.
+	unitsUsed int
 	// foundHot says that it has been hot at some time in the batch.
 	foundHot bool
 	// hopeless is why the key was given up on, with all its waiting writes.
@@ -141,6 +143,7 @@ func (c *chain) noteAdmitted(units int) {
 	c.noteAnswer(false)
 	for s := range c.scopes {
 		s.alive, s.admitted, s.throttledSince = true, s.admitted+1, time.Time{}
+		s.unitsUsed += units
 		if s.pace != nil {
 			s.pace.Raise(now, units, b.priorityOf(s))
 		}

@@ -93,7 +93,13 @@ type Report struct {
 	// TablePace is in write units a second, or 0 if the table is not paced.
 	TablePace int
 	// Paces are those of the hottest keys and of the table, for another worker to recall.
-	Paces []change.HotKey
+	Paces []PacedKey
+}
+
+// PacedKey is a key or a table that has a pace, with the write units that the batch has used of it.
+type PacedKey struct {
+	change.HotKey
+	UnitsUsed int
 }
 
 // Write returns the result of each put, merge and delete. They must be in shard order.
@@ -182,13 +188,13 @@ func (b *batch) end() Report {
 	b.writer.tablePace = b.table.pace
 	report := Report{Table: b.writer.table, Fault: b.fault, Throttles: b.throttles, TablePace: int(b.table.pace.Rate())}
 	if b.table.pace != nil {
-		report.Paces = append(report.Paces, b.writer.hotKey(scopeName{}, b.table.pace))
+		report.Paces = append(report.Paces, PacedKey{b.writer.hotKey(scopeName{}, b.table.pace), b.table.unitsUsed})
 	}
 	for _, s := range b.hottest() {
 		hot := b.writer.hotKey(s.name, s.pace)
 		report.HotKeys = append(report.HotKeys, HotKey{Key: hot.Key, Index: hot.Index, Items: s.items, Throttles: s.throttles, Pace: hot.Pace})
 		if s.pace != nil {
-			report.Paces = append(report.Paces, hot)
+			report.Paces = append(report.Paces, PacedKey{hot, s.unitsUsed})
 		}
 	}
 	return report

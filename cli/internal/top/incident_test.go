@@ -30,8 +30,8 @@ var (
 	progressTolerance = tolerance{late: 1, slack: 1}
 	// A shard's rate is compared with its averages over 10 s and over a minute.
 	rateTolerance = tolerance{late: 10, slack: 1, share: 0.15}
-	// While shards write to a hot key too, their part of its units is the limit that they keep to, and they may use less.
-	unitsTolerance, sharedUnitsTolerance = tolerance{late: 12, slack: 2}, tolerance{late: 12, slack: 2, share: 0.4}
+	// While shards write to a hot key too, its units are the sum of two averages, which cover slightly different times.
+	unitsTolerance, sharedUnitsTolerance = tolerance{late: 12, slack: 2}, tolerance{late: 12, slack: 2, share: 0.15}
 	parkedTolerance                      = tolerance{late: 50}
 	oldestTolerance                      = tolerance{late: 50, slack: 3}
 	downTolerance                        = tolerance{late: 3, slack: 1}
@@ -39,6 +39,8 @@ var (
 	letterTolerance                      = tolerance{late: 61}
 	bucketTolerance                      = tolerance{late: 12}
 	jobTolerance                         = tolerance{late: 3}
+	// A shard and its parcels share one estimate of a job's progress, which shows only the one that has got furthest.
+	processedTolerance = tolerance{late: 6}
 )
 
 func TestEveryNumberOfAWholeIncident(t *testing.T) {
@@ -357,7 +359,7 @@ func (a *auditor) checkFailures() {
 
 func (a *auditor) checkJob() {
 	row := a.cells(`^ +(\S+) +(\S+) +(\S+) +(\S+) ago  ` + worldJob + `$`)
-	a.compare("the job's processed", row[0], jobTolerance, count(func(t truth) int { return t.processed }))
+	a.compare("the job's processed", row[0], processedTolerance, count(func(t truth) int { return t.processed }))
 	a.compare("the job's total", row[1], tolerance{}, count(func(truth) int { return a.total }))
 	a.compare("the job's failed", row[2], jobTolerance, count(func(t truth) int { return t.failed }))
 	if now := a.history[len(a.history)-1]; now.jobStill < time.Hour {

@@ -50,6 +50,8 @@ func (p parked) backlogs(readings []reading) []ledger.Backlog {
 type keyTally struct {
 	HotKey
 	hot, paceUnknown bool
+	// usedByShards is in write units a second.
+	usedByShards float64
 }
 
 // gatherKeys sets HotKeys and ShutOut. Paused must have been set.
@@ -64,7 +66,7 @@ func (s *Snapshot) gatherKeys(readings []reading, p parked) {
 			k := tally(KeyName{paced.Table, paced.Index, paced.Key})
 			k.hot, k.paceUnknown = true, k.paceUnknown || r.RateUnknown
 			if !r.RateUnknown {
-				k.Pace += paced.Pace
+				k.Pace, k.usedByShards = k.Pace+paced.Pace, k.usedByShards+r.stored.UnitsPerSecond(paced)
 			}
 		}
 	}
@@ -91,7 +93,7 @@ func (k *keyTally) units(drained *ledger.Drained, drainsPaused bool) *int {
 	if !noted && k.Parked > 0 && !drainsPaused {
 		return nil
 	}
-	return new(k.Pace + int(math.Ceil(ofDrains)))
+	return new(int(math.Ceil(k.usedByShards + ofDrains)))
 }
 
 func mostParkedFirst(a, b *keyTally) int {
