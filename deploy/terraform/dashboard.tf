@@ -1,5 +1,7 @@
 locals {
   function_name = aws_lambda_function.worker.function_name
+  # An account has one list of dashboards for all its regions.
+  dashboard_name = "${var.name}-${local.region}"
 
   graphs = [
     {
@@ -62,8 +64,7 @@ locals {
 resource "aws_cloudwatch_dashboard" "this" {
   count = var.create_dashboard ? 1 : 0
 
-  # An account has one list of dashboards for all its regions.
-  dashboard_name = "${var.name}-${local.region}"
+  dashboard_name = local.dashboard_name
   dashboard_body = jsonencode({
     widgets = [
       for graph in local.graphs :

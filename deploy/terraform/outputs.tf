@@ -53,7 +53,7 @@ output "role_arn" {
 }
 
 output "dashboard_name" {
-  value = one(aws_cloudwatch_dashboard.this[*].dashboard_name)
+  value = var.create_dashboard ? local.dashboard_name : null
 }
 
 output "operator_policy_arn" {
