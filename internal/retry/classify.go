@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -83,11 +84,14 @@ func FailedActions(err error) (indexes []int) {
 	return indexes
 }
 
-// IsMissing reports whether err says that a table, a stream or a secret does not exist.
-func IsMissing(err error) bool {
+// HasCode reports whether AWS answered with one of some error codes.
+func HasCode(err error, codes ...string) bool {
 	api, ok := errors.AsType[smithy.APIError](err)
-	return ok && api.ErrorCode() == "ResourceNotFoundException"
+	return ok && slices.Contains(codes, api.ErrorCode())
 }
+
+// IsMissing reports whether err says that a table, a stream or a secret does not exist.
+func IsMissing(err error) bool { return HasCode(err, "ResourceNotFoundException") }
 
 // IsDenied reports whether err says that the caller's policy does not allow the call.
 func IsDenied(err error) bool { return judge(err) == denied }

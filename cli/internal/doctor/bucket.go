@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/sluice/sluice/internal/deployment"
+	"github.com/sluice/sluice/internal/retry"
 )
 
 func (e *examination) judgeBucket(ctx context.Context) Finding {
@@ -17,7 +18,7 @@ func (e *examination) judgeBucket(ctx context.Context) Finding {
 		return fault("bucket %s does not exist, so the worker cannot store large dead letters or parcels", e.Bucket).
 			fix("if the name is wrong, correct the worker's %s; if the bucket was deleted, create it again in this region",
 				deployment.Bucket.Variable)
-	case hasCode(err, "PermanentRedirect"):
+	case retry.HasCode(err, "PermanentRedirect"):
 		return fault("bucket %s is in another region, where the worker does not look for it", e.Bucket).
 			fix("give the worker a bucket in its own region")
 	default:

@@ -1,11 +1,7 @@
 package doctor
 
 import (
-	"errors"
 	"fmt"
-	"slices"
-
-	"github.com/aws/smithy-go"
 
 	"github.com/sluice/sluice/internal/deployment"
 	"github.com/sluice/sluice/internal/retry"
@@ -92,13 +88,8 @@ func unnamed(setting deployment.Setting) Finding {
 // notOnLocal is the finding for a part of a deployment that sluice local leaves out.
 func notOnLocal(part string) Finding { return unchecked("sluice local has no %s", part) }
 
-func hasCode(err error, codes ...string) bool {
-	refusal, refused := errors.AsType[smithy.APIError](err)
-	return refused && slices.Contains(codes, refusal.ErrorCode())
-}
-
 func isMissing(err error) bool {
-	return hasCode(err, "ResourceNotFoundException", "QueueDoesNotExist", "AWS.SimpleQueueService.NonExistentQueue",
+	return retry.HasCode(err, "ResourceNotFoundException", "QueueDoesNotExist", "AWS.SimpleQueueService.NonExistentQueue",
 		"NoSuchBucket", "NoSuchEntity", "NotFound")
 }
 

@@ -135,7 +135,7 @@ func (e *examination) needsOfPlatform(w *worker) (needs []need) {
 	if e.Bucket != "" {
 		bucket := arn.ARN{Partition: w.arn.Partition, Service: "s3", Resource: e.Bucket}.String()
 		add("the bucket", bucket, "s3", "ListBucket")
-		add("the bucket's abandoned batches", bucket+"/aws/lambda/*", "s3", "PutObject")
+		add("the bucket's abandoned batches", bucket+"/"+dlq.AbandonedPrefix+"*", "s3", "PutObject")
 		add("the bucket's dead letters", bucket+"/"+dlq.PayloadPrefix+"*", "s3", "PutObject")
 		if e.ParkQueueURL != "" {
 			add("the bucket's parcels", bucket+"/"+parking.Prefix+"*", "s3", "PutObject", "GetObject")

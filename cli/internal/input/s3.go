@@ -17,7 +17,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
-	"github.com/aws/smithy-go"
 
 	"github.com/sluice/sluice/internal/deployment"
 	"github.com/sluice/sluice/internal/retry"
@@ -96,7 +95,7 @@ func (b bucket) reader(ctx context.Context, object types.Object) io.Reader {
 		return retry.Fetch(ctx, policy, func(ctx context.Context) ([]byte, error) {
 			wanted := fmt.Sprintf("bytes=%d-%d", offset, offset+rangeBytes-1)
 			out, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: object.Key, IfMatch: object.ETag, Range: &wanted})
-			if api, ok := errors.AsType[smithy.APIError](err); ok && api.ErrorCode() == "PreconditionFailed" {
+			if retry.HasCode(err, "PreconditionFailed") {
 				return nil, errors.New("the object was replaced while it was being read")
 			} else if err != nil {
 				return nil, err

@@ -8,7 +8,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/lambda"
-	"github.com/aws/smithy-go"
 
 	"github.com/sluice/sluice/internal/retry"
 )
@@ -48,10 +47,7 @@ func (c Client) Set(ctx context.Context, m Mapping, wanted string) (state string
 	return state, nil
 }
 
-func isBusy(err error) bool {
-	refusal, ok := errors.AsType[smithy.APIError](err)
-	return ok && slices.Contains(busyCodes, refusal.ErrorCode())
-}
+func isBusy(err error) bool { return retry.HasCode(err, busyCodes...) }
 
 // stateOf lists the function's mappings, because that needs no permission beyond those of Find.
 func (c Client) stateOf(ctx context.Context, m Mapping) (string, error) {
