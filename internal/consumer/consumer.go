@@ -25,8 +25,8 @@ type Consumer struct {
 	Log      *slog.Logger
 	// Parking is nil without a parking queue.
 	Parking *parking.Queue
-	// WholeRecord reads from the stream a record of which Lambda may have delivered only a part.
-	WholeRecord func(ctx context.Context, part record.Record) (record.Record, error)
+	// ReadRecord reads a record from the stream, and gives nil if it has expired. It is needed only if Lambda unpacks aggregates.
+	ReadRecord func(context.Context, record.Position) (*record.Record, error)
 	// WindowDocuments is the most documents that are in memory together. Zero means the default.
 	WindowDocuments int
 	// LongestHold, if not zero, bounds every wait for a dependency: a person may be waiting too.
@@ -103,12 +103,16 @@ type Abandoned struct {
 	OtherPipeline bool
 	// FailingLetters has the items of the earlier dead letters that the redrive has had to leave. The batch adds those of its own.
 	FailingLetters map[change.Target]bool
+	// Force has the batch processed in spite of ErrAggregateExpired.
+	Force bool
 }
 
 // ProcessAbandoned is Process for a batch that Lambda gave up on.
 func (c *Consumer) ProcessAbandoned(ctx context.Context, records []record.Record, batch Abandoned) Summary {
-	origin := change.Origin{Kind: change.FromBucket, Name: batch.Name}
-	return c.process(ctx, records, batchSettings{origin: origin, otherPipeline: batch.OtherPipeline, failingLetters: batch.FailingLetters})
+	return c.process(ctx, records, batchSettings{
+		origin:        change.Origin{Kind: change.FromBucket, Name: batch.Name},
+		otherPipeline: batch.OtherPipeline, failingLetters: batch.FailingLetters, refusesExpired: !batch.Force,
+	})
 }
 
 // batchSettings is what a delivery knows of its batch beside the records.
@@ -117,6 +121,8 @@ type batchSettings struct {
 	otherPipeline bool
 	// failingLetters is nil outside a redrive.
 	failingLetters map[change.Target]bool
+	// refusesExpired stops at ErrAggregateExpired. The worker only logs that, because its shard would stall for good.
+	refusesExpired bool
 	// early is nil unless the batch came as an event.
 	early *earlyRead
 }

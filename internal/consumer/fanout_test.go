@@ -1,14 +1,17 @@
 package consumer_test
 
 import (
-	"bytes"
-	"context"
 	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/redrive"
 	. "github.com/sluice/sluice/internal/testbed"
 )
 
@@ -28,15 +31,12 @@ func putUnpacked(b *Bed) (unpacked []record.Record) {
 }
 
 // deliverByFanOut reports whether the worker has taken the whole batch.
-func deliverByFanOut(b *Bed, namesConsumer bool, batch []record.Record) bool {
-	event := Must(record.EncodeEvent(batch))(b.T)
-	if namesConsumer {
-		stream := batch[0].Position.Stream
-		event = bytes.ReplaceAll(event, []byte(stream), []byte(stream+"/consumer/worker:1"))
-	}
-	ctx, cancel := context.WithTimeout(b.T.Context(), time.Minute)
-	defer cancel()
-	return len(Must(b.Worker.Handle(ctx, event))(b.T).BatchItemFailures) == 0
+func deliverByFanOut(b *Bed, batch []record.Record) bool {
+	return emulator.Invoke(b.T.Context(), b.Worker.Handle, batch, time.Minute) == len(batch)
+}
+
+func refuseKinesis(b *Bed) (calls *atomic.Int64) {
+	return b.Fail(func(call front.Call) bool { return call.Service == "kinesis" }, front.Fault{Code: front.Denied})
 }
 
 func wantEachOnce(b *Bed) {
@@ -45,21 +45,15 @@ func wantEachOnce(b *Bed) {
 	b.WantCounts(record.Unassigned, 5, 0)
 }
 
-func TestAggregatesThatLambdaHasUnpackedAreAppliedOnce(t *testing.T) {
-	for _, c := range []struct {
-		namesConsumer bool
-		batchSizes    []int
-	}{
-		{false, []int{5}}, {false, []int{1, 4}},
-		{true, []int{5}}, {true, []int{1, 4}}, {true, []int{2, 2, 1}}, {true, []int{4, 1}}, {true, []int{1, 1, 1, 1, 1}},
-	} {
+func TestAShardsFirstAggregatesAreAppliedOnceHoweverLambdaSplitsThem(t *testing.T) {
+	for _, sizes := range waysToSplit(5) {
 		for _, deliveries := range []int{1, 2} {
-			t.Run(fmt.Sprint(c, deliveries), func(t *testing.T) {
+			t.Run(fmt.Sprint(sizes, deliveries), func(t *testing.T) {
 				Virtual(t, Options{Pipeline: itemsAndTotal}, func(t *testing.T, b *Bed) {
 					left := putUnpacked(b)
-					for _, size := range c.batchSizes {
+					for _, size := range sizes {
 						for range deliveries {
-							Equal(t, "the batch is taken", deliverByFanOut(b, c.namesConsumer, left[:size]), true)
+							Equal(t, "the batch is taken", deliverByFanOut(b, left[:size]), true)
 						}
 						left = left[size:]
 					}
@@ -70,15 +64,139 @@ func TestAggregatesThatLambdaHasUnpackedAreAppliedOnce(t *testing.T) {
 	}
 }
 
+// waysToSplit lists the sizes of the batches, for each way of cutting some records into batches.
+func waysToSplit(records int) (ways [][]int) {
+	ways = [][]int{{records}}
+	for first := 1; first < records; first++ {
+		for _, rest := range waysToSplit(records - first) {
+			ways = append(ways, append([]int{first}, rest...))
+		}
+	}
+	return ways
+}
+
+// showUnpacking has the shard meet an aggregate that writes nothing.
+func showUnpacking(b *Bed) {
+	skipped := `{"job":"earlier","skip":true}`
+	at := b.Put("key", Aggregate(record.Label{}, skipped, skipped))[0].Position
+	part := record.Record{Position: at, PartitionKey: "key", Data: []byte(skipped)}
+	Equal(b.T, "the earlier aggregate is taken", deliverByFanOut(b, []record.Record{part, part}), true)
+}
+
+// Each document also puts the item "last", which shows whether they are in order.
+const itemsTotalAndLast = `
+job: job
+routes:
+  - {when: {skip: true}, writes: []}
+  - writes:
+      - {set: {sk: s}}
+      - {set: {pk: last, sk: s, from: "{pk}"}}
+      - {write: update, set: {pk: total, sk: s}, add: {n: 1}}`
+
+func TestAnAggregateIsAppliedOnceAndInOrderWhicheverOfItsPartsAreAbandoned(t *testing.T) {
+	for _, sizes := range waysToSplit(5) {
+		for abandoned := 1; abandoned < 1<<len(sizes); abandoned++ {
+			for _, redriveAtOnce := range []bool{false, true} {
+				t.Run(fmt.Sprintf("%v %05b %t", sizes, abandoned, redriveAtOnce), func(t *testing.T) {
+					t.Parallel()
+					Virtual(t, Options{Pipeline: itemsTotalAndLast}, func(t *testing.T, b *Bed) {
+						showUnpacking(b)
+						left := putUnpacked(b)
+						for i, size := range sizes {
+							if abandoned>>i&1 == 0 {
+								Equal(t, "the batch is taken", deliverByFanOut(b, left[:size]), true)
+							} else {
+								Check(t, b.Queue().Abandon(t.Context(), fmt.Sprint(i), left[:size]))
+							}
+							left = left[size:]
+							if redriveAtOnce || len(left) == 0 {
+								Equal(t, "batches left", Must(b.Redrive(redrive.Redrive{}))(t).Batches.Left, 0)
+							}
+						}
+						b.WantItems(append(Many(5, `{"pk":"%d","sk":"s"}`), `{"from":"4","pk":"last","sk":"s"}`, `{"n":5,"pk":"total","sk":"s"}`)...)
+						b.WantCounts(record.Unassigned, 5, 0)
+					})
+				})
+			}
+		}
+	}
+}
+
+func TestEqualRecordsOfOneAggregateAreEachApplied(t *testing.T) {
+	for _, sizes := range waysToSplit(4) {
+		t.Run(fmt.Sprint(sizes), func(t *testing.T) {
+			Virtual(t, Options{Pipeline: itemsTotalAndLast}, func(t *testing.T, b *Bed) {
+				showUnpacking(b)
+				const same = `{"pk":"0"}`
+				at := b.Put("key", Aggregate(record.Label{}, same, same, same, same))[0].Position
+				for _, size := range sizes {
+					batch := slices.Repeat([]record.Record{{Position: at, PartitionKey: "key", Data: []byte(same)}}, size)
+					Equal(t, "the batch is taken", deliverByFanOut(b, batch), true)
+				}
+				b.WantItems(`{"pk":"0","sk":"s"}`, `{"from":"0","pk":"last","sk":"s"}`, `{"n":4,"pk":"total","sk":"s"}`)
+			})
+		})
+	}
+}
+
+func TestARefusedAddInTheRestOfAnAggregateGetsItsOwnDeadLetter(t *testing.T) {
+	const totalOfEach = `routes: [{writes: [{write: update, set: {pk: "{pk}", sk: s}, add: {n: 1}}]}]`
+	Virtual(t, Options{Pipeline: totalOfEach}, func(t *testing.T, b *Bed) {
+		b.Store(`{"pk":"2","sk":"s","n":"not a number"}`)
+		records := putUnpacked(b)
+		Equal(t, "the first part is taken", deliverByFanOut(b, records[:2]), true)
+		Equal(t, "the rest is taken", deliverByFanOut(b, records[2:]), true)
+		letters := b.Letters()
+		Equal(t, "dead letters", len(letters), 1)
+		Equal(t, "its document", string(letters[0].Data), `{"pk":"2"}`)
+		b.WantCounts(record.Unassigned, 4, 1)
+	})
+}
+
 func TestTheRestOfAnAggregateWaitsWhileTheStreamCannotBeRead(t *testing.T) {
 	Virtual(t, Options{Pipeline: itemsAndTotal}, func(t *testing.T, b *Bed) {
 		records := putUnpacked(b)
-		reads := b.Fail(func(call front.Call) bool { return call.Service == "kinesis" }, front.Fault{Code: front.Denied})
-		Equal(t, "the first part is taken", deliverByFanOut(b, true, records[:2]), true)
-		Equal(t, "reads for a batch that begins with a new record", reads.Load(), 0)
-		Equal(t, "the rest is taken", deliverByFanOut(b, true, records[2:]), false)
+		Equal(t, "the first part is taken", deliverByFanOut(b, records[:2]), true)
+		refuseKinesis(b)
+		Equal(t, "the rest is taken", deliverByFanOut(b, records[2:]), false)
 		b.Calm()
-		Equal(t, "the rest is taken later", deliverByFanOut(b, true, records[2:]), true)
+		Equal(t, "the rest is taken later", deliverByFanOut(b, records[2:]), true)
+		wantEachOnce(b)
+	})
+}
+
+func TestAShardWithNoRecentAggregateNeverCallsKinesis(t *testing.T) {
+	Virtual(t, Options{Pipeline: itemsTotalAndLast}, func(t *testing.T, b *Bed) {
+		deliverPlainRecords := func() {
+			records := b.Put("key", Many(2, `{"pk":"%d"}`)...)
+			calls := refuseKinesis(b)
+			for _, batch := range [][]record.Record{records[:1], records[:1], records, records[1:]} {
+				Equal(t, "the batch is taken", deliverByFanOut(b, batch), true)
+			}
+			Equal(t, "calls to Kinesis", calls.Load(), 0)
+			b.Calm()
+		}
+		deliverPlainRecords()
+		showUnpacking(b)
+		b.Wait(25 * time.Hour)
+		deliverPlainRecords()
+		b.WantCounts(record.Unassigned, 4, 0)
+	})
+}
+
+func TestAnAbandonedBatchThatMayBeginInAnExpiredAggregateIsLeftUnlessForced(t *testing.T) {
+	Virtual(t, Options{Pipeline: itemsAndTotal}, func(t *testing.T, b *Bed) {
+		records := putUnpacked(b)
+		Equal(t, "the first aggregate is taken", deliverByFanOut(b, records[:3]), true)
+		Check(t, emulator.Abandon(t.Context(), b.Deployment, records[3:]))
+		b.Wait(25 * time.Hour)
+
+		result := Must(b.Redrive(redrive.Redrive{}))(t)
+		Equal(t, "batches", result.Batches, redrive.Batches{Left: 1})
+		Contains(t, strings.Join(result.Warnings, "\n"), "the stream no longer has", "--force")
+		b.WantCounts(record.Unassigned, 3, 0)
+
+		Equal(t, "forced batches", Must(b.Redrive(redrive.Redrive{Force: true}))(t).Batches, redrive.Batches{Redriven: 1, Records: 1})
 		wantEachOnce(b)
 	})
 }
@@ -98,7 +216,7 @@ func TestARepeatedAggregateIsAppliedOnceWhenLambdaHasDroppedSomeOfItsRecords(t *
 			batch = append(batch, record.Record{Position: at, PartitionKey: inner.PartitionKey, Data: inner.Data})
 		}
 		for _, delivered := range [][]record.Record{batch[:2], batch[:2], batch[2:], batch} {
-			Equal(t, "the batch is taken", deliverByFanOut(b, true, delivered), true)
+			Equal(t, "the batch is taken", deliverByFanOut(b, delivered), true)
 		}
 		wantEachOnce(b)
 	})

@@ -77,6 +77,11 @@ func (l *batchLog) stalledBehind(parcel, first string) {
 		"remedy", "if the parking queue was purged, run sluice write-off --parcels --before TIME")
 }
 
+func (l *batchLog) aggregateExpired(at record.Position) {
+	l.out.Warn("some documents of a record may be skipped, or written out of order", "shard", at.Shard, "sequenceNumber", at.Sequence,
+		"why", "Lambda may have split this KPL aggregate over two batches, and the stream no longer has it")
+}
+
 func (l *batchLog) unstored(err error) {
 	l.out.Warn("the start of an outage was not stored, so the wait may last longer than retry.hold", "error", retry.Message(err))
 }

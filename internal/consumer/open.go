@@ -20,12 +20,12 @@ func (d *delivery) openBatch(ctx context.Context) (windows, error) {
 		return nil, err
 	}
 	d.setGeneration(shard.GenerationOf(d.first))
-	r, err := d.resume(ctx, shard)
+	r, err := d.resume(ctx, shard, shard)
 	if err != nil {
 		return nil, err
 	}
-	// The head start has given its documents generation 0. On a stream that was recreated, they must be decoded again.
-	if d.first.Generation == 0 {
+	// The head start did not know the documents' positions on a recreated stream, nor those in the rest of an aggregate.
+	if d.first.Generation == 0 && !shard.MayBeUnpacked(d.first) {
 		r.decoded = decoded
 	}
 	return r, shard.NotePipeline(ctx, d.version, d.first)
@@ -50,11 +50,15 @@ func (d *delivery) setGeneration(generation int64) {
 	d.setRecords(records)
 }
 
-// resume takes up where the ledger's last delivery stopped.
-func (d *delivery) resume(ctx context.Context, l *ledger.Ledger) (*reader, error) {
-	d.ledger = l
-	d.watch.Resume(l.Waiting(d.first))
-	return &reader{delivery: d, settledThrough: l.Mark()}, d.finishDebt(ctx, l)
+// resume takes up where the last delivery of the batch's own ledger stopped. For the worker, that ledger is the shard's.
+func (d *delivery) resume(ctx context.Context, own, shard *ledger.Ledger) (*reader, error) {
+	d.ledger = own
+	d.watch.Resume(own.Waiting(d.first))
+	earlier, err := d.placeFirstRecord(ctx, shard)
+	if err != nil {
+		return nil, err
+	}
+	return &reader{delivery: d, settledThrough: own.Mark(), skipped: earlier}, d.finishDebt(ctx, own)
 }
 
 // openAbandoned also finds what the shard itself had settled of the batch when Lambda gave up on it.
@@ -73,15 +77,12 @@ func (d *delivery) openAbandoned(ctx context.Context) (windows, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, err := d.resume(ctx, own)
+	r, err := d.resume(ctx, own, shard)
 	if err != nil {
 		return nil, err
 	}
-	// Trust the shard's mark only if it lies inside the batch. A later mark may have jumped over the batch.
-	mark := shard.Mark()
-	markInside := mark != nil && slices.ContainsFunc(d.records, func(r record.Record) bool { return r.Position.Sequence == mark.Sequence })
-	if r.settledThrough == nil && markInside {
-		r.settledThrough = mark
+	if r.settledThrough == nil && d.containsMark(shard) {
+		r.settledThrough = shard.Mark()
 	}
 	if !d.applier.Traits.Unrepeatable() && !shard.KeepsSpans() {
 		return r, nil
@@ -89,9 +90,19 @@ func (d *delivery) openAbandoned(ctx context.Context) (windows, error) {
 	if err := d.finishDebt(ctx, shard); err != nil {
 		return nil, err
 	}
-	r.settledSpans, err = shard.Spans(ctx, d.first, d.last)
+	spans, err := shard.Spans(ctx, d.first, d.last)
 	if err != nil {
 		return nil, err
 	}
-	return r, d.reportRefusals(ctx, r.settledSpans, true)
+	r.skipped = append(r.skipped, spans...)
+	return r, d.reportRefusals(ctx, spans, true)
+}
+
+// containsMark reports whether the shard's mark surely lies inside an abandoned batch. A later mark may have jumped over the batch.
+func (d *delivery) containsMark(shard *ledger.Ledger) bool {
+	mark, records := shard.Mark(), d.records
+	if shard.MayBeUnpacked(d.last) {
+		records = records[:len(records)-1] // A mark in the last record may be in its rest, which the next batch had.
+	}
+	return mark != nil && slices.ContainsFunc(records, func(r record.Record) bool { return r.Position.Sequence == mark.Sequence })
 }

@@ -48,8 +48,9 @@ type reader struct {
 	*delivery
 	// settledThrough is a mark from before this delivery. It is dropped at the first document beyond it.
 	settledThrough *record.Position
-	// settledSpans is the parts of an abandoned batch that were settled before Lambda gave up on it.
-	settledSpans []ledger.Span
+	// skipped has the parts of an abandoned batch that were settled before Lambda gave up on it, and any documents of the first
+	// record that belong to an earlier batch.
+	skipped []ledger.Span
 
 	// decoded has the first records, if they were decoded while the mark was being read.
 	decoded []decodedRecord
@@ -113,14 +114,6 @@ func (r *reader) openNext(ctx context.Context, w *window) error {
 	next := r.records[r.opened]
 	var contents decodedRecord
 	switch mark := r.settledThrough; {
-	case next.MayBePart && mark != nil && next.Position.Sequence == mark.Sequence:
-		// The mark lies in this record. Lambda is either repeating it, or giving the rest of an aggregate that it split over two
-		// batches. The event does not say which, so read all of the record from the stream, and skip up to the mark.
-		whole, err := r.consumer.WholeRecord(ctx, next)
-		if err != nil {
-			return err
-		}
-		contents.Contents = r.applier.Transform.Split(whole)
 	case r.opened < len(r.decoded):
 		contents, r.decoded[r.opened] = r.decoded[r.opened], decodedRecord{}
 	// The record that the mark lies in may be settled only in part.
@@ -130,9 +123,9 @@ func (r *reader) openNext(ctx context.Context, w *window) error {
 	for len(contents.Documents) > 0 && r.settled(contents.Documents[0].Position) {
 		contents.Documents = contents.Documents[1:]
 	}
-	if len(r.settledSpans) > 0 {
+	if len(r.skipped) > 0 {
 		contents.Documents = slices.DeleteFunc(contents.Documents, func(d record.Document) bool {
-			return slices.ContainsFunc(r.settledSpans, func(span ledger.Span) bool { return span.Covers(d.Position) })
+			return slices.ContainsFunc(r.skipped, func(span ledger.Span) bool { return span.Covers(d.Position) })
 		})
 	}
 	if documents := contents.Documents; len(documents) > 0 {

@@ -144,6 +144,9 @@ func (d *delivery) chunk(w window, maxLetters int) chunk {
 		}
 		c.entry.Add(document)
 	}
+	if c.size > 0 && d.origin.Kind == change.FromShard {
+		c.entry.EndIn(d.records[w.places[c.size-1].record])
+	}
 	return c
 }
 

@@ -71,7 +71,8 @@ func (d *Deployment) Consumer(log *slog.Logger) (*consumer.Consumer, error) {
 	}
 	ledgers := d.Ledgers()
 	worker := &consumer.Consumer{
-		Appliers: &apply.Pool{Transform: connected, Ledgers: ledgers}, Queue: d.Queue(), Ledgers: ledgers, Log: log, WholeRecord: d.wholeRecord,
+		Appliers: &apply.Pool{Transform: connected, Ledgers: ledgers}, Queue: d.Queue(), Ledgers: ledgers, Log: log,
+		ReadRecord: (&recordReader{Deployment: d}).read,
 	}
 	if d.ParkQueueURL != "" {
 		worker.Parking = &parking.Queue{URL: d.ParkQueueURL, Letters: worker.Queue}

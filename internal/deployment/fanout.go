@@ -3,6 +3,7 @@ package deployment
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
@@ -10,18 +11,31 @@ import (
 	"github.com/sluice/sluice/internal/stream"
 )
 
-// wholeRecord reads from the stream a record that Lambda may have delivered in parts. If it has expired, the part is all there is.
-func (d *Deployment) wholeRecord(ctx context.Context, part record.Record) (record.Record, error) {
-	from, err := stream.Open(ctx, kinesis.NewFromConfig(d.AWS), part.Position.Stream, 0)
-	var whole *record.Record
+// recordReader reads single records from the stream, for a worker to which Lambda delivers aggregates in parts.
+type recordReader struct {
+	*Deployment
+	// opened is kept because Kinesis allows a whole account only 20 descriptions of a stream a second.
+	opened atomic.Pointer[stream.Stream]
+}
+
+// read returns nil if the stream no longer has the record.
+func (r *recordReader) read(ctx context.Context, at record.Position) (*record.Record, error) {
+	from, err := r.open(ctx, at.Stream)
+	var found *record.Record
 	if err == nil {
-		whole, err = from.RecordAt(ctx, part.Position)
+		found, err = from.RecordAt(ctx, at)
 	}
 	if err != nil {
-		return part, fmt.Errorf("reading a record again that Lambda may have split over two batches: %w", err)
+		return nil, fmt.Errorf("reading an aggregate from the stream, because Lambda may have split it over two batches: %w", err)
 	}
-	if whole != nil {
-		part.Data, part.PartitionKey = record.AsUnpacked(*whole, part).Data, whole.PartitionKey
+	return found, nil
+}
+
+func (r *recordReader) open(ctx context.Context, arn string) (*stream.Stream, error) {
+	if known := r.opened.Load(); known != nil && known.ARN == arn {
+		return known, nil
 	}
-	return part, nil
+	opened, err := stream.Open(ctx, kinesis.NewFromConfig(r.AWS), arn, 0)
+	r.opened.Store(opened)
+	return opened, err
 }

@@ -1,7 +1,6 @@
 package record
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"math"
@@ -17,8 +16,8 @@ type Record struct {
 	Position     Position
 	PartitionKey string
 	Data         []byte
-	// MayBePart says that Lambda may have unpacked the record, and put some of its documents into the batch before or after.
-	MayBePart bool `json:"-"`
+	// Repacked says that Lambda delivered it as several records with one sequence number. Data is then an aggregate of those.
+	Repacked bool `json:"-"`
 }
 
 // event is the part of Lambda's Kinesis event that Sluice reads. aws-lambda-go's own type
@@ -64,7 +63,7 @@ func ParseEvent(payload []byte) ([]Record, error) {
 		if raw.Source != kinesisSource {
 			return nil, fmt.Errorf("%w: record %d has eventSource %q", ErrNotKinesis, i, raw.Source)
 		}
-		stream, _, fansOut := strings.Cut(raw.SourceARN, "/consumer/") // Enhanced fan-out may name its consumer.
+		stream, _, _ := strings.Cut(raw.SourceARN, "/consumer/") // Enhanced fan-out may name its consumer.
 		shard, _, _ := strings.Cut(raw.ID, ":")
 		arrival := time.UnixMilli(int64(math.Round(raw.Kinesis.Arrival * 1000))).UTC()
 		position := Position{Stream: stream, Shard: shard, Sequence: raw.Kinesis.Sequence, Arrival: arrival}
@@ -72,7 +71,6 @@ func ParseEvent(payload []byte) ([]Record, error) {
 			return nil, fmt.Errorf("%w: record %d lacks a shard in eventID or a decimal sequenceNumber", ErrNotKinesis, i)
 		}
 		records[i] = Record{Position: position, PartitionKey: raw.Kinesis.PartitionKey, Data: raw.Kinesis.Data}
-		records[i].MayBePart = fansOut && !bytes.HasPrefix(raw.Kinesis.Data, aggregateMagic)
 	}
 	return repack(records), nil
 }

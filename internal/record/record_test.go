@@ -223,7 +223,7 @@ func TestParseEvent(t *testing.T) {
 		Sequence: "49",
 		Arrival:  time.UnixMilli(1545084650477),
 	}
-	want := record.Record{Position: position, Data: []byte("{}"), MayBePart: true} // It came through a fan-out consumer.
+	want := record.Record{Position: position, Data: []byte("{}")}
 	Equal(t, "records", Must(record.ParseEvent([]byte(event)))(t), []record.Record{want})
 	for other, cause := range map[string]string{
 		`{"deliveryStreamArn":"arn","records":[]}`: "Firehose",

@@ -16,11 +16,11 @@ func repack(records []Record) []Record {
 			run++
 		}
 		if run > 1 {
-			var aggregate Aggregate
+			var contents []Inner
 			for _, r := range records[:run] {
-				aggregate.Records = append(aggregate.Records, Inner{PartitionKey: r.PartitionKey, Data: r.Data})
+				contents = append(contents, Inner{PartitionKey: r.PartitionKey, Data: r.Data})
 			}
-			first.Data, first.MayBePart = aggregate.Encode(), true
+			first = first.packing(contents)
 		}
 		packed, records = append(packed, first), records[run:]
 	}
@@ -31,24 +31,58 @@ func isSameRecord(p, q Position) bool {
 	return p.Sequence == q.Sequence && p.Shard == q.Shard && p.Stream == q.Stream
 }
 
-// AsUnpacked is a record of the stream, without the inner records that fan-out drops: those whose partition key is not the aggregate's.
-// Its documents then have the positions that they had in Lambda's batches. If part, which Lambda has delivered, has such an inner
-// record, then Lambda drops none, and the record stays whole.
-func AsUnpacked(whole, part Record) Record {
+// Locate finds a record that Lambda has delivered within the whole record, as the stream has it. endsWhole says that the batch goes on
+// with another record, so that none of the whole can be still to come.
+//
+// before has the inner records that come before the delivered ones, and is nil if there are none. through has those and the delivered
+// ones. If inner records are equal, the delivered ones may fit in several places. before then ends at the first of those places, and
+// through at the last, so that no document is left out.
+func Locate(delivered, whole Record, endsWhole bool) (before *Record, through Record, isPart bool) {
 	aggregate, err := DecodeAggregate(whole.Data)
 	if err != nil {
-		return whole
+		return nil, delivered, false
 	}
-	aggregate.Records = slices.DeleteFunc(aggregate.Records, func(inner Inner) bool { return inner.PartitionKey != whole.PartitionKey })
-	delivered, err := DecodeAggregate(part.Data)
-	if err != nil {
-		delivered.Records = []Inner{{Data: part.Data}}
-	}
-	for _, inner := range delivered.Records {
-		if !slices.ContainsFunc(aggregate.Records, func(kept Inner) bool { return bytes.Equal(kept.Data, inner.Data) }) {
-			return whole
+	part := delivered.innerRecords()
+	// AWS says that fan-out drops the inner records whose partition key is not the aggregate's. If it has delivered one, it drops none.
+	kept := slices.DeleteFunc(slices.Clone(aggregate.Records), func(inner Inner) bool { return inner.PartitionKey != whole.PartitionKey })
+	for _, all := range [][]Inner{kept, aggregate.Records} {
+		if starts := placesOf(part, all, endsWhole); len(starts) > 0 {
+			if starts[0] > 0 {
+				before = new(delivered.packing(all[:starts[0]]))
+			}
+			return before, delivered.packing(all[:starts[len(starts)-1]+len(part)]), true
 		}
 	}
-	whole.Data = aggregate.Encode()
-	return whole
+	return nil, delivered, false
+}
+
+// innerRecords gives what Lambda delivered under the record's sequence number.
+func (r Record) innerRecords() []Inner {
+	if !r.Repacked {
+		return []Inner{{Data: r.Data}}
+	}
+	aggregate, _ := DecodeAggregate(r.Data) // It cannot fail, because repack has encoded it.
+	return aggregate.Records
+}
+
+// packing gives the record with other contents. It leaves out their tags, as Lambda does when it unpacks them.
+func (r Record) packing(contents []Inner) Record {
+	var aggregate Aggregate
+	for _, inner := range contents {
+		aggregate.Records = append(aggregate.Records, Inner{PartitionKey: inner.PartitionKey, Data: inner.Data})
+	}
+	r.Data, r.Repacked = aggregate.Encode(), true
+	return r
+}
+
+// placesOf lists the indexes in all at which part could begin.
+func placesOf(part, all []Inner, onlyAtEnd bool) (starts []int) {
+	sameData := func(a, b Inner) bool { return bytes.Equal(a.Data, b.Data) }
+	for start := 0; start+len(part) <= len(all); start++ {
+		end := start + len(part)
+		if (!onlyAtEnd || end == len(all)) && slices.EqualFunc(part, all[start:end], sameData) {
+			starts = append(starts, start)
+		}
+	}
+	return starts
 }

@@ -35,6 +35,8 @@ type Batches struct {
 // batch is an abandoned batch that is to be redriven. Its records are read again when it is next, to save memory.
 type batch struct {
 	dlq.Abandoned
+	// name names it in the status table.
+	name string
 	last record.Position
 	// pipeline is the version that its shard ran when it had the batch. It is empty if the shard does not remember.
 	pipeline string
@@ -56,7 +58,7 @@ func (p *pass) surveyBucket(ctx context.Context) (batches []batch, _ error) {
 			b := batch{Abandoned: object, last: records[len(records)-1].Position}
 			shard, err := p.Worker.Ledgers.OpenShard(ctx, b.last)
 			if err == nil {
-				b.last.Generation = shard.GenerationOfAbandoned(b.last)
+				b.name, b.last.Generation = nameOf(records, shard), shard.GenerationOfAbandoned(b.last)
 				b.pipeline, err = shard.PipelineAt(ctx, b.last)
 			}
 			if err != nil {
@@ -156,9 +158,14 @@ func (p *pass) redriveBatch(ctx context.Context, b batch) error {
 		return ctx.Err()
 	}
 	if !p.DryRun {
-		err := p.noteBegun(ctx, records)
+		err := p.noteBegun(ctx, b.name, records)
 		if err == nil {
-			err = p.process(ctx, records, b.pipeline != p.applier.Traits.Version && b.pipeline != "")
+			err = p.process(ctx, b, records)
+		}
+		if errors.Is(err, consumer.ErrAggregateExpired) {
+			p.leave(b.Abandoned, fmt.Errorf("%w; --force redrives the batch, but may skip some of that record's documents, "+
+				"or write them out of order", err))
+			return nil
 		}
 		if err == nil {
 			err = p.noteRedriven(ctx, b.last)
@@ -175,14 +182,19 @@ func (p *pass) redriveBatch(ctx context.Context, b batch) error {
 	return nil
 }
 
-// nameOf names a batch in the status table, by its first record.
-func nameOf(records []record.Record) string {
-	sum := sha256.Sum256([]byte(records[0].Position.ID()))
+// nameOf names a batch by its first record.
+func nameOf(records []record.Record, shard *ledger.Ledger) string {
+	name := []byte(records[0].Position.ID())
+	// If the batch is only a part of one aggregate, the next batch begins with the same sequence number. Their bytes tell them apart.
+	if len(records) == 1 && (records[0].Repacked || shard.MayBeUnpacked(records[0].Position)) {
+		name = append(name, records[0].Data...)
+	}
+	sum := sha256.Sum256(name)
 	return hex.EncodeToString(sum[:8])
 }
 
 // noteBegun stores which pipeline is about to make a batch's writes.
-func (p *pass) noteBegun(ctx context.Context, records []record.Record) error {
+func (p *pass) noteBegun(ctx context.Context, name string, records []record.Record) error {
 	first, last := records[0].Position, records[len(records)-1].Position
 	shard, err := p.Worker.Ledgers.OpenShard(ctx, first)
 	if err != nil {
@@ -191,7 +203,7 @@ func (p *pass) noteBegun(ctx context.Context, records []record.Record) error {
 	// The worker gives all of a batch's records the generation of the first.
 	first.Generation = shard.GenerationOfAbandoned(first)
 	last.Generation = first.Generation
-	return shard.NoteBatchRedrive(ctx, nameOf(records), p.applier.Traits.Version, first, last)
+	return shard.NoteBatchRedrive(ctx, name, p.applier.Traits.Version, first, last)
 }
 
 func (p *pass) noteRedriven(ctx context.Context, last record.Position) error {
@@ -203,11 +215,12 @@ func (p *pass) noteRedriven(ctx context.Context, last record.Position) error {
 }
 
 // process runs the worker over a batch until it is settled. The batch's own mark lets each round skip what is done.
-func (p *pass) process(ctx context.Context, records []record.Record, otherPipeline bool) error {
-	batch := consumer.Abandoned{Name: nameOf(records), OtherPipeline: otherPipeline, FailingLetters: p.before.FailingLetters}
+func (p *pass) process(ctx context.Context, b batch, records []record.Record) error {
+	otherPipeline := b.pipeline != "" && b.pipeline != p.applier.Traits.Version
+	abandoned := consumer.Abandoned{Name: b.name, OtherPipeline: otherPipeline, FailingLetters: p.before.FailingLetters, Force: p.Force}
 	for {
 		round, cancel := context.WithTimeout(ctx, roundTime)
-		summary := p.Worker.ProcessAbandoned(round, records, batch)
+		summary := p.Worker.ProcessAbandoned(round, records, abandoned)
 		cancel()
 		for outcome, documents := range summary.Outcomes {
 			if outcome.Failed() {

@@ -67,6 +67,7 @@ const (
 
 func newBank(random *rand.Rand) *bank {
 	w := &workload{Rand: random, home: map[key]*shard{}, clock: bubbleStart, eras: []time.Time{bubbleStart}}
+	w.onStream = map[string]record.Record{}
 	w.design = design{
 		mode: mixed, form: pick(random, coded, coded, routed), copies: true, counters: true,
 		hold: pick(random, 0, 0, 4*time.Second, 3*time.Minute), window: pick(random, 0, 0, 0, 1, 3, 7),

@@ -35,6 +35,8 @@ type design struct {
 	mode                   mode
 	form                   form
 	service, each, parking bool
+	// fanOut has Lambda unpack most aggregates.
+	fanOut bool
 	// mostlyPuts makes rare the writes that must follow parked ones, so that many writes pass a parcel.
 	mostlyPuts bool
 	// rate gives the pipeline one.
@@ -105,6 +107,7 @@ func newDesign(random *rand.Rand) design {
 	if d.first == d.second && oneIn(3) {
 		d.revise(random)
 	}
+	d.fanOut = !d.each && oneIn(5)
 	return d
 }
 
@@ -142,7 +145,7 @@ func (d design) String() string {
 		on   bool
 	}{
 		{"service", d.service}, {"each", d.each}, {"parking", d.parking}, {"mostly puts", d.mostlyPuts}, {"rate", d.rate},
-		{"copies", d.copies}, {"counters", d.counters},
+		{"fan-out", d.fanOut}, {"copies", d.copies}, {"counters", d.counters},
 		{"shared items", d.sharedItems}, {"conditions", d.conditions}, {"repeats", d.repeats}, {"expiry", d.expiry},
 		{fmt.Sprintf("from %+v to %+v", d.first, d.second), d.first != d.second},
 	} {

@@ -3,6 +3,7 @@ package simulation
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -22,13 +23,13 @@ import (
 // restart replaces the worker by a cold one.
 func (s *simulation) restart() {
 	s.Restart()
-	s.Worker.WindowDocuments = s.window
+	s.Worker.WindowDocuments, s.Worker.ReadRecord = s.window, s.readRecord
 }
 
 // take returns a shard's next batch.
 func (s *simulation) take(from *shard) (taken []*kinesisRecord, batch []record.Record) {
 	arrived := from.arrived(s.now)
-	taken = arrived[:min(cmp.Or(from.limit, 1+s.IntN(12)), len(arrived))]
+	taken = arrived[:from.batchEnd(min(cmp.Or(from.limit, 1+s.IntN(12)), len(arrived)))]
 	for _, r := range taken {
 		batch = append(batch, r.Record)
 		for _, d := range r.documents {
@@ -75,6 +76,7 @@ func (s *simulation) invoke(from *shard, w *weather, timeout time.Duration) {
 	}
 	from.limit = 0
 	s.checkDelivery(delivery{taken, w, summary, timeout, time.Since(started)})
+	from.noteUnpacked(taken[:handled])
 	from.checkpoint(handled)
 }
 
@@ -95,7 +97,7 @@ func (s *simulation) abandon(from *shard) {
 	}
 	_, batch := s.take(from)
 	s.tell("%s: abandoned %s", from.name, span(batch))
-	testbed.Check(s.T, emulator.Abandon(s.T.Context(), s.Deployment, batch))
+	testbed.Check(s.T, s.Queue().Abandon(s.T.Context(), fmt.Sprintf("step-%02d", s.step), batch))
 	for _, d := range from.checkpoint(len(batch)) {
 		d.abandoned, d.inBucket, d.heldUp, d.lateUntil = true, true, true, s.step
 	}

@@ -65,7 +65,7 @@ func (s *simulation) redrive(pass redrive.Redrive) (_ redrive.Result, err error)
 	if err != nil {
 		return redrive.Result{}, err
 	}
-	pass.Worker.WindowDocuments = s.window
+	pass.Worker.WindowDocuments, pass.Worker.ReadRecord = s.window, s.readRecord
 	pass.Force = s.deployedAt > 0
 	pass.Doubting = func(doubt change.Doubt) {
 		s.tell("  a warning of %v: %s", doubt.Key, doubt.Why)

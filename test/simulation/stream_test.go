@@ -17,6 +17,8 @@ type kinesisRecord struct {
 	documents []*document
 	label     record.Label
 	era       int
+	// firstIndex is its first document's index in the stream's record. It is not 0 if fan-out has unpacked that record.
+	firstIndex int
 	// firstDelivery is zero until the worker has seen it.
 	firstDelivery time.Time
 }
@@ -30,12 +32,14 @@ type shard struct {
 	ordinal  int64
 	// limit is the next batch's size after a bisection, or zero.
 	limit int
+	// unpackedIn has the eras in which the worker has seen an unpacked aggregate.
+	unpackedIn map[int]bool
 }
 
 // addShard starts its sequence numbers anywhere: they say nothing across shards.
 func (w *workload) addShard(parent *shard) *shard {
 	s := &shard{name: fmt.Sprintf("shardId-%012d", len(w.shards)), parent: parent, sequence: pick(w.Rand, 1, 95, 990, 99_990)}
-	s.lane, w.shards = s.name, append(w.shards, s)
+	s.lane, s.unpackedIn, w.shards = s.name, map[int]bool{}, append(w.shards, s)
 	return s
 }
 
@@ -78,7 +82,7 @@ func (s *shard) add(r *kinesisRecord) {
 	s.waiting = append(s.waiting, r)
 	for index, d := range r.documents {
 		position := r.Position
-		position.Index = index
+		position.Index = r.firstIndex + index
 		d.ids, d.unread = append(d.ids, position.ID()), d.unread+1
 	}
 }
@@ -95,18 +99,23 @@ func (w *workload) putAgain(r *kinesisRecord, to *shard) {
 	}
 	again := *r
 	again.Position = w.nextPosition(to)
+	w.onStream[again.Position.ID()] = again.Record
 	to.add(&again)
 }
 
 func (w *workload) addRecord(size int) {
 	s := w.home[pick(w.Rand, w.keys...)]
 	r := &kinesisRecord{Record: record.Record{Position: w.nextPosition(s), PartitionKey: "key"}, era: w.era}
+	delivered := []*kinesisRecord{r}
 	if w.oneIn(25) {
 		w.damage(r)
-	} else {
-		w.fill(r, s, size)
+	} else if packing := w.fill(r, s, size); packing == "unpacked" {
+		delivered = r.unpack()
 	}
-	s.add(r)
+	w.onStream[r.Position.ID()] = r.Record
+	for _, part := range delivered {
+		s.add(part)
+	}
 	if w.oneIn(4) {
 		w.putAgain(r, s)
 	}
@@ -122,9 +131,12 @@ func (w *workload) damage(r *kinesisRecord) {
 	w.documents = append(w.documents, r.documents...)
 }
 
-func (w *workload) fill(r *kinesisRecord, s *shard, size int) {
+func (w *workload) fill(r *kinesisRecord, s *shard, size int) (packing string) {
 	keys := slices.DeleteFunc(slices.Clone(w.keys), func(k key) bool { return !w.crossShard && w.home[k] != s })
-	packing := pick(w.Rand, "lines", "gzip", "kpl", "labelled", "labelled")
+	packing = pick(w.Rand, "lines", "gzip", "kpl", "labelled", "labelled")
+	if w.fanOut && !w.oneIn(4) {
+		packing = "unpacked"
+	}
 	if packing == "labelled" {
 		s.ordinal++
 		r.label = record.Label{Job: pick(w.Rand, jobs...), Lane: s.lane, Ordinal: s.ordinal}
@@ -146,6 +158,7 @@ func (w *workload) fill(r *kinesisRecord, s *shard, size int) {
 	default:
 		r.Data = []byte(testbed.Aggregate(r.label, texts...))
 	}
+	return packing
 }
 
 // arrived is a shard's unread records up to an era.

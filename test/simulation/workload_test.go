@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/test/internal/model"
 )
 
@@ -23,6 +24,8 @@ type workload struct {
 	crossShard, childFirst bool
 	// eras are the times at which bursts of records arrive, hours or days apart. Some have no records.
 	eras []time.Time
+	// onStream has the records by id, as the stream has them.
+	onStream map[string]record.Record
 	// digits is how many have been given out.
 	digits digit
 
@@ -44,6 +47,7 @@ var jobs = []string{"a", "b", "c#/ü"}
 
 func newWorkload(random *rand.Rand) *workload {
 	w := &workload{Rand: random, design: newDesign(random), contents: map[int]*content{}, home: map[key]*shard{}, clock: bubbleStart}
+	w.onStream = map[string]record.Record{}
 	w.crossShard = !w.needsOrder() && (w.mode == versions || w.mode == puts && w.oneIn(2))
 	w.childFirst = !w.needsOrder() && !w.oneIn(3)
 	for range 1 + w.IntN(3) {
@@ -52,7 +56,7 @@ func newWorkload(random *rand.Rand) *workload {
 	w.addKeys()
 	w.addEras()
 	records, sizes := 10+w.IntN(25), []int{1, 1, 1, 2, 5}
-	if w.parking {
+	if w.parking || w.fanOut {
 		sizes = []int{1, 2, 5, mostInRecord}
 	}
 	w.numbers = w.Perm(records * mostInRecord)
