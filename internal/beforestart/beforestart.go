@@ -168,7 +168,24 @@ func (s Search) summarise(searched map[string]*searchedShard) (result Result) {
 	warn(notYet, "--before-start left out %s, because the worker has not had a record from there yet; "+
 		"run sluice doctor --probe, which sends one through each shard, and then this command again")
 	warn(afterItsEnd, "do not give the mapping an earlier StartingPosition after this: it would apply the records of %s a second time")
+	if result.Records > 0 {
+		result.Warnings = append(result.Warnings, s.warnOfLaterWrites()...)
+	}
 	return result
+}
+
+// warnOfLaterWrites is about what the worker has decided on items that lacked these records. A redrive does not decide it again.
+func (s Search) warnOfLaterWrites() (warnings []string) {
+	traits, since := s.Deployment.Pipeline.Traits(), stream.Moment(s.Period.Since)
+	if traits.NeedsItems {
+		warnings = append(warnings, "the worker has skipped any write with if: exists whose item only these records create; "+
+			"after the redrive, sluice replay --since "+since+" makes those writes")
+	}
+	if traits.Transacts {
+		warnings = append(warnings, "any transaction that the worker has made did not see these records, and is not made again; "+
+			"after the redrive, check the items with sluice verify --since "+since)
+	}
+	return warnings
 }
 
 // batchesOf gives the runs of a page's records that are wanted, and how many of the page's records lie before the worker's start.

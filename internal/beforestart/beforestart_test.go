@@ -129,3 +129,18 @@ func TestASearchIsRefusedOnceDeletesMayBeForgotten(t *testing.T) {
 		Refused(t, err, "more than 30 days ago", "sluice replay")
 	})
 }
+
+func TestASearchWarnsOfWhatTheWorkerHasDecidedWithoutItsRecords(t *testing.T) {
+	for write, advice := range map[string]string{
+		`{write: merge, if: exists, set: {pk: "{id}", sk: s}}`: "sluice replay --since 2000-01-01T00:00:00Z",
+		`{if: absent, set: {pk: "{id}", sk: s}}`:               "sluice verify --since 2000-01-01T00:00:00Z",
+	} {
+		Virtual(t, Options{Pipeline: "routes: [{writes: [" + write + "]}]"}, func(t *testing.T, b *Bed) {
+			since := putUnread(b, `{"id":"a"}`)
+			b.Flow(`{"id":"a"}`)
+			warnings := search(b, since, false).Warnings
+			Equal(t, "warnings", len(warnings), 1)
+			Contains(t, warnings[0], advice)
+		})
+	}
+}

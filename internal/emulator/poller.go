@@ -43,6 +43,8 @@ type Poller struct {
 	Lambda *Lambda
 	// BatchSize is in records. Zero means the template's default.
 	BatchSize int32
+	// StartAt is the mapping's AT_TIMESTAMP. Zero means TRIM_HORIZON.
+	StartAt time.Time
 	// After Attempts invocations in a row without progress, the batch goes to GiveUp, whose error ends the poller.
 	Attempts int
 	GiveUp   func(context.Context, []record.Record) error
@@ -108,8 +110,11 @@ func (p Poller) read(ctx context.Context, client *kinesis.Client, after record.P
 		ShardId:           &after.Shard,
 		ShardIteratorType: types.ShardIteratorTypeTrimHorizon,
 	}
-	if after.Sequence != "" {
+	switch {
+	case after.Sequence != "":
 		from.ShardIteratorType, from.StartingSequenceNumber = types.ShardIteratorTypeAfterSequenceNumber, &after.Sequence
+	case !p.StartAt.IsZero():
+		from.ShardIteratorType, from.Timestamp = types.ShardIteratorTypeAtTimestamp, &p.StartAt
 	}
 	iterator, err := client.GetShardIterator(ctx, from)
 	if err != nil {

@@ -39,7 +39,7 @@ func (b *Bed) Poll(batchSize int32) (stop func()) {
 	ctx, cancel := context.WithCancel(b.T.Context())
 	deployed := *b.Deployment
 	poller := emulator.Poller{
-		Deployment: &deployed, BatchSize: batchSize, Attempts: 1000,
+		Deployment: &deployed, BatchSize: batchSize, StartAt: b.StartAt, Attempts: 1000,
 		GiveUp: func(context.Context, []record.Record) error { return errors.New("a batch makes no progress") },
 		NewHandler: func() (emulator.Handler, error) {
 			worker, err := deployed.Consumer(b.Log.Logger())

@@ -98,7 +98,7 @@ func (b *Bed) Drain(newHandler func() (emulator.Handler, error)) {
 	done := make(chan struct{})
 	close(done)
 	poller := emulator.Poller{
-		Deployment: b.Deployment, NewHandler: newHandler, Attempts: 50,
+		Deployment: b.Deployment, NewHandler: newHandler, StartAt: b.StartAt, Attempts: 50,
 		GiveUp: func(context.Context, []record.Record) error { return errors.New("a batch makes no progress") },
 	}
 	Check(b.T, poller.Run(b.T.Context(), done))

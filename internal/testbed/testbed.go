@@ -56,6 +56,8 @@ type Bed struct {
 	T      testing.TB
 	Worker *consumer.Consumer
 	Log    *Log
+	// StartAt is where Poll and Drain begin to read the stream. Zero means at its start.
+	StartAt time.Time
 
 	sequence int
 }

@@ -55,6 +55,8 @@ type Traits struct {
 	Puts, Merges, Deletes, Updates bool
 	// Transacts says that a document's writes may depend on what is stored.
 	Transacts bool
+	// NeedsItems says that it may make a write with if: exists.
+	NeedsItems bool
 	// Unversioned says that it may make a put, a merge or a delete with no version.
 	Unversioned bool
 	// Code says that its writes are known only once its calls are made, so it may make any kind.

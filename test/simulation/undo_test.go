@@ -237,25 +237,29 @@ func (u *undo) stormyReplays(from time.Time) {
 		if u.random.IntN(3) == 0 {
 			r.Shards = []string{pick(u.random, "shardId-000000000000", "shardId-000000000001")}
 		}
-		var writes atomic.Int64
-		chance, killAt := pick(u.random, 0, 0.1), pick(u.random, 1<<30, 1+u.random.Int64N(12))
-		running.Go(func() {
-			_, _ = u.replay(r, func(call front.Call) front.Fault { // It may be killed, or its shard may never have run the wrong pipeline.
-				isWrite := slices.ContainsFunc(call.Actions, func(a front.Action) bool { return a.Units > 0 })
-				switch {
-				case isWrite && writes.Add(1) == killAt:
-					return front.Fault{Code: front.Denied, Applied: rand.IntN(2) == 0}
-				case writes.Load() >= killAt:
-					return front.Fault{Code: front.Denied}
-				case rand.Float64() < chance:
-					return front.Fault{Code: front.ServerError, Applied: rand.IntN(2) == 0}
-				default:
-					return front.Fault{}
-				}
-			})
-		})
+		faultFor := u.stormyFaults()
+		running.Go(func() { _, _ = u.replay(r, faultFor) }) // It may be killed, or its shard may never have run the wrong pipeline.
 	}
 	running.Wait()
+}
+
+// stormyFaults gives the faults of one command. Its calls may fail by chance, and it may be killed at one of its first writes.
+func (u *undo) stormyFaults() func(front.Call) front.Fault {
+	var writes atomic.Int64
+	chance, killAt := pick(u.random, 0, 0.1), pick(u.random, 1<<30, 1+u.random.Int64N(12))
+	return func(call front.Call) front.Fault {
+		isWrite := slices.ContainsFunc(call.Actions, func(a front.Action) bool { return a.Units > 0 })
+		switch {
+		case isWrite && writes.Add(1) == killAt:
+			return front.Fault{Code: front.Denied, Applied: rand.IntN(2) == 0}
+		case writes.Load() >= killAt:
+			return front.Fault{Code: front.Denied}
+		case rand.Float64() < chance:
+			return front.Fault{Code: front.ServerError, Applied: rand.IntN(2) == 0}
+		default:
+			return front.Fault{}
+		}
+	}
 }
 
 // replayToTheEnd replays everything until nothing is left for later. It returns the items that the last replay lists as not exact.
@@ -287,17 +291,22 @@ func (u *undo) verify() *verify.Result {
 	return result
 }
 
-func (u *undo) checkEnding(inexact map[model.Key]string) {
-	isListed := func(f verify.Finding) bool { return inexact[model.Key{Partition: f.Key[0], Sort: f.Key[1]}] != "" }
-	whileSending := slices.DeleteFunc(testbed.Collect(u.T, u.verify().Findings.All()), isListed)
+// tableAtRest stops the producer, and reads the table once the worker has processed every record.
+func (u *undo) tableAtRest() map[model.Key]model.Item {
 	u.stopProducer()
 	u.stopWorker()
 	u.Drain(u.NewHandler)
-
 	table := map[model.Key]model.Item{}
 	for _, stored := range u.scan(u.Table) {
 		table[keyOf(stored).in("")] = u.modelled(stored)
 	}
+	return table
+}
+
+func (u *undo) checkEnding(inexact map[model.Key]string) {
+	isListed := func(f verify.Finding) bool { return inexact[model.Key{Partition: f.Key[0], Sort: f.Key[1]}] != "" }
+	whileSending := slices.DeleteFunc(testbed.Collect(u.T, u.verify().Findings.All()), isListed)
+	table := u.tableAtRest()
 	atRest, want := u.verify(), maps.Clone(u.model.Items)
 	findings := testbed.Collect(u.T, atRest.Findings.All())
 	for k, why := range inexact {
