@@ -115,6 +115,7 @@ func (v *Survey) addToWrites(writes []*write, r *reading) {
 		if w.when == nil || v.try(w.when, r.Scope) {
 			v.lookUp(w.references, r.Scope)
 			v.findBlanks(w, r.Scope)
+			v.findBareNames(w, r.Scope)
 			v.countArrival(w, v.p.isDeleted(r))
 			v.findUnloggedKey(w, r)
 		}
@@ -180,6 +181,19 @@ func (v *Survey) findBlanks(w *write, s template.Scope) {
 			if err == nil && !item.IsNull(value) && field.IsBlank(value) && !part.HasDefault() {
 				v.blanks[blankPart{a.setting, part.Path.String()}]++
 			}
+		}
+	}
+}
+
+// findBareNames looks for a field's name without its braces. In set that may well be meant as text, but a counter that always
+// gets the same word is of no use.
+func (v *Survey) findBareNames(w *write, s template.Scope) {
+	for _, a := range slices.Concat(w.max, w.min, w.union) {
+		if len(a.template) == 0 || len(a.template.Placeholders()) > 0 {
+			continue
+		}
+		if word := strings.Join(a.template.Literals(), ""); s.Find(strings.Split(word, ".")) != nil {
+			v.misreads[fmt.Sprintf(`have a field %s, but %s stores that word itself; for the field's value, write "{%[1]s}"`, word, a.setting)]++
 		}
 	}
 }

@@ -27,6 +27,12 @@ func TestSurvey(t *testing.T) {
 		{"format: debezium\nset: {id: '{n}{id}'}", debeziumChange("d", 1, `{"id":"a","n":0}`, ""), "lack the old value of column n"},
 		{"format: dms\nimmutable: s\nset: {id: '{s}{id}'}", dmsChange("update", `{"id":"a","s":"x"}`, `{"id":"a"}`)},
 		{count + "on_delete: skip", deleted},
+		{
+			"write: update\nset: {id: score}\nmax: {best: score}\nmin: {low: '{score}'}\nunion: {tags: seen, cities: at.city}",
+			`{"score":1,"at":{"city":"Oslo"}}{"score":2}`,
+			`1 of 2 documents have a field at.city, but union.cities stores that word itself`,
+			`2 of 2 documents have a field score, but max.best stores that word itself; for the field's value, write "{score}"`,
+		},
 		{count + "track: true", deleted},
 		{
 			"write: merge\nset:\n  h: '{ts|hour}'\n  v: '{views + 1}'\n  w: '{rare | or ts}'",
