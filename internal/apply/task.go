@@ -227,6 +227,14 @@ var (
 )
 
 // nameOf depends on the document's bytes too, because a corrected document needs all its writes again.
+// Targets lists the items that the document writes to. Those of a transaction are not known.
+func (t *Task) Targets() (targets []change.Target, known bool) {
+	for i := range t.changes {
+		targets = append(targets, t.changes[i].Target())
+	}
+	return targets, !t.transaction
+}
+
 func (t *Task) nameOf(c *change.Change) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%d %q %q\n%s", c.Op, c.Table, c.Key.Encoded(), t.Document.Data))
 	return hex.EncodeToString(sum[:8])

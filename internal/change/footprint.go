@@ -3,6 +3,7 @@ package change
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"iter"
 	"maps"
@@ -23,6 +24,12 @@ func digestOf(text string) digest {
 func (t Target) partitionDigest() digest { return digestOf(t.Table + "\x00" + t.Key.Partition) }
 
 func (t Target) itemDigest() digest { return digestOf("\x00" + t.Table + "\x00" + t.Key.Encoded()) }
+
+// Hash stands for the item where a collision would matter more than in a footprint. It is stored, so it must not change.
+func (t Target) Hash() uint64 {
+	sum := sha256.Sum256([]byte(t.Table + "\x00" + t.Key.Encoded()))
+	return binary.BigEndian.Uint64(sum[:])
+}
 
 // Footprint says which items a parcel writes to. For each kind of write it has digests, one after the other.
 // It is a stored format: see docs/formats.md.

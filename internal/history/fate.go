@@ -123,6 +123,19 @@ type failures struct {
 
 	mu    sync.RWMutex
 	known map[uint64]unique.Handle[Outcome]
+	// editedItems has the items of each edited document whose redrive has stored them.
+	editedItems map[uint64][]uint64
+}
+
+// EditedItems gives the items that an Untraceable document has written to. It is empty if that may be any item.
+func (s *Snapshot) EditedItems(p record.Position) (ids []ID) {
+	f := s.failures
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	for _, hash := range f.editedItems[maphash.String(f.seed, p.ID())] {
+		ids = append(ids, ID(hash))
+	}
+	return ids
 }
 
 func (f *failures) of(ctx context.Context, job string, p record.Position) (_ Outcome, failed bool, _ error) {
@@ -154,7 +167,11 @@ func (f *failures) readJob(ctx context.Context, job string) error {
 			outcome = Outcome{Fate: Untraceable}
 		}
 		f.mu.Lock()
-		f.known[maphash.String(f.seed, failure.ID)] = unique.Make(outcome)
+		id := maphash.String(f.seed, failure.ID)
+		f.known[id] = unique.Make(outcome)
+		if len(failure.EditedItems) > 0 && failure.RedrivenBy != "" {
+			f.editedItems[id] = failure.EditedItems
+		}
 		f.mu.Unlock()
 	}
 	return nil

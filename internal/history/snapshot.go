@@ -89,7 +89,9 @@ func TakeSnapshot(ctx context.Context, d *deployment.Deployment, from *stream.St
 		return s, err
 	}
 	s.store = ledger.Store{Jobs: jobstatus.New(d.DynamoDB, d.StatusTable, Patient), Target: d.Table}
-	s.failures = &failures{jobs: s.store.Jobs, seed: maphash.MakeSeed(), known: map[uint64]unique.Handle[Outcome]{}}
+	s.failures = &failures{
+		jobs: s.store.Jobs, seed: maphash.MakeSeed(), known: map[uint64]unique.Handle[Outcome]{}, editedItems: map[uint64][]uint64{},
+	}
 	if err := s.forEachShard(ctx, s.readMark); err != nil {
 		return nil, err
 	}

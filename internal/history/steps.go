@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/binary"
 	"sync"
 	"time"
@@ -22,10 +21,7 @@ import (
 type ID uint64
 
 // IDOf is the same on every machine.
-func IDOf(target change.Target) ID {
-	sum := sha256.Sum256([]byte(target.Table + "\x00" + target.Key.Encoded()))
-	return ID(binary.BigEndian.Uint64(sum[:]))
-}
+func IDOf(target change.Target) ID { return ID(target.Hash()) }
 
 // IDs is a set that is safe for concurrent use. Its zero value is empty.
 type IDs struct {

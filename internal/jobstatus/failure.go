@@ -64,6 +64,8 @@ type Failure struct {
 	RedrivenAt time.Time `json:"-"`
 	// Edited says that the redrive applied other bytes than the letter had, or could not rule that out.
 	Edited bool `json:"-"`
+	// EditedItems has the hash of each item that the edited document writes to. It is empty if they are unknown.
+	EditedItems []uint64 `json:"-"`
 
 	shardKey string
 }
@@ -105,24 +107,25 @@ func FailureOf(d record.Document, key item.Key, result change.Result) Failure {
 
 // failureItem is a failure as it is stored.
 type failureItem struct {
-	ID         string     `dynamodbav:"sk"`
-	Format     int        `dynamodbav:"format"`
-	Resolution Resolution `dynamodbav:"resolution"`
-	ShardKey   string     `dynamodbav:"shardKey"`
-	Reason     string     `dynamodbav:"reason"`
-	Error      string     `dynamodbav:"error"`
-	Attempts   int        `dynamodbav:"attempts"`
-	FailedAt   string     `dynamodbav:"failedAt"`
-	Key        string     `dynamodbav:"key"`
-	Line       int        `dynamodbav:"line"`
-	Excerpt    string     `dynamodbav:"excerpt"`
-	Lost       int        `dynamodbav:"lost,omitempty"`
-	Added      *Added     `dynamodbav:"added,omitempty"`
-	AddedCount int        `dynamodbav:"addedCount,omitempty"`
-	Owner      *Owner     `dynamodbav:"owner,omitempty"`
-	RedrivenBy string     `dynamodbav:"redrivenBy,omitempty"`
-	RedrivenAt string     `dynamodbav:"redrivenAt,omitempty"`
-	Edited     bool       `dynamodbav:"edited,omitempty"`
+	ID          string     `dynamodbav:"sk"`
+	Format      int        `dynamodbav:"format"`
+	Resolution  Resolution `dynamodbav:"resolution"`
+	ShardKey    string     `dynamodbav:"shardKey"`
+	Reason      string     `dynamodbav:"reason"`
+	Error       string     `dynamodbav:"error"`
+	Attempts    int        `dynamodbav:"attempts"`
+	FailedAt    string     `dynamodbav:"failedAt"`
+	Key         string     `dynamodbav:"key"`
+	Line        int        `dynamodbav:"line"`
+	Excerpt     string     `dynamodbav:"excerpt"`
+	Lost        int        `dynamodbav:"lost,omitempty"`
+	Added       *Added     `dynamodbav:"added,omitempty"`
+	AddedCount  int        `dynamodbav:"addedCount,omitempty"`
+	Owner       *Owner     `dynamodbav:"owner,omitempty"`
+	RedrivenBy  string     `dynamodbav:"redrivenBy,omitempty"`
+	RedrivenAt  string     `dynamodbav:"redrivenAt,omitempty"`
+	Edited      bool       `dynamodbav:"edited,omitempty"`
+	EditedItems []uint64   `dynamodbav:"editedItems,omitempty"`
 }
 
 func failurePartition(job string, partition uint32) string {
@@ -155,7 +158,7 @@ func (s failureItem) of(job string) Failure {
 		ID: s.ID, Job: job, Reason: s.Reason, Error: s.Error, Attempts: s.Attempts, FailedAt: statustable.Instant(s.FailedAt),
 		Key: s.Key, Line: s.Line, Excerpt: s.Excerpt, Lost: s.Lost, Resolution: s.Resolution, RedrivenBy: s.RedrivenBy, Edited: s.Edited,
 		Added: *cmp.Or(s.Added, new(Added)), Owner: *cmp.Or(s.Owner, new(Owner)), shardKey: s.ShardKey,
-		RedrivenAt: statustable.Instant(s.RedrivenAt),
+		RedrivenAt: statustable.Instant(s.RedrivenAt), EditedItems: s.EditedItems,
 	}
 }
 

@@ -58,7 +58,9 @@ func (t *Table) closing(f Failure, to Resolution) types.TransactWriteItem {
 		values[":by"], values[":at"] = item.String(f.RedrivenBy), statustable.Timestamp(time.Now())
 	}
 	if to == Redriven && f.Edited {
-		update, values[":edited"] = update+", edited = :edited", &types.AttributeValueMemberBOOL{Value: true}
+		update += ", edited = :edited, editedItems = :items"
+		values[":edited"] = item.Bool(true)
+		values[":items"], _ = attributevalue.Marshal(f.EditedItems) // Numbers can always be marshalled.
 	}
 	return types.TransactWriteItem{Update: &types.Update{
 		TableName: &t.Name, Key: failureKey(f.Job, f.ID),

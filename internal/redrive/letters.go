@@ -281,9 +281,28 @@ func (p *pass) judge(a *redrivenLetter) bool {
 // noteSuccess gives a letter's failure what is stored and counted when it is closed as redriven.
 func (p *pass) noteSuccess(a *redrivenLetter, skip change.Skip) {
 	a.failure.Skip, a.failure.RedrivenBy, a.failure.Edited = skip, p.applier.Traits.Version, a.edited
+	if a.edited {
+		a.failure.EditedItems = a.itemHashes()
+	}
 	if a.mixed {
 		a.failure.RedrivenBy = ""
 	}
+}
+
+// itemHashes names the items that a letter writes to, so that sluice verify need doubt only those. It is nil if they are
+// unknown, or so many that they would make the failure's status item much larger.
+func (a *redrivenLetter) itemHashes() (hashes []uint64) {
+	const most = 100
+	for i := range a.tasks {
+		targets, known := a.tasks[i].Targets()
+		if !known || len(hashes)+len(targets) > most {
+			return nil
+		}
+		for _, target := range targets {
+			hashes = append(hashes, target.Hash())
+		}
+	}
+	return hashes
 }
 
 func (p *pass) stillFails(task apply.Task, result change.Result) {

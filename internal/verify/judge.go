@@ -59,8 +59,11 @@ func (c *comparison) mayBeFromBefore(stored item.Item) bool {
 	return !guard.HasVersion(stored) || !c.rules.StartsEmpty && !c.state.Replacement.Stamp.IsOn(stored)
 }
 
+// mayBeEdited reports whether the item may have a write that the stream does not show.
+func (c *comparison) mayBeEdited() bool { return c.untraceable || c.edited.Has(c.item.ID) }
+
 func (c *comparison) untraceableWrite(stored item.Item) string {
-	if c.untraceable && !guard.Of(c.state.Item).IsOn(stored) {
+	if c.mayBeEdited() && !guard.Of(c.state.Item).IsOn(stored) {
 		return editedLetters
 	}
 	return ""
@@ -99,7 +102,7 @@ func (c *comparison) judgeDeleted(ctx context.Context, found verdict) (verdict, 
 		return verdict{unchecked: history.FromTransaction}, nil
 	case c.state.IsOutranked(tombstone) && c.mayBeFromBefore(tombstone):
 		return verdict{unchecked: earlierVersion}, nil
-	case found.problem == Missing && c.untraceable:
+	case found.problem == Missing && c.mayBeEdited():
 		return verdict{unchecked: editedLetters}, nil
 	default:
 		return found, nil
@@ -166,7 +169,7 @@ func (c *comparison) excuse(name string, a history.Attribute, stored item.Item, 
 		return earlierTotal
 	case isCounter && counter.MayBeRounded(stored[name]):
 		return rounded
-	case isCounter && c.untraceable:
+	case isCounter && c.mayBeEdited():
 		return editedLetters
 	default:
 		return c.untraceableWrite(stored)

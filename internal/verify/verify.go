@@ -47,12 +47,14 @@ type pass struct {
 	began  time.Time
 	// chosen has the items to compare, and suspects those that were not as the records say.
 	chosen, suspects history.IDs
+	// edited has the items that edited dead letters have written to.
+	edited history.IDs
 
 	mu     sync.Mutex // guards the rest
 	result *Result
 	// newest is the latest arrival among the documents of the range.
 	newest time.Time
-	// untraceable says that a redrive has made writes which the stream does not show, to any item.
+	// untraceable says that a redrive has made writes which the stream does not show, and has not stored to which items.
 	untraceable bool
 }
 
@@ -117,7 +119,10 @@ func (p *pass) take(ctx context.Context, d *history.Document, chooses bool, want
 	if len(d.Today.ByItem) > 0 || d.Today.Refusal != "" {
 		outcome, err = p.rules.Snapshot.Outcome(ctx, d, d.Today, p.rules.Traits.DedupeFor)
 	}
-	p.count(d, outcome.Fate, chooses)
+	p.count(d, chooses)
+	if outcome.Fate == history.Untraceable {
+		p.noteUntraceable(d.Position)
+	}
 	if err != nil || outcome.Fate == history.Duplicate {
 		return err
 	}
@@ -132,10 +137,19 @@ func (p *pass) take(ctx context.Context, d *history.Document, chooses bool, want
 	return nil
 }
 
-func (p *pass) count(d *history.Document, fate history.Fate, inRange bool) {
+func (p *pass) noteUntraceable(at record.Position) {
+	items := p.rules.Snapshot.EditedItems(at)
+	for _, id := range items {
+		p.edited.Add(id)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.untraceable = p.untraceable || fate == history.Untraceable
+	p.untraceable = p.untraceable || len(items) == 0
+}
+
+func (p *pass) count(d *history.Document, inRange bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if !inRange {
 		return
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/history"
 	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/redrive"
 	. "github.com/sluice/sluice/internal/testbed"
 	"github.com/sluice/sluice/internal/verify"
 )
@@ -190,5 +191,23 @@ func TestASampleIsChosenByKey(t *testing.T) {
 			t.Errorf("a quarter of 400 items is %d", r.Right)
 		}
 		want(b, run(b, verify.Verify{Sample: 0.25}), r.Right)
+	})
+}
+
+func TestAnEditedDeadLetterHidesOnlyTheItemsThatItWrites(t *testing.T) {
+	const totals = `routes: [{writes: [{set: {pk: "{id}", sk: s}, pick: [km]}, {write: update, set: {pk: "{day}", sk: s}, add: {km: "{km}"}}]}]`
+	Virtual(t, Options{Pipeline: totals}, func(t *testing.T, b *Bed) {
+		b.Flow(`{"id":"a","day":"monday","km":1}`, `{"id":"b","day":"friday","km":1}`, `{"id":"c","day":"monday","km":1}`, `{"bad":"line"}`)
+		letter := b.Letters()[0]
+		letter.Data = []byte(`{"id":"a","day":"monday","km":5}`)
+		result := Must(b.Redrive(redrive.Redrive{Mended: Lines(string(Must(letter.Editable())(t)))}))(t)
+		Equal(t, "redriven", result.Redriven, 1)
+		want(b, run(b, verify.Verify{}), 3, "2 unchecked: a redrive has applied edited documents")
+
+		b.Store(`{"pk":"b","sk":"s","km":30}`)
+		b.Store(`{"pk":"friday","sk":"s","km":30}`)
+		b.Remove("c", "s")
+		want(b, run(b, verify.Verify{}), 0, "b differs km:30>1", "c missing km:>1", "friday differs km:30>1",
+			"2 unchecked: a redrive has applied edited documents")
 	})
 }
