@@ -84,9 +84,7 @@ func (c sendCommand) Run(ctx context.Context) error {
 		warn(fmt.Sprintf("%s will fail as malformed; sluice report gives their line numbers", terminal.Some(result.Malformed, "record")))
 	}
 	if result.Unkeyed > 0 {
-		warn(fmt.Sprintf("%s gave no partition key and went to one shard. They may be invalid or match no route, which "+
-			"sluice check shows. Otherwise, to spread them, give --partition-key, or --pipeline if that computes the key",
-			terminal.Some(result.Unkeyed, "record")))
+		warn(whyOneShard(sender, result.Unkeyed))
 	}
 	return show(c.jsonFlag, os.Stdout, result, func(page *terminal.Page) {
 		if result.SentBefore > 0 {
@@ -128,6 +126,17 @@ func (c sendCommand) digest(d *deployment.Deployment) (string, error) {
 		Base64                         bool
 	}{c.Options, d.Stream, c.PartitionKey, d.Pipeline.Hash, c.Base64}, json.OmitZeroStructFields(true))
 	return fmt.Sprintf("%x", sha256.Sum256(text)), err
+}
+
+// whyOneShard is the warning for records that were sent with no partition key of their own.
+func whyOneShard(sender *producer.Sender, records int64) string {
+	some := terminal.Some(records, "record")
+	if traits := sender.Transform.Traits(); sender.PartitionKey == nil && (traits.Expands || traits.Spreads) {
+		return some + " went to one shard, to keep them in order, because the pipeline can write several items for one record. " +
+			"If only records with the same value in some field must stay in order, spread them with --partition-key FIELD"
+	}
+	return some + " gave no partition key and went to one shard. They may be invalid or match no route, which " +
+		"sluice check shows. Otherwise, to spread them, give --partition-key, or --pipeline if that computes the key"
 }
 
 func (c sendCommand) sender(ctx context.Context) (*producer.Sender, *pipeline.Pipeline, error) {
