@@ -185,20 +185,29 @@ func TestAShardWithNoRecentAggregateNeverCallsKinesis(t *testing.T) {
 }
 
 func TestAnAbandonedBatchThatMayBeginInAnExpiredAggregateIsLeftUnlessForced(t *testing.T) {
-	Virtual(t, Options{Pipeline: itemsAndTotal}, func(t *testing.T, b *Bed) {
-		records := putUnpacked(b)
-		Equal(t, "the first aggregate is taken", deliverByFanOut(b, records[:3]), true)
-		Check(t, emulator.Abandon(t.Context(), b.Deployment, records[3:]))
-		b.Wait(25 * time.Hour)
+	for gone, remove := range map[string]func(*Bed){
+		"the record": func(*Bed) {},
+		"its shard":  func(b *Bed) { b.Split("shardId-000000000000") },
+		"its stream": func(b *Bed) { b.Fail(Operation("DescribeStreamSummary"), front.Fault{Code: "ResourceNotFoundException"}) },
+	} {
+		t.Run(gone, func(t *testing.T) {
+			Virtual(t, Options{Pipeline: itemsAndTotal}, func(t *testing.T, b *Bed) {
+				records := putUnpacked(b)
+				Equal(t, "the first aggregate is taken", deliverByFanOut(b, records[:3]), true)
+				Check(t, emulator.Abandon(t.Context(), b.Deployment, records[3:]))
+				remove(b)
+				b.Wait(25 * time.Hour)
 
-		result := Must(b.Redrive(redrive.Redrive{}))(t)
-		Equal(t, "batches", result.Batches, redrive.Batches{Left: 1})
-		Contains(t, strings.Join(result.Warnings, "\n"), "the stream no longer has", "--force")
-		b.WantCounts(record.Unassigned, 3, 0)
+				result := Must(b.Redrive(redrive.Redrive{}))(t)
+				Equal(t, "batches", result.Batches, redrive.Batches{Left: 1})
+				Contains(t, strings.Join(result.Warnings, "\n"), "the stream no longer has", "--force")
+				b.WantCounts(record.Unassigned, 3, 0)
 
-		Equal(t, "forced batches", Must(b.Redrive(redrive.Redrive{Force: true}))(t).Batches, redrive.Batches{Redriven: 1, Records: 1})
-		wantEachOnce(b)
-	})
+				Equal(t, "forced batches", Must(b.Redrive(redrive.Redrive{Force: true}))(t).Batches, redrive.Batches{Redriven: 1, Records: 1})
+				wantEachOnce(b)
+			})
+		})
+	}
 }
 
 func TestARepeatedAggregateIsAppliedOnceWhenLambdaHasDroppedSomeOfItsRecords(t *testing.T) {

@@ -2,10 +2,12 @@ package deployment
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
+	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/stream"
@@ -24,6 +26,10 @@ func (r *recordReader) read(ctx context.Context, at record.Position) (*record.Re
 	var found *record.Record
 	if err == nil {
 		found, err = from.RecordAt(ctx, at)
+	}
+	// Kinesis forgets a closed shard once its records have expired. The stream may have been deleted, too.
+	if _, gone := errors.AsType[*types.ResourceNotFoundException](err); gone {
+		return nil, nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading an aggregate from the stream, because Lambda may have split it over two batches: %w", err)
