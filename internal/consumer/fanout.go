@@ -32,7 +32,9 @@ func (d *delivery) placeFirstRecord(ctx context.Context, shard *ledger.Ledger) (
 		d.log.aggregateExpired(d.first)
 		return nil, nil
 	}
-	before, through, isPart := record.Locate(d.records[0], *whole, len(d.records) > 1)
+	endsWhole := len(d.records) > 1
+	dropsNone := shard.NoteDropping(d.records[0], *whole, endsWhole)
+	before, through, isPart := record.Locate(d.records[0], *whole, endsWhole, dropsNone)
 	if !isPart {
 		return nil, nil
 	}

@@ -230,3 +230,45 @@ func TestARepeatedAggregateIsAppliedOnceWhenLambdaHasDroppedSomeOfItsRecords(t *
 		wantEachOnce(b)
 	})
 }
+
+// putWithMixedKeys puts an aggregate in which every second record has another partition key. It returns them all, one by one.
+func putWithMixedKeys(b *Bed, documents []string) (unpacked []record.Record) {
+	var aggregate record.Aggregate
+	for i, document := range documents {
+		aggregate.Records = append(aggregate.Records, record.Inner{PartitionKey: []string{"key", "another"}[i%2], Data: []byte(document)})
+	}
+	at := b.Put("key", string(aggregate.Encode()))[0].Position
+	for _, document := range documents {
+		unpacked = append(unpacked, record.Record{Position: at, PartitionKey: "key", Data: []byte(document)})
+	}
+	return unpacked
+}
+
+func TestAnAggregateWithMixedKeysIsAppliedOnceWhenLambdaDropsNone(t *testing.T) {
+	for _, sizes := range waysToSplit(6) {
+		t.Run(fmt.Sprint(sizes), func(t *testing.T) {
+			Virtual(t, Options{Pipeline: itemsTotalAndLast}, func(t *testing.T, b *Bed) {
+				// After the plain record, the first part does not begin its batch, so the worker does not read it from the stream.
+				left := b.Put("key", `{"job":"earlier","skip":true}`)
+				left = append(left, putWithMixedKeys(b, Many(5, `{"pk":"%d"}`))...)
+				for _, size := range sizes {
+					Equal(t, "the batch is taken", deliverByFanOut(b, left[:size]), true)
+					left = left[size:]
+				}
+				b.WantItems(append(Many(5, `{"pk":"%d","sk":"s"}`), `{"from":"4","pk":"last","sk":"s"}`, `{"n":5,"pk":"total","sk":"s"}`)...)
+			})
+		})
+	}
+}
+
+func TestAShardRemembersThatLambdaDropsNoneForItsAbandonedBatches(t *testing.T) {
+	Virtual(t, Options{Pipeline: itemsAndTotal}, func(t *testing.T, b *Bed) {
+		documents := Many(5, `{"pk":"%d"}`)
+		Equal(t, "the first aggregate is taken", deliverByFanOut(b, putWithMixedKeys(b, documents[:2])), true)
+		records := putWithMixedKeys(b, documents[2:])
+		Check(t, emulator.Abandon(t.Context(), b.Deployment, records[:2]))
+		Equal(t, "the rest is taken", deliverByFanOut(b, records[2:]), true)
+		Must(b.Redrive(redrive.Redrive{}))(t)
+		wantEachOnce(b)
+	})
+}

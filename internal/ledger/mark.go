@@ -22,10 +22,12 @@ type mark struct {
 	// LatestArrival is the latest arrival among the settled documents, in epoch milliseconds. Arrival times can step back, so
 	// it may be later than the mark's own.
 	LatestArrival int64 `dynamodbav:"latestArrival,omitempty"`
-	// RecordChecksum is that of the bytes that Lambda delivered as the mark's record. UnpackedAt is the arrival of the last batch
-	// that had a sign of an unpacked aggregate, in epoch milliseconds. See unpacking.go.
+	// RecordChecksum is the Checksum of the mark's record, as far as Lambda had delivered it. See unpacking.go.
 	RecordChecksum uint32 `dynamodbav:"recordChecksum,omitempty"`
-	UnpackedAt     int64  `dynamodbav:"unpackedAt,omitempty"`
+	// UnpackedAt is the arrival of the last batch that had a sign of an unpacked aggregate, in epoch milliseconds.
+	UnpackedAt int64 `dynamodbav:"unpackedAt,omitempty"`
+	// DropsNone says that Lambda has delivered an inner record whose partition key was not its aggregate's.
+	DropsNone bool `dynamodbav:"dropsNone,omitempty"`
 	// Revision is new with each commit and each noteForGood, so that a ledger can tell its own from another's.
 	Revision string `dynamodbav:"revision,omitempty"`
 	// Pipeline is the version that the shard's latest delivery ran.

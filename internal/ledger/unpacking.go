@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"hash/crc32"
 	"slices"
 	"time"
 
@@ -16,13 +15,27 @@ const unpackingRememberedFor = 24 * time.Hour
 
 // NoteUnpacking looks for a sign in a batch of the shard. The next commit stores what it finds.
 func (l *Ledger) NoteUnpacking(batch []record.Record) {
-	first, m := batch[0], &l.mark
-	sameRecord := first.Position.Sequence == m.Sequence && first.Position.Generation == m.Generation
+	earlier := l.checksumAt(batch[0].Position)
 	// A record that Lambda only repeats has the same bytes as before.
-	otherPart := sameRecord && m.RecordChecksum != 0 && m.RecordChecksum != crc32.ChecksumIEEE(first.Data)
+	otherPart := earlier != 0 && earlier != batch[0].Checksum()
 	if otherPart || slices.ContainsFunc(batch, func(r record.Record) bool { return r.Repacked }) {
-		m.UnpackedAt = max(m.UnpackedAt, batch[len(batch)-1].Position.Arrival.UnixMilli())
+		l.mark.UnpackedAt = max(l.mark.UnpackedAt, batch[len(batch)-1].Position.Arrival.UnixMilli())
 	}
+}
+
+// checksumAt gives the checksum of the mark's record, if p lies in that record. Otherwise it is zero, as in a mark that has none.
+func (l *Ledger) checksumAt(p record.Position) uint32 {
+	if p.Sequence != l.mark.Sequence || p.Generation != l.mark.Generation {
+		return 0
+	}
+	return l.mark.RecordChecksum
+}
+
+// NoteDropping reports whether record.DropsNone is true of this part of an aggregate, or was of an earlier one on the shard.
+// The next commit stores that, because a part whose records all have the aggregate's key does not show it.
+func (l *Ledger) NoteDropping(delivered, whole record.Record, endsWhole bool) (dropsNone bool) {
+	l.mark.DropsNone = l.mark.DropsNone || record.DropsNone(delivered, whole, endsWhole, l.checksumAt(delivered.Position))
+	return l.mark.DropsNone
 }
 
 // MayBeUnpacked reports whether Lambda may have delivered a record of the shard in parts.
@@ -31,4 +44,4 @@ func (l *Ledger) MayBeUnpacked(p record.Position) bool {
 }
 
 // EndIn tells the entry which record its last document is from.
-func (e *Entry) EndIn(r record.Record) { e.recordChecksum = crc32.ChecksumIEEE(r.Data) }
+func (e *Entry) EndIn(r record.Record) { e.recordChecksum = r.Checksum() }

@@ -2,6 +2,7 @@ package record
 
 import (
 	"bytes"
+	"hash/crc32"
 	"slices"
 )
 
@@ -31,29 +32,65 @@ func isSameRecord(p, q Position) bool {
 	return p.Sequence == q.Sequence && p.Shard == q.Shard && p.Stream == q.Stream
 }
 
-// Locate finds a record that Lambda has delivered within the whole record, as the stream has it. endsWhole says that the batch goes on
-// with another record, so that none of the whole can be still to come.
+// Locate finds the inner records that Lambda has delivered in the whole aggregate, as the stream has it. endsWhole says that they
+// must be its last ones, because another record follows them in the batch. dropsNone is what DropsNone has found.
 //
 // before has the inner records that come before the delivered ones, and is nil if there are none. through has those and the delivered
-// ones. If inner records are equal, the delivered ones may fit in several places. before then ends at the first of those places, and
-// through at the last, so that no document is left out.
-func Locate(delivered, whole Record, endsWhole bool) (before *Record, through Record, isPart bool) {
-	aggregate, err := DecodeAggregate(whole.Data)
-	if err != nil {
+// ones. Equal inner records may fit in several places: x fits twice in [x y x]. To leave no document out, before then ends at the
+// first place, and through at the last.
+func Locate(delivered, whole Record, endsWhole, dropsNone bool) (before *Record, through Record, isPart bool) {
+	all, ownKey := whole.unpack()
+	inner, part := ownKey, delivered.innerRecords()
+	if dropsNone {
+		inner = all
+	}
+	starts := placesOf(part, inner, endsWhole)
+	if len(starts) == 0 {
 		return nil, delivered, false
 	}
+	if starts[0] > 0 {
+		before = new(delivered.packing(inner[:starts[0]]))
+	}
+	return before, delivered.packing(inner[:starts[len(starts)-1]+len(part)]), true
+}
+
+// DropsNone reports whether Lambda has delivered an inner record whose partition key is not the aggregate's. AWS says that fan-out
+// drops those, and the positions of the others depend on whether it does.
+//
+// earlier is the Checksum of the aggregate's start, as earlier batches had it, or zero if that is not known.
+func DropsNone(delivered, whole Record, endsWhole bool, earlier uint32) bool {
+	all, ownKey := whole.unpack()
 	part := delivered.innerRecords()
-	// AWS says that fan-out drops the inner records whose partition key is not the aggregate's. If it has delivered one, it drops none.
-	kept := slices.DeleteFunc(slices.Clone(aggregate.Records), func(inner Inner) bool { return inner.PartitionKey != whole.PartitionKey })
-	for _, all := range [][]Inner{kept, aggregate.Records} {
-		if starts := placesOf(part, all, endsWhole); len(starts) > 0 {
-			if starts[0] > 0 {
-				before = new(delivered.packing(all[:starts[0]]))
-			}
-			return before, delivered.packing(all[:starts[len(starts)-1]+len(part)]), true
+	needsOtherKeys := len(placesOf(part, all, endsWhole)) > 0 && len(placesOf(part, ownKey, endsWhole)) == 0
+	hadOtherKeys := earlier != 0 && beginsWith(all, earlier) && !beginsWith(ownKey, earlier)
+	return needsOtherKeys || hadOtherKeys
+}
+
+// unpack gives an aggregate's inner records, and those of them that have its own partition key. Any other record has none.
+func (r Record) unpack() (all, ownKey []Inner) {
+	aggregate, _ := DecodeAggregate(r.Data) // After an error it is empty.
+	hasOtherKey := func(inner Inner) bool { return inner.PartitionKey != r.PartitionKey }
+	return aggregate.Records, slices.DeleteFunc(slices.Clone(aggregate.Records), hasOtherKey)
+}
+
+// Checksum is the CRC-32 of the data that Lambda delivered under the record's sequence number.
+func (r Record) Checksum() (sum uint32) {
+	for _, inner := range r.innerRecords() {
+		sum = crc32.Update(sum, crc32.IEEETable, inner.Data)
+	}
+	return sum
+}
+
+// beginsWith reports whether some first records together have a Checksum.
+func beginsWith(records []Inner, checksum uint32) bool {
+	var sum uint32
+	for _, inner := range records {
+		sum = crc32.Update(sum, crc32.IEEETable, inner.Data)
+		if sum == checksum {
+			return true
 		}
 	}
-	return nil, delivered, false
+	return false
 }
 
 // innerRecords gives what Lambda delivered under the record's sequence number.
