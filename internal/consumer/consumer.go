@@ -103,7 +103,7 @@ type Abandoned struct {
 	OtherPipeline bool
 	// FailingLetters has the items of the earlier dead letters that the redrive has had to leave. The batch adds those of its own.
 	FailingLetters map[change.Target]bool
-	// Force has the batch processed in spite of ErrAggregateExpired.
+	// Force processes the batch in spite of ErrPositionsUnknown.
 	Force bool
 }
 
@@ -111,7 +111,7 @@ type Abandoned struct {
 func (c *Consumer) ProcessAbandoned(ctx context.Context, records []record.Record, batch Abandoned) Summary {
 	return c.process(ctx, records, batchSettings{
 		origin:        change.Origin{Kind: change.FromBucket, Name: batch.Name},
-		otherPipeline: batch.OtherPipeline, failingLetters: batch.FailingLetters, refusesExpired: !batch.Force,
+		otherPipeline: batch.OtherPipeline, failingLetters: batch.FailingLetters, needsPositions: !batch.Force,
 	})
 }
 
@@ -121,8 +121,8 @@ type batchSettings struct {
 	otherPipeline bool
 	// failingLetters is nil outside a redrive.
 	failingLetters map[change.Target]bool
-	// refusesExpired stops at ErrAggregateExpired. The worker only logs that, because its shard would stall for good.
-	refusesExpired bool
+	// needsPositions makes ErrPositionsUnknown stop the delivery. The worker only logs that error, or its shard would stall for good.
+	needsPositions bool
 	// early is nil unless the batch came as an event.
 	early *earlyRead
 }

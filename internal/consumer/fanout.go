@@ -3,15 +3,15 @@ package consumer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/record"
 )
 
-// ErrAggregateExpired means that the positions of the documents in a batch's first record cannot be known.
-var ErrAggregateExpired = errors.New("its first record may be the rest of a KPL aggregate that Lambda split over two batches, " +
-	"and the stream no longer has that record to show it")
+// ErrPositionsUnknown means that the documents in a batch's first record cannot be given their positions.
+var ErrPositionsUnknown = errors.New("the batch may begin in the middle of a KPL aggregate")
 
 // placeFirstRecord finds the true positions of the first record's documents, if that record may be the rest of an aggregate.
 // Numbered from 0 again, they would look like repeats of the documents in the aggregate's first part.
@@ -26,11 +26,8 @@ func (d *delivery) placeFirstRecord(ctx context.Context, shard *ledger.Ledger) (
 	switch {
 	case err != nil:
 		return nil, err
-	case whole == nil && d.refusesExpired:
-		return nil, ErrAggregateExpired
 	case whole == nil:
-		d.log.aggregateExpired(d.first)
-		return nil, nil
+		return nil, d.positionsUnknown("the stream no longer has its first record")
 	}
 	endsWhole := len(d.records) > 1
 	dropsNone := shard.NoteDropping(d.records[0], *whole, endsWhole)
@@ -42,9 +39,25 @@ func (d *delivery) placeFirstRecord(ctx context.Context, shard *ledger.Ledger) (
 	if before == nil {
 		return nil, nil
 	}
+	// The parts may be over a record's limits only together. They are then one refused document, at a position that is skipped.
+	if all := d.applier.Transform.Split(through).Documents; len(all) == 1 && all[0].Err != nil {
+		if err := d.positionsUnknown(all[0].Err.Error()); err != nil {
+			return nil, err
+		}
+	}
 	documents := d.applier.Transform.Split(*before).Documents
 	if len(documents) == 0 {
 		return nil, nil
 	}
 	return []ledger.Span{{From: d.first, Through: documents[len(documents)-1].Position}}, nil
+}
+
+// positionsUnknown gives the error that stops the delivery. If the delivery must go on, it logs that error and returns nil.
+func (d *delivery) positionsUnknown(why string) error {
+	err := fmt.Errorf("%w, and %s", ErrPositionsUnknown, why)
+	if d.needsPositions {
+		return err
+	}
+	d.log.positionsUnknown(d.first, err)
+	return nil
 }

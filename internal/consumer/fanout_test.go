@@ -272,3 +272,18 @@ func TestAShardRemembersThatLambdaDropsNoneForItsAbandonedBatches(t *testing.T) 
 		wantEachOnce(b)
 	})
 }
+
+func TestTheRestOfAnAggregateThatIsOverALimitIsNotSkippedUnseen(t *testing.T) {
+	Virtual(t, Options{Pipeline: itemsAndTotal}, func(t *testing.T, b *Bed) {
+		overHalf := strings.Repeat(" ", record.MaxInflatedBytes/2)
+		records := putWithMixedKeys(b, []string{Gzip(`{"pk":"0"}` + overHalf), Gzip(`{"pk":"1"}` + overHalf), `{"pk":"2"}`})
+		Equal(t, "the first part is taken", deliverByFanOut(b, records[:1]), true)
+		Equal(t, "the second is taken", deliverByFanOut(b, records[1:2]), true)
+		Contains(t, b.Log.String(), "may be skipped", "inflates to more than 16 MiB", records[0].Position.Sequence)
+
+		Check(t, emulator.Abandon(t.Context(), b.Deployment, records[1:]))
+		result := Must(b.Redrive(redrive.Redrive{}))(t)
+		Equal(t, "batches", result.Batches, redrive.Batches{Left: 1})
+		Contains(t, strings.Join(result.Warnings, "\n"), "inflates to more than 16 MiB")
+	})
+}

@@ -77,9 +77,9 @@ func (l *batchLog) stalledBehind(parcel, first string) {
 		"remedy", "if the parking queue was purged, run sluice write-off --parcels --before TIME")
 }
 
-func (l *batchLog) aggregateExpired(at record.Position) {
+func (l *batchLog) positionsUnknown(at record.Position, why error) {
 	l.out.Warn("some documents of a record may be skipped, or written out of order", "shard", at.Shard, "sequenceNumber", at.Sequence,
-		"why", "Lambda may have split this KPL aggregate over two batches, and the stream no longer has it")
+		"why", why.Error())
 }
 
 func (l *batchLog) unstored(err error) {

@@ -162,8 +162,8 @@ func (p *pass) redriveBatch(ctx context.Context, b batch) error {
 		if err == nil {
 			err = p.process(ctx, b, records)
 		}
-		if errors.Is(err, consumer.ErrAggregateExpired) {
-			p.leave(b.Abandoned, fmt.Errorf("%w; --force redrives the batch, but may skip some of that record's documents, "+
+		if errors.Is(err, consumer.ErrPositionsUnknown) {
+			p.leave(b.Abandoned, fmt.Errorf("%w; --force redrives it, but may skip some documents of its first record, "+
 				"or write them out of order", err))
 			return nil
 		}
