@@ -287,3 +287,21 @@ func TestTheRestOfAnAggregateThatIsOverALimitIsNotSkippedUnseen(t *testing.T) {
 		Contains(t, strings.Join(result.Warnings, "\n"), "inflates to more than 16 MiB")
 	})
 }
+
+func TestTheAbandonedPartsOfAnAggregateAreRedrivenInTheOrderOfTheBucket(t *testing.T) {
+	Virtual(t, Options{Pipeline: "job: job\nroutes: [{when: {skip: true}, writes: []}, {writes: [{write: merge, set: {sk: s}}]}]"},
+		func(t *testing.T, b *Bed) {
+			showUnpacking(b)
+			// The folders list the later aggregate first, so that the redrive has to sort. Each aggregate's parts are listed in order.
+			for _, folder := range []string{"z", "a"} {
+				documents := Many(10, `{"pk":"`+folder+`","n":%d}`)
+				at := b.Put("key", Aggregate(record.Label{}, documents...))[0].Position
+				for i, document := range documents {
+					part := record.Record{Position: at, PartitionKey: "inner", Data: []byte(document)}
+					Check(t, b.Queue().Abandon(t.Context(), fmt.Sprint(folder, i), []record.Record{part}))
+				}
+			}
+			Equal(t, "batches", Must(b.Redrive(redrive.Redrive{}))(t).Batches, redrive.Batches{Redriven: 20, Records: 20})
+			b.WantItems(`{"n":9,"pk":"a","sk":"s"}`, `{"n":9,"pk":"z","sk":"s"}`)
+		})
+}

@@ -58,7 +58,8 @@ func (f Filter) choose(received *dlq.Received, candidates map[string]*dlq.Receiv
 // sortByPosition keeps each shard's order, and interleaves shards by arrival. Arrival times can step
 // back within a shard, so one sort by Position.Compare could swap two of its letters.
 func sortByPosition[T comparable](values []T, positionOf func(T) record.Position) {
-	slices.SortFunc(values, func(a, b T) int {
+	// The sort is stable because batches that end in one unpacked aggregate have one position. The bucket lists them by time.
+	slices.SortStableFunc(values, func(a, b T) int {
 		p, q := positionOf(a), positionOf(b)
 		return cmp.Or(compareShards(p, q), p.Compare(q))
 	})
