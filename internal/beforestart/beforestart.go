@@ -174,15 +174,16 @@ func (s Search) summarise(searched map[string]*searchedShard) (result Result) {
 	return result
 }
 
-// warnOfLaterWrites is about what the worker has decided on items that lacked these records. A redrive does not decide it again.
+// warnOfLaterWrites warns that the worker has checked conditions and run transactions on a table that lacked these records.
+// A redrive repeats neither.
 func (s Search) warnOfLaterWrites() (warnings []string) {
 	traits, since := s.Deployment.Pipeline.Traits(), stream.Moment(s.Period.Since)
 	if traits.NeedsItems {
-		warnings = append(warnings, "the worker has skipped any write with if: exists whose item only these records create; "+
+		warnings = append(warnings, "if these records create an item, the worker may have skipped later puts or merges to it that have if: exists; "+
 			"after the redrive, sluice replay --since "+since+" makes those writes")
 	}
 	if traits.Transacts {
-		warnings = append(warnings, "any transaction that the worker has made did not see these records, and is not made again; "+
+		warnings = append(warnings, "the worker has run its transactions without these records, and the redrive does not run them again; "+
 			"after the redrive, check the items with sluice verify --since "+since)
 	}
 	return warnings

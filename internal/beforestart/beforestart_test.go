@@ -132,8 +132,9 @@ func TestASearchIsRefusedOnceDeletesMayBeForgotten(t *testing.T) {
 
 func TestASearchWarnsOfWhatTheWorkerHasDecidedWithoutItsRecords(t *testing.T) {
 	for write, advice := range map[string]string{
-		`{write: merge, if: exists, set: {pk: "{id}", sk: s}}`: "sluice replay --since 2000-01-01T00:00:00Z",
-		`{if: absent, set: {pk: "{id}", sk: s}}`:               "sluice verify --since 2000-01-01T00:00:00Z",
+		`{write: merge, if: exists, set: {pk: "{id}", sk: s}}`:               "sluice replay --since 2000-01-01T00:00:00Z",
+		`{write: update, if: exists, set: {pk: "{id}", sk: s}, add: {n: 1}}`: "sluice verify --since 2000-01-01T00:00:00Z",
+		`{if: absent, set: {pk: "{id}", sk: s}}`:                             "sluice verify --since 2000-01-01T00:00:00Z",
 	} {
 		Virtual(t, Options{Pipeline: "routes: [{writes: [" + write + "]}]"}, func(t *testing.T, b *Bed) {
 			since := putUnread(b, `{"id":"a"}`)

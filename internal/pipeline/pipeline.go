@@ -105,7 +105,7 @@ func (p *Pipeline) Traits() transform.Traits {
 	if p.code != nil {
 		policy := p.Retry.For("the transform's dependency")
 		policy.Timeout = p.codeTimeout
-		t.Code, t.Spreads, t.Unversioned, t.NeedsItems = true, true, true, true
+		t.Code, t.Spreads, t.Unversioned, t.NeedsItems = true, true, true, p.Guard
 		t.Puts, t.Merges, t.Deletes, t.Updates, t.Transacts = true, p.Guard, true, p.Guard, p.Guard
 		t.Calls = &transform.Calls{Retry: policy, Concurrency: p.code.Concurrency}
 		return t
@@ -141,7 +141,7 @@ func (p *Pipeline) addTraits(t *transform.Traits, w *write) {
 	t.Deletes = t.Deletes || w.op == change.Delete || w.onDelete == deleteItem && p.seesDeletes()
 	t.Updates = t.Updates || w.op == change.Update
 	t.Transacts = t.Transacts || w.depends()
-	t.NeedsItems = t.NeedsItems || w.condition.exists
+	t.NeedsItems = t.NeedsItems || w.condition.exists && w.op != change.Delete && !w.depends()
 	// A change may delete the item under its row's old key. Only DynamoDB's times keep that in order across shards.
 	t.Spreads = t.Spreads || p.format.HasChanges() && w.mirrorsRow() && p.format != format.DynamoDB
 	t.Unversioned = t.Unversioned || w.op != change.Update && w.version == nil && !timed

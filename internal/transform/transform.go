@@ -55,7 +55,7 @@ type Traits struct {
 	Puts, Merges, Deletes, Updates bool
 	// Transacts says that a document's writes may depend on what is stored.
 	Transacts bool
-	// NeedsItems says that it may make a write with if: exists.
+	// NeedsItems says that it may make a put or a merge with if: exists, outside a transaction.
 	NeedsItems bool
 	// Unversioned says that it may make a put, a merge or a delete with no version.
 	Unversioned bool
