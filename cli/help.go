@@ -13,7 +13,7 @@ var longHelp = kong.Vars{
 	"output_help": "Write the dead letters here, and the summary to stdout (default: stdout and stderr).",
 	"force_help": "Redrive even if the dead letters or abandoned batches failed under a different pipeline, " +
 		"if the pipeline has guard: false, if it merges and part of the queue could not be read, " +
-		"or if a batch may begin inside a KPL aggregate that the stream no longer has. " +
+		"or if a batch may begin inside a KPL aggregate that has expired or is too large. " +
 		"If a dead letter's batch still has counter updates to make, wait 15 s for the worker, and then make them.",
 	"on_conflict_help": "Keep the stored values, or overwrite them, where Sluice cannot tell which are newer: " +
 		"a later merge or update has changed the dead letter's item, or the item's own version cannot be compared.",

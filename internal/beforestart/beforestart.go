@@ -179,7 +179,7 @@ func (s Search) summarise(searched map[string]*searchedShard) (result Result) {
 func (s Search) warnOfLaterWrites() (warnings []string) {
 	traits, since := s.Deployment.Pipeline.Traits(), stream.Moment(s.Period.Since)
 	if traits.NeedsItems {
-		warnings = append(warnings, "if these records create an item, the worker may have skipped later puts or merges to it that have if: exists; "+
+		warnings = append(warnings, "the worker may have skipped a put or a merge with if: exists, because these records create its item; "+
 			"after the redrive, sluice replay --since "+since+" makes those writes")
 	}
 	if traits.Transacts {

@@ -16,7 +16,8 @@ var ErrPositionsUnknown = errors.New("the batch may begin in the middle of a KPL
 // placeFirstRecord finds the true positions of the first record's documents, if that record may be the rest of an aggregate.
 // Numbered from 0 again, they would look like repeats of the documents in the aggregate's first part.
 //
-// It puts the aggregate's earlier documents back in front of them, and returns the span of those, which the delivery must skip.
+// It puts the earlier inner records back into the record, so that splitting it numbers the documents correctly. It returns the span
+// of the documents that it has put back. They belong to an earlier batch, so the delivery must skip them.
 func (d *delivery) placeFirstRecord(ctx context.Context, shard *ledger.Ledger) (earlier []ledger.Span, _ error) {
 	shard.NoteUnpacking(d.records)
 	if !shard.MayBeUnpacked(d.first) {

@@ -188,7 +188,9 @@ func TestAnAbandonedBatchThatMayBeginInAnExpiredAggregateIsLeftUnlessForced(t *t
 	for gone, remove := range map[string]func(*Bed){
 		"the record": func(*Bed) {},
 		"its shard":  func(b *Bed) { b.Split("shardId-000000000000") },
-		"its stream": func(b *Bed) { b.Fail(Operation("DescribeStreamSummary"), front.Fault{Code: "ResourceNotFoundException"}) },
+		"its stream": func(b *Bed) {
+			b.Fail(Operation("DescribeStreamSummary"), front.Fault{Code: "ResourceNotFoundException"})
+		},
 	} {
 		t.Run(gone, func(t *testing.T) {
 			Virtual(t, Options{Pipeline: itemsAndTotal}, func(t *testing.T, b *Bed) {

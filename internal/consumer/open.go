@@ -24,7 +24,8 @@ func (d *delivery) openBatch(ctx context.Context) (windows, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The head start did not know the documents' positions on a recreated stream, nor those in the rest of an aggregate.
+	// The head start took generation 0, and numbered each record's documents from 0. On a recreated stream, or in the rest of an
+	// aggregate, those positions are wrong, so the records must be decoded again.
 	if d.first.Generation == 0 && !shard.MayBeUnpacked(d.first) {
 		r.decoded = decoded
 	}
@@ -50,7 +51,8 @@ func (d *delivery) setGeneration(generation int64) {
 	d.setRecords(records)
 }
 
-// resume takes up where the last delivery of the batch's own ledger stopped. For the worker, that ledger is the shard's.
+// resume takes up where the batch's last delivery stopped. own is the ledger that settles the batch: the worker uses the shard's,
+// and an abandoned batch has one to itself.
 func (d *delivery) resume(ctx context.Context, own, shard *ledger.Ledger) (*reader, error) {
 	d.ledger = own
 	d.watch.Resume(own.Waiting(d.first))
@@ -102,7 +104,8 @@ func (d *delivery) openAbandoned(ctx context.Context) (windows, error) {
 func (d *delivery) containsMark(shard *ledger.Ledger) bool {
 	mark, records := shard.Mark(), d.records
 	if shard.MayBeUnpacked(d.last) {
-		records = records[:len(records)-1] // A mark in the last record may be in its rest, which the next batch had.
+		// The next batch may have had the rest of the last record, and moved the mark there.
+		records = records[:len(records)-1]
 	}
 	return mark != nil && slices.ContainsFunc(records, func(r record.Record) bool { return r.Position.Sequence == mark.Sequence })
 }

@@ -16,7 +16,7 @@ import (
 // recordReader reads single records from the stream, for a worker to which Lambda delivers aggregates in parts.
 type recordReader struct {
 	*Deployment
-	// opened is kept because Kinesis allows a whole account only 20 descriptions of a stream a second.
+	// opened saves a DescribeStreamSummary for each batch. Kinesis allows an account only 20 of those a second.
 	opened atomic.Pointer[stream.Stream]
 }
 

@@ -8,12 +8,13 @@ import (
 )
 
 // With enhanced fan-out, Lambda may unpack an aggregate, and spread its records over several batches. The event does not say so.
-// The mark therefore remembers the signs of it, and a shard that has shown none never needs to read the stream.
+// There are two signs of it: a batch has several records with one sequence number, or it begins with the mark's sequence number
+// and other bytes. The mark remembers when a sign was last seen, so that a shard with none never needs to read the stream.
 
 // unpackingRememberedFor is how long after its last sign a shard is still taken to have unpacked aggregates.
 const unpackingRememberedFor = 24 * time.Hour
 
-// NoteUnpacking looks for a sign in a batch of the shard. The next commit stores what it finds.
+// NoteUnpacking looks for the signs of unpacking in a batch. The next commit stores what it finds.
 func (l *Ledger) NoteUnpacking(batch []record.Record) {
 	earlier := l.checksumAt(batch[0].Position)
 	// A record that Lambda only repeats has the same bytes as before.
@@ -43,5 +44,5 @@ func (l *Ledger) MayBeUnpacked(p record.Position) bool {
 	return l.mark.UnpackedAt != 0 && p.Arrival.Sub(time.UnixMilli(l.mark.UnpackedAt)) < unpackingRememberedFor
 }
 
-// EndIn tells the entry which record its last document is from.
+// EndIn tells the entry which record its last document is from, so that the mark gets that record's checksum.
 func (e *Entry) EndIn(r record.Record) { e.recordChecksum = r.Checksum() }

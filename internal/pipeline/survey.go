@@ -185,8 +185,8 @@ func (v *Survey) findBlanks(w *write, s template.Scope) {
 	}
 }
 
-// findBareNames looks for a field's name without its braces. In set that may well be meant as text, but a counter that always
-// gets the same word is of no use.
+// findBareNames looks for a field's name without its braces, as in max: {best: score}, which stores the word "score".
+// It leaves set alone, because a fixed word is common there.
 func (v *Survey) findBareNames(w *write, s template.Scope) {
 	for _, a := range slices.Concat(w.max, w.min, w.union) {
 		if len(a.template) == 0 || len(a.template.Placeholders()) > 0 {

@@ -102,7 +102,7 @@ func (r Record) innerRecords() []Inner {
 	return aggregate.Records
 }
 
-// packing gives the record with other contents. It leaves out their tags, as Lambda does when it unpacks them.
+// packing gives a copy of the record whose data is an aggregate of contents. It leaves out their tags, as Lambda does.
 func (r Record) packing(contents []Inner) Record {
 	var aggregate Aggregate
 	for _, inner := range contents {

@@ -35,7 +35,7 @@ type Batches struct {
 // batch is an abandoned batch that is to be redriven. Its records are read again when it is next, to save memory.
 type batch struct {
 	dlq.Abandoned
-	// name names it in the status table.
+	// name is that of its ledger in the status table.
 	name string
 	last record.Position
 	// pipeline is the version that its shard ran when it had the batch. It is empty if the shard does not remember.
