@@ -226,7 +226,6 @@ var (
 	missedWrite = &change.Change{Op: change.Merge}
 )
 
-// nameOf depends on the document's bytes too, because a corrected document needs all its writes again.
 // Targets lists the items that the document writes to. Those of a transaction are not known.
 func (t *Task) Targets() (targets []change.Target, known bool) {
 	for i := range t.changes {
@@ -235,6 +234,7 @@ func (t *Task) Targets() (targets []change.Target, known bool) {
 	return targets, !t.transaction
 }
 
+// nameOf depends on the document's bytes too, because a corrected document needs all its writes again.
 func (t *Task) nameOf(c *change.Change) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%d %q %q\n%s", c.Op, c.Table, c.Key.Encoded(), t.Document.Data))
 	return hex.EncodeToString(sum[:8])

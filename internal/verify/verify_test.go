@@ -195,7 +195,8 @@ func TestASampleIsChosenByKey(t *testing.T) {
 }
 
 func TestAnEditedDeadLetterHidesOnlyTheItemsThatItWrites(t *testing.T) {
-	const totals = `routes: [{writes: [{set: {pk: "{id}", sk: s}, pick: [km]}, {write: update, set: {pk: "{day}", sk: s}, add: {km: "{km}"}}]}]`
+	const totals = `routes:
+  - writes: [{set: {pk: "{id}", sk: s}, pick: [km]}, {write: update, set: {pk: "{day}", sk: s}, add: {km: "{km}"}}]`
 	Virtual(t, Options{Pipeline: totals}, func(t *testing.T, b *Bed) {
 		b.Flow(`{"id":"a","day":"monday","km":1}`, `{"id":"b","day":"friday","km":1}`, `{"id":"c","day":"monday","km":1}`, `{"bad":"line"}`)
 		letter := b.Letters()[0]
