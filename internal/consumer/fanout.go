@@ -50,7 +50,13 @@ func (d *delivery) placeFirstRecord(ctx context.Context, shard *ledger.Ledger) (
 	if len(documents) == 0 {
 		return nil, nil
 	}
-	return []ledger.Span{{From: d.first, Through: documents[len(documents)-1].Position}}, nil
+	earlier = []ledger.Span{{From: d.first, Through: documents[len(documents)-1].Position}}
+	// The delivery begins after them. Otherwise it would be taken for the batch before, and inherit what is left of that one's hold.
+	d.first.Index = len(documents)
+	if len(d.records) == 1 {
+		d.last = d.first
+	}
+	return earlier, nil
 }
 
 // positionsUnknown gives the error that stops the delivery. If the delivery must go on, it logs that error and returns nil.

@@ -307,3 +307,23 @@ func TestTheAbandonedPartsOfAnAggregateAreRedrivenInTheOrderOfTheBucket(t *testi
 			b.WantItems(`{"n":9,"pk":"a","sk":"s"}`, `{"n":9,"pk":"z","sk":"s"}`)
 		})
 }
+
+func TestTheRestOfAnAggregateWaitsForAnOutageWithAHoldOfItsOwn(t *testing.T) {
+	Virtual(t, Options{Pipeline: "retry: {hold: 40s}\nset: {sk: s}"}, func(t *testing.T, b *Bed) {
+		records := putUnpacked(b)
+		downFor(time.Hour).strike(b, b.Writes, front.Fault{Code: front.ServerError})
+		deliver := func(batch []record.Record) (took time.Duration) {
+			began := time.Now()
+			for range 10 {
+				if emulator.Invoke(t.Context(), b.Worker.Handle, batch, 30*time.Second) == len(batch) {
+					break
+				}
+			}
+			return time.Since(began)
+		}
+		for _, part := range [][]record.Record{records[:2], records[2:3]} {
+			Equal(t, "the batch has waited for the hold", deliver(part) >= 40*time.Second, true)
+		}
+		b.WantCounts(record.Unassigned, 0, 3)
+	})
+}

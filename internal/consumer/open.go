@@ -54,12 +54,12 @@ func (d *delivery) setGeneration(generation int64) {
 // resume takes up where the batch's last delivery stopped. own is the ledger that settles the batch: the worker uses the shard's,
 // and an abandoned batch has one to itself.
 func (d *delivery) resume(ctx context.Context, own, shard *ledger.Ledger) (*reader, error) {
-	d.ledger = own
-	d.watch.Resume(own.Waiting(d.first))
 	earlier, err := d.placeFirstRecord(ctx, shard)
 	if err != nil {
 		return nil, err
 	}
+	d.ledger = own
+	d.watch.Resume(own.Waiting(d.first))
 	return &reader{delivery: d, settledThrough: own.Mark(), skipped: earlier}, d.finishDebt(ctx, own)
 }
 
