@@ -34,7 +34,17 @@ type verdict struct {
 	unchecked string
 }
 
+// judge finds no problem in an item that an edited dead letter has written to. The item need not show that write: an update
+// leaves no stamp, and a merge that is applied beneath a later one keeps the later stamp.
 func (c *comparison) judge(stored item.Item) verdict {
+	v := c.judgeByStream(stored)
+	if v.problem != "" && c.edited.Has(c.item.ID) {
+		return verdict{unchecked: editedLetters}
+	}
+	return v
+}
+
+func (c *comparison) judgeByStream(stored item.Item) verdict {
 	s := c.state
 	switch {
 	case s.Obscured != "":
@@ -59,11 +69,8 @@ func (c *comparison) mayBeFromBefore(stored item.Item) bool {
 	return !guard.HasVersion(stored) || !c.rules.StartsEmpty && !c.state.Replacement.Stamp.IsOn(stored)
 }
 
-// mayBeEdited reports whether the item may have a write that the stream does not show.
-func (c *comparison) mayBeEdited() bool { return c.untraceable || c.edited.Has(c.item.ID) }
-
 func (c *comparison) untraceableWrite(stored item.Item) string {
-	if c.mayBeEdited() && !guard.Of(c.state.Item).IsOn(stored) {
+	if c.untraceable && !guard.Of(c.state.Item).IsOn(stored) {
 		return editedLetters
 	}
 	return ""
@@ -102,7 +109,7 @@ func (c *comparison) judgeDeleted(ctx context.Context, found verdict) (verdict, 
 		return verdict{unchecked: history.FromTransaction}, nil
 	case c.state.IsOutranked(tombstone) && c.mayBeFromBefore(tombstone):
 		return verdict{unchecked: earlierVersion}, nil
-	case found.problem == Missing && c.mayBeEdited():
+	case found.problem == Missing && c.untraceable:
 		return verdict{unchecked: editedLetters}, nil
 	default:
 		return found, nil
@@ -169,7 +176,7 @@ func (c *comparison) excuse(name string, a history.Attribute, stored item.Item, 
 		return earlierTotal
 	case isCounter && counter.MayBeRounded(stored[name]):
 		return rounded
-	case isCounter && c.mayBeEdited():
+	case isCounter && c.untraceable:
 		return editedLetters
 	default:
 		return c.untraceableWrite(stored)

@@ -194,15 +194,21 @@ func TestASampleIsChosenByKey(t *testing.T) {
 	})
 }
 
+// redriveAs redrives the first dead letter with other bytes.
+func redriveAs(b *Bed, data string) {
+	b.T.Helper()
+	letter := b.Letters()[0]
+	letter.Data = []byte(data)
+	result := Must(b.Redrive(redrive.Redrive{Force: true, Mended: Lines(string(Must(letter.Editable())(b.T)))}))(b.T)
+	Equal(b.T, "redriven", result.Redriven, 1)
+}
+
 func TestAnEditedDeadLetterHidesOnlyTheItemsThatItWrites(t *testing.T) {
 	const totals = `routes:
   - writes: [{set: {pk: "{id}", sk: s}, pick: [km]}, {write: update, set: {pk: "{day}", sk: s}, add: {km: "{km}"}}]`
 	Virtual(t, Options{Pipeline: totals}, func(t *testing.T, b *Bed) {
 		b.Flow(`{"id":"a","day":"monday","km":1}`, `{"id":"b","day":"friday","km":1}`, `{"id":"c","day":"monday","km":1}`, `{"bad":"line"}`)
-		letter := b.Letters()[0]
-		letter.Data = []byte(`{"id":"a","day":"monday","km":5}`)
-		result := Must(b.Redrive(redrive.Redrive{Mended: Lines(string(Must(letter.Editable())(t)))}))(t)
-		Equal(t, "redriven", result.Redriven, 1)
+		redriveAs(b, `{"id":"a","day":"monday","km":5}`)
 		want(b, run(b, verify.Verify{}), 3, "2 unchecked: a redrive has applied edited documents")
 
 		b.Store(`{"pk":"b","sk":"s","km":30}`)
@@ -211,4 +217,25 @@ func TestAnEditedDeadLetterHidesOnlyTheItemsThatItWrites(t *testing.T) {
 		want(b, run(b, verify.Verify{}), 0, "b differs km:30>1", "c missing km:>1", "friday differs km:30>1",
 			"2 unchecked: a redrive has applied edited documents")
 	})
+}
+
+func TestAnEditedWriteThatLeavesNoStampRaisesNoAlarm(t *testing.T) {
+	const unguarded = "{guard: false, delete_when: {op: delete}, set: {sk: s}}"
+	for name, test := range map[string]struct {
+		pipeline, edited string
+		later            []string
+	}{
+		"a merge beneath a later one": {shop, `{"pk":"a","op":"merge","w":2}`, []string{`{"pk":"a","op":"merge","x":1}`}},
+		"a counter in a put's item":   {shop, `{"pk":"a","op":"count"}`, nil},
+		"a put with no guard":         {unguarded, `{"pk":"a","v":2}`, nil},
+		"a delete with no guard":      {unguarded, `{"pk":"a","op":"delete"}`, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			Virtual(t, Options{Pipeline: test.pipeline}, func(_ *testing.T, b *Bed) {
+				b.Flow(append([]string{`{"pk":"a","v":1}`, `{"pk":"right"}`, "{"}, test.later...)...)
+				redriveAs(b, test.edited)
+				want(b, run(b, verify.Verify{}), 1, "1 unchecked: a redrive has applied edited documents")
+			})
+		})
+	}
 }
