@@ -123,19 +123,31 @@ type failures struct {
 
 	mu    sync.RWMutex
 	known map[uint64]unique.Handle[Outcome]
-	// editedItems has the items of each edited document whose redrive has stored them.
+	// editedItems has the Failure.EditedItems of each failure that has them, under the same key as in known.
 	editedItems map[uint64][]uint64
 }
 
-// EditedItems gives the items that an Untraceable document has written to. It is empty if that may be any item.
-func (s *Snapshot) EditedItems(p record.Position) (ids []ID) {
+// UntraceableWrites gives the items that a redrive has written to for a document, if the stream does not show those writes.
+// anyItem says that there were such writes, but the redrive has not stored their items.
+func (s *Snapshot) UntraceableWrites(ctx context.Context, d *Document) (items []ID, anyItem bool, _ error) {
+	if !s.HasMarks() {
+		return nil, false, nil
+	}
 	f := s.failures
+	outcome, failed, err := f.of(ctx, d.Today.Job, d.Position)
+	if !failed {
+		outcome = d.Shard.outcomeInBatch(d.Position)
+	}
+	if err != nil || outcome.Fate != Untraceable {
+		return nil, false, err
+	}
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	for _, hash := range f.editedItems[maphash.String(f.seed, p.ID())] {
-		ids = append(ids, ID(hash))
+	hashes, stored := f.editedItems[maphash.String(f.seed, d.Position.ID())]
+	for _, hash := range hashes {
+		items = append(items, ID(hash))
 	}
-	return ids
+	return items, !stored, nil
 }
 
 func (f *failures) of(ctx context.Context, job string, p record.Position) (_ Outcome, failed bool, _ error) {

@@ -54,7 +54,7 @@ type pass struct {
 	result *Result
 	// newest is the latest arrival among the documents of the range.
 	newest time.Time
-	// untraceable says that a redrive has made writes which the stream does not show, and has not stored to which items.
+	// untraceable says that any item may have a write that the stream does not show, because a redrive has not stored its items.
 	untraceable bool
 }
 
@@ -114,15 +114,15 @@ func (p *pass) isSampled(id history.ID) bool {
 
 // take adds a settled document's steps for the items that are wanted. chooses says that those are then compared.
 func (p *pass) take(ctx context.Context, d *history.Document, chooses bool, wanted func(history.ID) bool) (err error) {
+	if err := p.noteUntraceable(ctx, d); err != nil {
+		return err
+	}
 	maps.DeleteFunc(d.Today.ByItem, func(target change.Target, _ history.Writes) bool { return !wanted(history.IDOf(target)) })
 	var outcome history.Outcome
 	if len(d.Today.ByItem) > 0 || d.Today.Refusal != "" {
 		outcome, err = p.rules.Snapshot.Outcome(ctx, d, d.Today, p.rules.Traits.DedupeFor)
 	}
 	p.count(d, chooses)
-	if outcome.Fate == history.Untraceable {
-		p.noteUntraceable(d.Position)
-	}
 	if err != nil || outcome.Fate == history.Duplicate {
 		return err
 	}
@@ -137,14 +137,19 @@ func (p *pass) take(ctx context.Context, d *history.Document, chooses bool, want
 	return nil
 }
 
-func (p *pass) noteUntraceable(at record.Position) {
-	items := p.rules.Snapshot.EditedItems(at)
+// noteUntraceable must see every document, even one that has no wanted item or is a duplicate, because an edit can change
+// a document's key and its dedupe id.
+func (p *pass) noteUntraceable(ctx context.Context, d *history.Document) error {
+	items, anyItem, err := p.rules.Snapshot.UntraceableWrites(ctx, d)
 	for _, id := range items {
 		p.edited.Add(id)
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.untraceable = p.untraceable || len(items) == 0
+	if anyItem {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.untraceable = true
+	}
+	return err
 }
 
 func (p *pass) count(d *history.Document, inRange bool) {

@@ -239,3 +239,42 @@ func TestAnEditedWriteThatLeavesNoStampRaisesNoAlarm(t *testing.T) {
 		})
 	}
 }
+
+func TestAnEditIsSeenWhateverBecameOfItsOriginal(t *testing.T) {
+	const edited = "1 unchecked: a redrive has applied edited documents"
+	t.Run("a later document has taken its dedupe id", func(t *testing.T) {
+		Virtual(t, Options{Pipeline: "{dedupe: {by: id}, set: {sk: s}}"}, func(_ *testing.T, b *Bed) {
+			b.Fail(b.WritesWith(`"bad"`), front.Fault{Code: front.Validation})
+			b.Flow(`{"id":1,"pk":"a"}`, `{"id":2,"pk":"b","v":"bad"}`)
+			b.Flow(`{"id":2,"pk":"right"}`)
+			redriveAs(b, `{"id":3,"pk":"a"}`)
+			want(b, run(b, verify.Verify{}), 1, edited)
+		})
+	})
+	t.Run("it is after the range, and has another key", func(t *testing.T) {
+		Virtual(t, Options{Pipeline: shop}, func(_ *testing.T, b *Bed) {
+			b.Fail(b.WritesWith(`"bad"`), front.Fault{Code: front.Validation})
+			b.Flow(`{"pk":"a","v":1}`)
+			until := time.Now()
+			time.Sleep(time.Hour)
+			b.Flow(`{"pk":"b","v":"bad"}`)
+			redriveAs(b, `{"pk":"a","v":2}`)
+			want(b, run(b, verify.Verify{Period: record.Period{Until: until}}), 0, edited)
+		})
+	})
+	t.Run("its key is not in the sample", func(t *testing.T) {
+		Virtual(t, Options{Pipeline: shop}, func(t *testing.T, b *Bed) {
+			b.Flow(Many(100, `{"pk":"%d"}`)...)
+			// The sample depends on the table's random name. Of 100 letters, about 25 are edited from a key outside it to one in it.
+			b.Fail(b.WritesWith(`"bad"`), front.Fault{Code: front.Validation})
+			b.Flow(Many(100, `{"pk":"other%d","v":"bad"}`)...)
+			var lines []string
+			for i, letter := range b.Letters() {
+				letter.Data = fmt.Appendf(nil, `{"pk":"%d","v":2}`, i)
+				lines = append(lines, string(Must(letter.Editable())(t)))
+			}
+			Equal(t, "redriven", Must(b.Redrive(redrive.Redrive{Mended: Lines(lines...)}))(t).Redriven, 100)
+			Equal(t, "differing", run(b, verify.Verify{Sample: 0.5}).Differ, 0)
+		})
+	})
+}
