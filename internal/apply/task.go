@@ -226,12 +226,13 @@ var (
 	missedWrite = &change.Change{Op: change.Merge}
 )
 
-// Targets lists the items that the document writes to. Those of a transaction are not known.
+// Targets lists the items that the document writes to. They are not known for a transaction, nor before the task has
+// its result, because its call may yet give other writes.
 func (t *Task) Targets() (targets []change.Target, known bool) {
 	for i := range t.changes {
 		targets = append(targets, t.changes[i].Target())
 	}
-	return targets, !t.transaction
+	return targets, t.stage == concluded && !t.transaction
 }
 
 // nameOf depends on the document's bytes too, because a corrected document needs all its writes again.

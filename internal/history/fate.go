@@ -181,7 +181,7 @@ func (f *failures) readJob(ctx context.Context, job string) error {
 		f.mu.Lock()
 		id := maphash.String(f.seed, failure.ID)
 		f.known[id] = unique.Make(outcome)
-		if len(failure.EditedItems) > 0 && failure.RedrivenBy != "" {
+		if failure.EditedItems != nil && failure.RedrivenBy != "" {
 			f.editedItems[id] = failure.EditedItems
 		}
 		f.mu.Unlock()

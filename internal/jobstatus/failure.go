@@ -64,7 +64,8 @@ type Failure struct {
 	RedrivenAt time.Time `json:"-"`
 	// Edited says that the redrive applied other bytes than the letter had, or could not rule that out.
 	Edited bool `json:"-"`
-	// EditedItems has the hash of each item that the edited document writes to. It is empty if they are unknown.
+	// EditedItems has the change.Target.Hash of each item that the edited document writes to. It is nil if the items are unknown,
+	// and empty if the document writes to none.
 	EditedItems []uint64 `json:"-"`
 
 	shardKey string

@@ -58,8 +58,10 @@ func (t *Table) closing(f Failure, to Resolution) types.TransactWriteItem {
 		values[":by"], values[":at"] = item.String(f.RedrivenBy), statustable.Timestamp(time.Now())
 	}
 	if to == Redriven && f.Edited {
-		update += ", edited = :edited, editedItems = :items"
-		values[":edited"] = item.Bool(true)
+		update, values[":edited"] = update+", edited = :edited", item.Bool(true)
+	}
+	if to == Redriven && f.EditedItems != nil {
+		update += ", editedItems = :items"
 		values[":items"], _ = attributevalue.Marshal(f.EditedItems) // Numbers can always be marshalled.
 	}
 	return types.TransactWriteItem{Update: &types.Update{

@@ -289,10 +289,11 @@ func (p *pass) noteSuccess(a *redrivenLetter, skip change.Skip) {
 	}
 }
 
-// itemHashes names the items that a letter writes to, so that sluice verify need doubt only those. It is nil if they are
-// unknown, or so many that they would make the failure's status item much larger.
-func (a *redrivenLetter) itemHashes() (hashes []uint64) {
+// itemHashes names the items that a letter writes to, so that sluice verify can go on judging all others. It is nil if the
+// items are unknown, or so many that they would make the failure's status item much larger.
+func (a *redrivenLetter) itemHashes() []uint64 {
 	const most = 100
+	hashes := []uint64{}
 	for i := range a.tasks {
 		targets, known := a.tasks[i].Targets()
 		if !known || len(hashes)+len(targets) > most {

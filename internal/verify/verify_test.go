@@ -10,9 +10,12 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/emulator"
 	"github.com/sluice/sluice/internal/emulator/front"
 	"github.com/sluice/sluice/internal/history"
+	"github.com/sluice/sluice/internal/item"
+	"github.com/sluice/sluice/internal/pipeline"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/redrive"
 	. "github.com/sluice/sluice/internal/testbed"
@@ -277,4 +280,34 @@ func TestAnEditIsSeenWhateverBecameOfItsOriginal(t *testing.T) {
 			Equal(t, "differing", run(b, verify.Verify{Sample: 0.5}).Differ, 0)
 		})
 	})
+}
+
+func TestAnEditThatWritesNothingHidesNothing(t *testing.T) {
+	const counts = `{routes: [{when: {op: count}, writes: [{write: update, set: {pk: "{pk}", sk: s}, add: {n: 1}}]}], unmatched: skip}`
+	Virtual(t, Options{Pipeline: counts}, func(_ *testing.T, b *Bed) {
+		b.Flow(`{"pk":"total","op":"count"}`, "{")
+		redriveAs(b, `{"op":"none"}`)
+		b.Store(`{"pk":"total","sk":"s","n":30}`)
+		want(b, run(b, verify.Verify{}), 0, "total differs n:30>1")
+	})
+}
+
+func TestAnEditedTransactionMayHaveWrittenToAnyItem(t *testing.T) {
+	put := change.Write{Op: change.Put, Fields: item.Item{"pk": item.String("a"), "sk": item.String("s")}}
+	// Go code shows that a document is a transaction only in the round that commits it.
+	code := &pipeline.Code{Version: "1", Writes: func(context.Context, record.Document) ([]change.Write, error) {
+		return []change.Write{{Op: change.Transact, Function: func(tx change.Tx) error {
+			tx.Write(put)
+			return nil
+		}}}, nil
+	}}
+	for _, options := range []Options{{Pipeline: shop}, {Code: code}} {
+		Virtual(t, options, func(t *testing.T, b *Bed) {
+			b.Flow("{")
+			letter := b.Letters()[0]
+			redriveAs(b, `{"pk":"a","op":"pay","v":2}`)
+			failure := Must(b.Status().Failure(t.Context(), letter.Job, letter.ID))(t)
+			Equal(t, "edited, with unknown items", failure.Edited && failure.EditedItems == nil, true)
+		})
+	}
 }
