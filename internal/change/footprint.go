@@ -25,7 +25,8 @@ func (t Target) partitionDigest() digest { return digestOf(t.Table + "\x00" + t.
 
 func (t Target) itemDigest() digest { return digestOf("\x00" + t.Table + "\x00" + t.Key.Encoded()) }
 
-// Hash stands for the item where a collision would matter more than in a footprint. It is stored, so it must not change.
+// Hash names the item in 8 bytes, so it collides less often than a footprint's shorter digest. Failures store it as editedItems,
+// so it must not change.
 func (t Target) Hash() uint64 {
 	sum := sha256.Sum256([]byte(t.Table + "\x00" + t.Key.Encoded()))
 	return binary.BigEndian.Uint64(sum[:])
