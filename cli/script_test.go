@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -99,6 +101,8 @@ func deploy(t *testing.T, env *testscript.Env) {
 	pointAt(env, b)
 	stub := httptest.NewServer(lacking(b.Settings))
 	env.Setenv("STUB", stub.URL)
+	auto := httptest.NewServer(ignoringKeys(testbed.Must(url.Parse(*b.AWS.BaseEndpoint))(t), stub.Config.Handler))
+	env.Setenv("AUTO", auto.URL)
 	ctx, stop := context.WithCancel(context.Background())
 	var polling sync.WaitGroup
 	poller := emulator.Poller{Deployment: b.Deployment, NewHandler: b.NewHandler, Attempts: 1000}
@@ -107,6 +111,7 @@ func deploy(t *testing.T, env *testscript.Env) {
 		stop()
 		polling.Wait()
 		stub.Close()
+		auto.Close()
 	})
 }
 
@@ -138,6 +143,18 @@ func lacking(settings deployment.Settings) http.HandlerFunc {
 		}
 		_, _ = fmt.Fprintf(w, "<DescribeStacksResponse><DescribeStacksResult><Stacks><member><Outputs>%s</Outputs></member>"+
 			"</Stacks></DescribeStacksResult></DescribeStacksResponse>", &outputs)
+	}
+}
+
+// ignoringKeys is the embedded Kinesis, except that stub describes the stream.
+func ignoringKeys(embedded *url.URL, stub http.Handler) http.HandlerFunc {
+	proxy := httputil.NewSingleHostReverseProxy(embedded)
+	return func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.Header.Get("X-Amz-Target"), ".DescribeStreamSummary") {
+			stub.ServeHTTP(w, r)
+		} else {
+			proxy.ServeHTTP(w, r)
+		}
 	}
 }
 

@@ -83,8 +83,8 @@ func (c sendCommand) Run(ctx context.Context) error {
 	if result.Malformed > 0 {
 		warn(fmt.Sprintf("%s will fail as malformed; sluice report gives their line numbers", terminal.Some(result.Malformed, "record")))
 	}
-	if result.Unkeyed > 0 {
-		warn(whyOneShard(sender, result.Unkeyed))
+	if result.Unkeyed > 0 && !sender.Unordered { // A stream that ignores partition keys spreads these records too.
+		warn(c.whyOneShard(sender, result.Unkeyed))
 	}
 	return show(c.jsonFlag, os.Stdout, result, func(page *terminal.Page) {
 		if result.SentBefore > 0 {
@@ -129,9 +129,12 @@ func (c sendCommand) digest(d *deployment.Deployment) (string, error) {
 }
 
 // whyOneShard is the warning for records that were sent with no partition key of their own.
-func whyOneShard(sender *producer.Sender, records int64) string {
+func (c sendCommand) whyOneShard(sender *producer.Sender, records int64) string {
 	some := terminal.Some(records, "record")
-	if traits := sender.Transform.Traits(); sender.PartitionKey == nil && (traits.Expands || traits.Spreads) {
+	if c.PartitionKey != "" {
+		return some + " had no text or number in the field " + c.PartitionKey + ", which --partition-key names, and went to one shard"
+	}
+	if traits := sender.Transform.Traits(); traits.Expands || traits.Spreads {
 		return some + " went to one shard, to keep them in order, because the pipeline can write several items for one record. " +
 			"If only records with the same value in some field must stay in order, spread them with --partition-key FIELD"
 	}
