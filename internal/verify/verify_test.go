@@ -209,7 +209,7 @@ func redriveAs(b *Bed, data string) {
 func TestAnEditedDeadLetterHidesOnlyTheItemsThatItWrites(t *testing.T) {
 	const totals = `routes:
   - writes: [{set: {pk: "{id}", sk: s}, pick: [km]}, {write: update, set: {pk: "{day}", sk: s}, add: {km: "{km}"}}]`
-	Virtual(t, Options{Pipeline: totals}, func(t *testing.T, b *Bed) {
+	Virtual(t, Options{Pipeline: totals}, func(_ *testing.T, b *Bed) {
 		b.Flow(`{"id":"a","day":"monday","km":1}`, `{"id":"b","day":"friday","km":1}`, `{"id":"c","day":"monday","km":1}`, `{"bad":"line"}`)
 		redriveAs(b, `{"id":"a","day":"monday","km":5}`)
 		want(b, run(b, verify.Verify{}), 3, "2 unchecked: a redrive has applied edited documents")
