@@ -53,7 +53,7 @@ type masker struct {
 
 func (m *masker) add(json string) {
 	m.text.WriteByte('\n')
-	isRate, isPace := false, false
+	isRate, isPace, isChecksum := false, false, false
 	for word := range strings.FieldsFuncSeq(json, func(r rune) bool { return r == '"' || r == '#' }) {
 		word = strings.TrimPrefix(word, "_sluiceSum") // The rest of that attribute's name is random.
 		switch {
@@ -63,6 +63,9 @@ func (m *masker) add(json string) {
 		case isPace && isDigit(word[0]):
 			isPace = false
 			m.text.WriteString(strconv.FormatBool(word == "0")) // Zero means that the key is shut out, and not hot.
+		case isChecksum && isDigit(word[0]): // Some checksums look like times.
+			isChecksum = false
+			m.text.WriteString(word)
 		case isTime(word):
 		case strings.HasPrefix(word, gzipStart):
 			m.text.Write(sortedJSON(word))
@@ -75,6 +78,7 @@ func (m *masker) add(json string) {
 		default:
 			isRate = isRate || word == "rate" // A mark notes the documents a second, for `sluice top`.
 			isPace = isPace || word == "pace" // A hot key's pace depends on the jitter of its retries.
+			isChecksum = isChecksum || word == "recordChecksum"
 			m.text.WriteString(word)
 		}
 		m.text.WriteByte('"')
