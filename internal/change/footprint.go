@@ -25,10 +25,14 @@ func (t Target) partitionDigest() digest { return digestOf(t.Table + "\x00" + t.
 
 func (t Target) itemDigest() digest { return digestOf("\x00" + t.Table + "\x00" + t.Key.Encoded()) }
 
-// Hash names the item in 8 bytes, so it collides less often than a footprint's shorter digest. Failures store it as editedItems,
-// so it must not change.
+// SHA256 names the item. Tombstones and failures store its first bytes, so it must not change.
+func (t Target) SHA256() [sha256.Size]byte {
+	return sha256.Sum256([]byte(t.Table + "\x00" + t.Key.Encoded()))
+}
+
+// Hash names the item in 8 bytes, so it collides less often than a footprint's shorter digest.
 func (t Target) Hash() uint64 {
-	sum := sha256.Sum256([]byte(t.Table + "\x00" + t.Key.Encoded()))
+	sum := t.SHA256()
 	return binary.BigEndian.Uint64(sum[:])
 }
 

@@ -136,6 +136,6 @@ func (r Refusals) Forget(id string) { delete(r, string(digestOf(id))) }
 
 // Name is a short name for a counter's item.
 func Name(target change.Target) string {
-	sum := sha256.Sum256([]byte(target.Table + "\x00" + target.Key.Encoded()))
+	sum := target.SHA256()
 	return hex.EncodeToString(sum[:8])
 }

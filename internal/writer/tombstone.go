@@ -2,7 +2,6 @@ package writer
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/hex"
 	"slices"
 	"strconv"
@@ -116,7 +115,7 @@ func (b *batch) mayBeBuried(c *change.Change) bool {
 
 // TombstoneKey is the key of an item's tombstone in the status table.
 func TombstoneKey(of change.Target) item.Item {
-	sum := sha256.Sum256([]byte(of.Table + "\x00" + of.Key.Encoded()))
+	sum := of.SHA256()
 	return item.Item{"pk": item.String("tombstone#" + hex.EncodeToString(sum[:16])), "sk": item.String("tombstone")}
 }
 
