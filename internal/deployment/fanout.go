@@ -2,14 +2,13 @@ package deployment
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
-	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 
 	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/stream"
 )
 
@@ -28,7 +27,7 @@ func (r *recordReader) read(ctx context.Context, at record.Position) (*record.Re
 		found, err = from.RecordAt(ctx, at)
 	}
 	// Kinesis forgets a closed shard once its records have expired. The stream may have been deleted, too.
-	if _, gone := errors.AsType[*types.ResourceNotFoundException](err); gone {
+	if retry.IsMissing(err) {
 		return nil, nil
 	}
 	if err != nil {
