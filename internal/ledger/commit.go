@@ -85,7 +85,7 @@ func (l *Ledger) markAfter(e *Entry) mark {
 	next := l.mark.revised()
 	next.DocumentID, next.place = e.through.ID(), placeOf(*e.through)
 	next.LatestArrival = max(l.latestArrival(), e.latestArrival.UnixMilli())
-	next.RecordChecksum, next.RefusedThrough, next.RedrivenThrough = e.recordChecksum, nil, nil
+	next.RecordChecksum, next.RefusedThrough, next.RedrivenThrough = e.lastRecord.Checksum(), nil, nil
 	if next.DeletedThrough != nil && next.DeletedThrough.in(l.shard).Compare(*e.through) <= 0 {
 		next.DeletedThrough = nil
 	}

@@ -20,9 +20,9 @@ type Entry struct {
 	// Writes, if set, are those of its documents, and are made in the commit itself.
 	Writes *jobstatus.Rider
 
-	from, through  *record.Position
-	latestArrival  time.Time
-	recordChecksum uint32
+	from, through *record.Position
+	latestArrival time.Time
+	lastRecord    record.Record
 	// jobs has the number of documents of each job, and counts those of them that this commit counts.
 	jobs     map[string]int
 	counts   jobstatus.Increments

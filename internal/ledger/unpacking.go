@@ -45,4 +45,4 @@ func (l *Ledger) MayBeUnpacked(p record.Position) bool {
 }
 
 // EndIn tells the entry which record its last document is from, so that the mark gets that record's checksum.
-func (e *Entry) EndIn(r record.Record) { e.recordChecksum = r.Checksum() }
+func (e *Entry) EndIn(r record.Record) { e.lastRecord = r }
