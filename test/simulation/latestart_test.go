@@ -27,8 +27,7 @@ import (
 func TestLateStart(t *testing.T) {
 	eachSeed(t, func(t *testing.T, seed uint64) {
 		random := rand.New(rand.NewPCG(seed, 2))
-		oneIn := func(n int) bool { return random.IntN(n) == 0 }
-		l := &lateStart{undo: newUndo(t, random, shop{versioned: oneIn(3), conditional: oneIn(3), dedupes: oneIn(3)})}
+		l := &lateStart{undo: newUndo(t, random, newShop(random))}
 		l.tell("to repeat: go test ./test/simulation -run=LateStart -seed=%d -seeds=1 -count=20", seed)
 		l.tell("%+v", l.shop)
 		l.orders = 30

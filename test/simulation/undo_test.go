@@ -33,7 +33,7 @@ func TestUndo(t *testing.T) {
 	eachSeed(t, func(t *testing.T, seed uint64) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		oneIn := func(n int) bool { return random.IntN(n) == 0 }
-		u := newUndo(t, random, shop{versioned: oneIn(3), conditional: oneIn(3), dedupes: oneIn(3)})
+		u := newUndo(t, random, newShop(random))
 		// Mistakes of version need versions, and a pipeline with no mistake cannot be undone.
 		for len(u.mistakes) == 0 || oneIn(2) {
 			if m := pick(random, edits...).mistake; m != wrongVersion || u.versioned {

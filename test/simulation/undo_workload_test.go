@@ -36,6 +36,10 @@ type shop struct {
 	versioned, conditional, dedupes bool
 }
 
+func newShop(random *rand.Rand) shop {
+	return shop{versioned: random.IntN(3) == 0, conditional: random.IntN(3) == 0, dedupes: random.IntN(3) == 0}
+}
+
 // shopPipeline is the right one. shop.pipeline fills in the words in capitals.
 const shopPipeline = `park_after: 500ms
 DEDUPE
